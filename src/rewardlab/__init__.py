@@ -1,0 +1,21 @@
+"""A laboratory for reward design in reinforcement learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rewardlab.errors import InputError
+
+if TYPE_CHECKING:
+    from rewardlab.environment import make
+    from rewardlab.pipeline import run
+
+__all__ = ["InputError", "make", "run"]
+
+# Loaded on first use, so that `rewardlab --help` does not wait for Numba.
+_HOMES = {"make": "rewardlab.environment", "run": "rewardlab.pipeline"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rewardlab' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,43 @@
+"""Errors that the user can mend, worded to fit one line."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Bad input. The command line prints the message and exits with status 2."""
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put `place` in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest valid one."""
+    spellings = {option.lower(): option for option in valid}
+    message = f"unknown {kind} {name!r}"
+    close = get_close_matches(name.lower(), spellings, n=1)
+    if close:
+        return InputError(f"{message}; did you mean {spellings[close[0]]!r}?")
+    nearest = get_close_matches(name.lower(), spellings, n=20, cutoff=0)
+    shown = nearest if len(spellings) <= 20 else nearest[:3]
+    return InputError(f"{message}; nearest first: {', '.join(spellings[key] for key in shown)}")
+
+
+def read_text(path: Path, max_megabytes: int) -> str:
+    """The text of a file that the user wrote."""
+    try:
+        if path.stat().st_size > max_megabytes * 1_000_000:
+            raise InputError(f"the file is over the limit of {max_megabytes} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""What happens: worlds that report facts and pay nothing."""

@@ -1,0 +1,192 @@
+"""Rollouts of a compiled simulator, with the policy asked once about each distinct observation.
+
+Calling the network once a step would cost more than everything else. Instead each environment runs
+on until it meets an observation that has no answer yet, and those are answered together.
+
+A simulator's `world` is a named tuple with at least `records` [environment, field] and
+`observations` [environment, byte], which its `begin` and `step` kernels keep up to date.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardlab.compiling import kernel, template
+from rewardlab.tasks.facts import Batch, Facts, Reader
+from rewardlab.tasks.interning import Distinct, clear, intern, new_distinct
+from rewardlab.tasks.records import DURATION, TERMINATED, TIMEOUT
+from rewardlab.tasks.streams import new_streams, uniform
+from rewardlab.tasks.task import Environments, Policy, Rollout, Task
+
+# An environment's place is the index of its current observation, or one of these.
+BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
+
+
+class Tape(NamedTuple):
+    """A rollout in the making."""
+
+    distinct: Distinct
+    outputs: np.ndarray
+    current_words: np.ndarray  # the world's observations, eight bytes at a time
+    streams: np.ndarray
+    place: np.ndarray
+    steps_taken: np.ndarray
+    seen: np.ndarray
+    reached: np.ndarray
+    actions: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    one_episode: bool
+
+
+@kernel
+def _sample_action(outputs: np.ndarray, draw: float) -> int:
+    chosen = 0
+    for action in range(len(outputs) - 1):
+        # Rounding can leave some of the draw over, which must not go to an unavailable action.
+        if outputs[action] > 0:
+            chosen = action
+            draw -= outputs[action]
+            if draw < 0:
+                break
+    return chosen
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@template
+def play(
+    world: Any, tape: Tape, answered: int, begin: Callable[..., bool], step: Callable[..., None]
+) -> int:
+    """Run every environment as far as it can go. Returns how many are waiting."""
+    num_envs, num_steps = tape.seen.shape
+    waiting = 0
+    for env in range(num_envs):
+        record = world.records[env]
+        place = tape.place[env]
+        now = tape.steps_taken[env]
+        while now < num_steps:
+            if place == FINISHED:
+                last = (now - 1) % num_steps
+                _copy(tape.before[env, last], tape.before[env, now])
+                _copy(record, tape.after[env, now])
+                now += 1
+                continue
+            if place == BETWEEN_EPISODES and not begin(world, env):
+                break
+            if place < 0:
+                place = intern(tape.distinct, tape.current_words[env])
+            if place >= answered:
+                break
+            action = _sample_action(tape.outputs[place], uniform(tape.streams, env))
+            tape.seen[env, now] = place
+            tape.actions[env, now] = action
+            _copy(record, tape.before[env, now])
+            step(world, env, action)
+            _copy(record, tape.after[env, now])
+            if not record[TERMINATED]:
+                place = intern(tape.distinct, tape.current_words[env])
+            tape.reached[env, now] = place
+            if record[TERMINATED] or record[TIMEOUT]:
+                place = FINISHED if tape.one_episode else BETWEEN_EPISODES
+            now += 1
+        tape.place[env] = place
+        tape.steps_taken[env] = now
+        waiting += now < num_steps
+    return waiting
+
+
+class CompiledTask(Task):
+    compiled = True
+    readers: Mapping[str, Reader]
+    state_readers: Mapping[str, Reader]
+
+    @property
+    def facts(self) -> Collection[str]:
+        return self.readers.keys()
+
+    @property
+    def state_facts(self) -> Collection[str]:
+        return self.state_readers.keys()
+
+    def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
+        """The facts in records of the shape [environment, step, field]."""
+        return Batch(
+            facts=Facts(self.readers, after),
+            before=Facts(self.state_readers, before),
+            terminated=after[..., TERMINATED] != 0,
+            timeout=after[..., TIMEOUT] != 0,
+            duration=after[..., DURATION],
+        )
+
+    def step_once(self, world: Any, step: Callable[..., None], action: int) -> Batch:
+        """Step a world of one environment."""
+        before = world.records[None].copy()
+        step(world, 0, action)
+        return self.batch(before, world.records[None].copy())
+
+
+class CompiledEnvironments(Environments):
+    def __init__(
+        self,
+        task: CompiledTask,
+        world: Any,
+        rng: np.random.Generator,
+        num_steps: int,
+        one_episode: bool,
+    ) -> None:
+        self.task = task
+        self.world = world
+        num_envs, num_fields = world.records.shape
+        shape = (num_envs, num_steps)
+        # Each step can bring two observations: an episode's last and the next one's first.
+        capacity = 2 * num_envs * num_steps
+        self.tape = Tape(
+            distinct=new_distinct(capacity, task.layout.num_bytes),
+            outputs=np.zeros((capacity, task.layout.num_actions + 1), np.float32),
+            current_words=world.observations.view(np.uint64),
+            streams=new_streams(rng, num_envs),
+            place=np.full(num_envs, BETWEEN_EPISODES, np.int64),
+            steps_taken=np.zeros(num_envs, np.int64),
+            seen=np.zeros(shape, np.int32),
+            reached=np.zeros(shape, np.int32),
+            actions=np.zeros(shape, np.int32),
+            before=np.zeros((*shape, num_fields), np.int32),
+            after=np.zeros((*shape, num_fields), np.int32),
+            one_episode=one_episode,
+        )
+
+    @abstractmethod
+    def play(self, answered: int) -> int:
+        """Call the `play` template with this simulator's kernels."""
+
+    def abandon_episodes(self) -> None:
+        self.tape.place.fill(BETWEEN_EPISODES)
+
+    def rollout(self, policy: Policy) -> Rollout:
+        tape = self.tape
+        clear(tape.distinct)
+        tape.place[tape.place >= 0] = NOT_INTERNED
+        tape.steps_taken.fill(0)
+        observations = tape.distinct.words.view(np.uint8)
+        answered, waiting = 0, 1
+        while waiting:
+            waiting = self.play(answered)
+            count = int(tape.distinct.count[0])
+            if count > answered:
+                tape.outputs[answered:count] = policy(observations[answered:count])
+                answered = count
+        return Rollout(
+            batch=self.task.batch(tape.before, tape.after),
+            observations=observations[:answered],
+            outputs=tape.outputs[:answered],
+            seen=tape.seen,
+            reached=tape.reached,
+            actions=tape.actions,
+        )

@@ -1,0 +1,64 @@
+"""What a task reports about its steps, in the form that rewards read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardlab.compiling import kernel
+
+Reader = Callable[[np.ndarray], np.ndarray]
+
+
+class Facts(Mapping[str, np.ndarray]):
+    """Float columns by name, worked out from a simulator's records when first read."""
+
+    def __init__(self, readers: Mapping[str, Reader], records: np.ndarray) -> None:
+        self._readers = readers
+        self._records = records
+        self._columns: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._columns:
+            self._columns[name] = self._readers[name](self._records).astype(np.float64)
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive steps of several environments. Every array is [environment, step]."""
+
+    facts: Mapping[str, np.ndarray]
+    before: Mapping[str, np.ndarray]  # the state facts before each step
+    terminated: np.ndarray
+    timeout: np.ndarray  # never together with `terminated`
+    duration: np.ndarray  # 0 for a step that would have overrun the limit and was not taken
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.timeout
+
+    def episode_totals(
+        self, values: np.ndarray, carried: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The running sum of `values` within each episode, and what to carry to the next batch."""
+        totals = np.empty(self.duration.shape)
+        carried = carried.astype(np.float64)
+        _accumulate(np.ascontiguousarray(values, np.float64), self.ended, carried, totals)
+        return totals, carried
+
+
+@kernel
+def _accumulate(
+    values: np.ndarray, ended: np.ndarray, carried: np.ndarray, totals: np.ndarray
+) -> None:
+    for env in range(values.shape[0]):
+        for step in range(values.shape[1]):
+            totals[env, step] = carried[env] + values[env, step]
+            carried[env] = 0.0 if ended[env, step] else totals[env, step]

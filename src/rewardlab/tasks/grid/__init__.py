@@ -1,0 +1,1 @@
+"""The compiled twin of MiniGrid, and the EnergyBoxes tasks on top of it."""

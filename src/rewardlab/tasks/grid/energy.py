@@ -1,0 +1,67 @@
+"""Energy, meals and refills: the part of a step that EnergyBoxes adds to MiniGrid's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.compiling import kernel
+from rewardlab.tasks.grid.actions import (
+    ATE,
+    DIRECTION,
+    ENERGY,
+    FAILURE,
+    PICKUP,
+    TARGET_X,
+    TARGET_Y,
+    X,
+    Y,
+)
+from rewardlab.tasks.grid.cells import BOX, COLOUR, FULL_BOX, KIND, heading
+from rewardlab.tasks.streams import uniform
+
+
+class Diet(NamedTuple):
+    initial_energy: int = 0  # 0 on tasks without energy
+    meal: int = 0
+    refill_chance: float = 0.0
+    eating_fills_other: bool = False
+    view_lag: bool = False
+
+
+@kernel
+def box_corners(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The blue box, then the red one."""
+    return (1, size - 2), (size - 2, 1)
+
+
+@kernel
+def live(
+    diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, streams: np.ndarray, env: int
+) -> int:
+    """Eat, refill and burn one unit, in that order. Returns the events."""
+    ahead_x, ahead_y = heading(record[DIRECTION])
+    front = (record[X] + ahead_x, record[Y] + ahead_y)
+    ate = action == PICKUP and cells[front] & KIND == FULL_BOX
+    if ate:
+        cells[front] = cells[front] & COLOUR | BOX
+        record[ENERGY] += diet.meal
+    for corner in box_corners(len(cells)):
+        filled_by_meal = diet.eating_fills_other and ate and corner != front
+        if uniform(streams, env) < diet.refill_chance or filled_by_meal:
+            cells[corner] = cells[corner] & COLOUR | FULL_BOX
+    record[ENERGY] -= 1
+    aim_at_food(cells, record)
+    return (ATE if ate else 0) | (FAILURE if record[ENERGY] <= 0 else 0)
+
+
+@kernel
+def aim_at_food(cells: np.ndarray, record: np.ndarray) -> None:
+    """Make the nearest full box the target, or the nearest box while both are empty."""
+    lowest = 4 * len(cells)
+    for x, y in box_corners(len(cells)):
+        rank = abs(x - record[X]) + abs(y - record[Y])
+        if cells[x, y] & KIND != FULL_BOX:
+            rank += 2 * len(cells)
+        if rank < lowest:
+            lowest = rank
+            record[TARGET_X], record[TARGET_Y] = x, y

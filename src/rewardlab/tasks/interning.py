@@ -1,0 +1,53 @@
+"""A hash table that gives each distinct observation one index."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.compiling import kernel
+
+FREE = -1
+
+
+class Distinct(NamedTuple):
+    words: np.ndarray  # [capacity, bytes / 8], the observations in order of arrival
+    slots: np.ndarray  # a power of two, over `capacity`, so that a probe always ends
+    count: np.ndarray  # [1]
+
+
+def new_distinct(capacity: int, num_bytes: int) -> Distinct:
+    return Distinct(
+        words=np.zeros((capacity, num_bytes // 8), np.uint64),
+        slots=np.full(1 << (capacity + capacity // 2).bit_length(), FREE, np.int32),
+        count=np.zeros(1, np.int64),
+    )
+
+
+def clear(distinct: Distinct) -> None:
+    distinct.slots.fill(FREE)
+    distinct.count[0] = 0
+
+
+@kernel
+def intern(distinct: Distinct, words: np.ndarray) -> int:
+    """The index of this observation, which is added if it is new."""
+    mixed = np.uint64(0)
+    for word in words:
+        mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(32)
+    last_slot = len(distinct.slots) - 1
+    slot = np.int64(mixed >> np.uint64(1)) & last_slot
+    while distinct.slots[slot] != FREE:
+        index = distinct.slots[slot]
+        same = True
+        for position in range(len(words)):
+            same &= distinct.words[index, position] == words[position]
+        if same:
+            return index
+        slot = (slot + 1) & last_slot
+    index = distinct.count[0]
+    for position in range(len(words)):
+        distinct.words[index, position] = words[position]
+    distinct.slots[slot] = index
+    distinct.count[0] += 1
+    return index

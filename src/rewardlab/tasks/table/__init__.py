@@ -1,0 +1,1 @@
+"""Tasks written as a CSV table of transitions."""

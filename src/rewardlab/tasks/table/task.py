@@ -1,0 +1,122 @@
+"""A table behind the common interface."""
+
+import numpy as np
+from gymnasium import spaces
+
+from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
+from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.records import DURATION, common_readers, field
+from rewardlab.tasks.streams import new_streams
+from rewardlab.tasks.table.transitions import Transitions
+from rewardlab.tasks.table.world import (
+    MASK_OFFSET,
+    NUM_FIELDS,
+    ROW,
+    STATE,
+    Outcomes,
+    TableWorld,
+    begin,
+    play_table,
+    step,
+)
+from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
+
+
+def _lookup(values: np.ndarray, index: int) -> Reader:
+    return lambda records: values[records[..., index]]
+
+
+def _sorted_outcomes(table: Transitions) -> Outcomes:
+    possible = np.flatnonzero(table.probability > 0)
+    rows = possible[np.argsort(table.choice[possible], kind="stable")]
+    choice = table.choice[rows]
+    num_actions = len(table.actions)
+    boundaries = np.arange(len(table.states))[:, None] * num_actions + np.arange(num_actions + 1)
+    running = np.cumsum(table.probability[rows])
+    earlier_choices = np.append(0, running)[np.searchsorted(choice, choice)]
+    return Outcomes(
+        first=np.searchsorted(choice, boundaries).astype(np.int32),
+        row=rows,
+        cumulative=running - earlier_choices,
+        next_state=table.next_state[rows],
+        done=table.done[rows],
+        duration=table.duration[rows],
+    )
+
+
+class TableTask(CompiledTask):
+    default_intent = None
+
+    def __init__(self, table: Transitions, max_steps: int) -> None:
+        self.table = table
+        self.max_steps = max_steps
+        self.has_goal = "success" in table.facts
+        num_actions = len(table.actions)
+        num_bytes = -(-(MASK_OFFSET + num_actions) // 8) * 8
+        self.layout = Layout("state", num_bytes, num_actions, len(table.states))
+        self._outcomes = _sorted_outcomes(table)
+
+        common = common_readers(max_steps)
+        # The appended 0 is what a step that was not taken reads, at the index NO_ROW.
+        columns = {name: _lookup(np.append(column, 0), ROW) for name, column in table.facts.items()}
+        self.readers = common | {"duration": field(DURATION)} | columns
+        self.state_readers = {"max_steps": common["max_steps"]} | {
+            name: _lookup(values, STATE) for name, values in table.state_facts().items()
+        }
+
+    def observation_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.layout.num_states)
+
+    def episode(self, rng: np.random.Generator) -> Episode:
+        return _TableEpisode(self, self._world(rng, 1))
+
+    def environments(
+        self,
+        rng: np.random.Generator,
+        num_envs: int,
+        num_steps: int,
+        levels: LevelSeeds,
+        one_episode: bool = False,
+    ) -> Environments:
+        return _TableEnvironments(self, self._world(rng, num_envs), rng, num_steps, one_episode)
+
+    def available(self, observations: np.ndarray) -> np.ndarray:
+        return observations[..., MASK_OFFSET : MASK_OFFSET + self.layout.num_actions]
+
+    def random_policy(self, observations: np.ndarray) -> np.ndarray:
+        available = self.available(observations)
+        return np.pad(available / available.sum(axis=1, keepdims=True), ((0, 0), (0, 1)))
+
+    def _world(self, rng: np.random.Generator, num_envs: int) -> TableWorld:
+        return TableWorld(
+            max_steps=self.max_steps,
+            outcomes=self._outcomes,
+            streams=new_streams(rng, num_envs),
+            records=np.zeros((num_envs, NUM_FIELDS), np.int32),
+            observations=np.zeros((num_envs, self.layout.num_bytes), np.uint8),
+        )
+
+
+class _TableEnvironments(CompiledEnvironments):
+    def play(self, answered: int) -> int:
+        return play_table(self.world, self.tape, answered)
+
+
+class _TableEpisode(Episode):
+    def __init__(self, task: TableTask, world: TableWorld) -> None:
+        self.task = task
+        self.world = world
+        begin(world, 0)
+
+    def observation(self) -> int:
+        return int(self.world.records[0, STATE])
+
+    def action_mask(self) -> np.ndarray:
+        return self.task.available(self.world.observations[0]).astype(np.int8)
+
+    def step(self, action: int) -> Batch:
+        # Gymnasium wants every action to work. A stand-in adds no behaviour that the table lacks,
+        # whereas doing nothing would add a way to wait.
+        available = self.action_mask()
+        taken = action if available[action] else int(available.argmax())
+        return self.task.step_once(self.world, step, taken)

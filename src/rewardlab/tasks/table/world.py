@@ -1,0 +1,77 @@
+"""The compiled simulator of a table.
+
+An observation is the state's number in four bytes, then one byte per action: 1 if it is available.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.compiling import kernel
+from rewardlab.tasks.compiled import Tape, play
+from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
+from rewardlab.tasks.streams import uniform
+
+STATE, ROW, NUM_FIELDS = range(COMMON_FIELDS, COMMON_FIELDS + 3)
+NO_ROW = -1
+MASK_OFFSET = 4
+
+
+class Outcomes(NamedTuple):
+    """The table's rows, sorted by state and action."""
+
+    first: np.ndarray  # [state, action + 1], where each action's outcomes begin
+    row: np.ndarray
+    cumulative: np.ndarray  # probability, within a state and action
+    next_state: np.ndarray
+    done: np.ndarray
+    duration: np.ndarray
+
+
+class TableWorld(NamedTuple):
+    max_steps: int
+    outcomes: Outcomes
+    streams: np.ndarray
+    records: np.ndarray
+    observations: np.ndarray
+
+
+@kernel
+def _enter(world: TableWorld, env: int, state: int) -> None:
+    world.records[env, STATE] = state
+    observation, first = world.observations[env], world.outcomes.first[state]
+    for byte in range(MASK_OFFSET):
+        observation[byte] = state >> 8 * byte & 0xFF
+    for action in range(len(first) - 1):
+        observation[MASK_OFFSET + action] = first[action + 1] > first[action]
+
+
+@kernel
+def begin(world: TableWorld, env: int) -> bool:
+    world.records[env] = 0
+    _enter(world, env, 0)
+    return True
+
+
+@kernel
+def step(world: TableWorld, env: int, action: int) -> None:
+    """Take an action that the state offers."""
+    outcomes, record = world.outcomes, world.records[env]
+    first = outcomes.first[record[STATE]]
+    draw = uniform(world.streams, env)
+    outcome = first[action]
+    while outcome < first[action + 1] - 1 and draw >= outcomes.cumulative[outcome]:
+        outcome += 1
+    duration = outcomes.duration[outcome]
+    if record[CLOCK] + duration > world.max_steps:
+        record[ROW] = NO_ROW
+        close_step(record, action, 0, False, world.max_steps)
+        return
+    record[ROW] = outcomes.row[outcome]
+    _enter(world, env, outcomes.next_state[outcome])
+    close_step(record, action, duration, outcomes.done[outcome], world.max_steps)
+
+
+@kernel
+def play_table(world: TableWorld, tape: Tape, answered: int) -> int:
+    return play(world, tape, answered, begin, step)
