@@ -1,0 +1,1 @@
+"""What it is worth: formulas that price the facts."""
