@@ -1,0 +1,1 @@
+"""What an agent makes of it: PPO that evaluates each distinct observation once."""

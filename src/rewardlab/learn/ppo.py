@@ -1,0 +1,125 @@
+"""Training, in order: collect a rollout, price it, estimate advantages, update."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from rewardlab.learn.advantages import advantages
+from rewardlab.learn.blocks import cut_into_blocks
+from rewardlab.learn.episodes import Ledger, Problem, Score, evaluate
+from rewardlab.learn.network import initial_weights
+from rewardlab.learn.policy import network_policy
+from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.learn.update import ADAM, Coefficients, Samples, train_epoch
+from rewardlab.rewards.terms import Context
+from rewardlab.tasks.task import EVALUATION_LEVELS, Rollout
+
+
+@dataclass(frozen=True)
+class Training:
+    """Scores are by the number of steps trained."""
+
+    curve: dict[int, Score]
+    evaluations: dict[int, Score]
+    weights: dict[str, np.ndarray]
+
+
+class Trainer:
+    def __init__(self, problem: Problem, settings: Learner, seed: int) -> None:
+        self.problem = problem
+        self.settings = settings
+        self.time_limit = settings.time_limit or problem.reward.default_time_limit(settings.gamma)
+        self.updates_done = 0
+        *seeds, self._evaluation_seed = np.random.SeedSequence(seed).generate_state(4, np.uint64)
+        weights_rng, world_rng, self._shuffle_rng = map(np.random.default_rng, seeds)
+        task = problem.task
+        self.weights = jax.device_put(initial_weights(task.layout, weights_rng))
+        self._moments = jax.jit(ADAM.init)(self.weights)
+        self._policy = network_policy(task.layout, self.weights)
+        self._environments = task.environments(
+            world_rng, settings.num_envs, settings.num_steps, settings.levels
+        )
+        self._ledger = Ledger(problem, settings.num_envs)
+
+    @property
+    def context(self) -> Context:
+        progress = self.updates_done / self.settings.num_updates
+        return Context(self.settings.gamma, self.time_limit, progress)
+
+    def update(self) -> Score:
+        """Learn from one rollout. Returns the score of the episodes that ended in it."""
+        if self.settings.reset_each_rollout:
+            self._environments.abandon_episodes()
+            self._ledger = Ledger(self.problem, self.settings.num_envs)
+        rollout = self._environments.rollout(self._policy)
+        rewards, totals = self._ledger.enter(rollout.batch, self.context)
+        self._optimise(rollout, self._samples(rollout, rewards))
+        self.updates_done += 1
+        return self._ledger.score(totals)
+
+    def evaluate(self, num_episodes: int) -> Score:
+        """Sampled actions, on levels outside the training pool and the same ones each time."""
+        rng = np.random.default_rng(self._evaluation_seed)
+        return evaluate(
+            self.problem, self._policy, self.context, rng, num_episodes, EVALUATION_LEVELS
+        )
+
+    def _samples(self, rollout: Rollout, rewards: np.ndarray) -> Samples:
+        values = rollout.outputs[rollout.seen, -1]
+        estimates = advantages(
+            rewards,
+            values,
+            next_values=rollout.outputs[rollout.reached, -1],
+            discounts=self.context.discount(rollout.batch),
+            ended=rollout.batch.ended,
+            gae_lambda=self.settings.gae_lambda,
+        )
+        return Samples(
+            actions=rollout.actions.flatten(),
+            log_probabilities=np.log(rollout.outputs[rollout.seen, rollout.actions]).ravel(),
+            values=values.ravel(),
+            advantages=estimates.astype(np.float32).ravel(),
+        )
+
+    def _optimise(self, rollout: Rollout, samples: Samples) -> None:
+        settings, layout = self.settings, self.problem.task.layout
+        coefficients = Coefficients(*(getattr(settings, name) for name in Coefficients._fields))
+        if settings.anneal_lr:
+            rate = settings.learning_rate * (1 - self.context.progress)
+            coefficients = coefficients._replace(learning_rate=rate)
+        observations = np.zeros((2 * settings.rollout_size, layout.num_bytes), np.uint8)
+        observations[: len(rollout.observations)] = rollout.observations
+        data = jax.device_put((observations, samples))
+
+        for _ in range(settings.update_epochs):
+            order = self._shuffle_rng.permutation(settings.rollout_size)
+            blocks = cut_into_blocks(rollout.seen.ravel(), order, settings.num_minibatches)
+            self.weights, self._moments, kl = train_epoch(
+                layout, self.weights, self._moments, *data, blocks, coefficients
+            )
+            if settings.target_kl is not None and float(kl) > settings.target_kl:
+                break
+        if not all(np.isfinite(np.asarray(array)).all() for array in self.weights.values()):
+            raise FloatingPointError(f"training diverged in update {self.updates_done + 1}")
+        self._policy = network_policy(layout, self.weights)
+
+
+def train(
+    problem: Problem,
+    settings: Learner,
+    evaluations: Evaluations,
+    seed: int,
+    on_update: Callable[[], None] = lambda: None,
+) -> Training:
+    trainer = Trainer(problem, settings, seed)
+    curve, scores = {}, {0: trainer.evaluate(evaluations.episodes)}
+    for update in range(1, settings.num_updates + 1):
+        step = update * settings.rollout_size
+        curve[step] = trainer.update()
+        # Evenly spread, and always after the last update.
+        if update * evaluations.count // settings.num_updates >= len(scores):
+            scores[step] = trainer.evaluate(evaluations.episodes)
+        on_update()
+    return Training(curve, scores, jax.device_get(trainer.weights))

@@ -1,0 +1,117 @@
+"""Every setting of the learner. This module does not import JAX."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rewardlab.errors import InputError, unknown
+from rewardlab.rewards.terms import TimeLimit
+from rewardlab.tasks.task import FRESH_LEVELS, LevelSeeds
+from rewardlab.validation import Real, Settings, Whole
+
+MAX_ROLLOUT = 2**19
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    # Spelt out in full, so that no change of a default can reach it.
+    "dissertation": {
+        "learning_rate": 2.5e-4,
+        "anneal_lr": False,
+        "num_envs": 32,
+        "num_steps": 256,
+        "gamma": 0.99,
+        "gae_lambda": 0.95,
+        "num_minibatches": 16,
+        "update_epochs": 4,
+        "clip_coef": 0.2,
+        "clip_vloss": True,
+        "norm_adv": True,
+        "ent_coef": 0.01,
+        "vf_coef": 0.5,
+        "max_grad_norm": 0.5,
+        "target_kl": None,
+        "time_limit": "deadline",
+        "reset_each_rollout": True,
+    },
+}
+
+_REWARD_FLAGS = ("time_cost", "action_cost", "final_reward_penalty", "time_bonus", "box_reward")
+
+
+class Learner(Settings):
+    preset: str = "default"
+    total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
+    learning_rate: Real = Field(1e-3, gt=0, le=1)
+    anneal_lr: bool = True
+    num_envs: Whole = Field(32, ge=1, le=4096)
+    num_steps: Whole = Field(256, ge=1)
+    gamma: Real = Field(0.99, ge=0, le=1)
+    gae_lambda: Real = Field(0.95, ge=0, le=1)
+    num_minibatches: Whole = Field(16, ge=1, le=4096)
+    update_epochs: Whole = Field(4, ge=1, le=1000)
+    clip_coef: Real = Field(0.2, gt=0)
+    # Clipping lets the critic move about `clip_coef` an update, whatever the reward's scale, and
+    # so would handicap designs that pay in larger numbers.
+    clip_vloss: bool = False
+    norm_adv: bool = True
+    ent_coef: Real = Field(0.01, ge=0)
+    vf_coef: Real = Field(0.5, ge=0)
+    max_grad_norm: Real = Field(0.5, gt=0)
+    target_kl: Real | None = Field(None, gt=0)
+    time_limit: TimeLimit | None = None  # None leaves it to the reward and gamma
+    reset_each_rollout: bool = False
+    level_pool: Whole | None = Field(65_536, ge=1, le=FRESH_LEVELS.count)  # None is "fresh"
+
+    @classmethod
+    def from_preset(cls, values: Mapping[str, Any]) -> Self:
+        preset = str(values.get("preset", "default"))
+        if preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS)
+        return cls.checked(PRESETS[preset] | dict(values))
+
+    @classmethod
+    def unknown_key(cls, key: str) -> InputError:
+        if key in _REWARD_FLAGS:
+            return InputError(f"{key!r} is part of a reward; write it in the design's formula")
+        if key == "steps":
+            return InputError("unknown key 'steps'; put it above [learner], or use total_timesteps")
+        return super().unknown_key(key)
+
+    @field_validator("target_kl", "level_pool", mode="before")
+    @classmethod
+    def _spelt_none(cls, value: Any, info: Any) -> Any:
+        # TOML has no null.
+        return (
+            None
+            if value == {"target_kl": "none", "level_pool": "fresh"}[info.field_name]
+            else value
+        )
+
+    @model_validator(mode="after")
+    def _rollout_fits(self) -> Self:
+        if self.rollout_size > MAX_ROLLOUT:
+            raise ValueError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
+        if self.rollout_size < 2 * self.num_minibatches:
+            raise ValueError(
+                f"num_minibatches = {self.num_minibatches} leaves under two samples in each, "
+                f"of num_envs * num_steps = {self.rollout_size}"
+            )
+        return self
+
+    @property
+    def rollout_size(self) -> int:
+        return self.num_envs * self.num_steps
+
+    @property
+    def num_updates(self) -> int:
+        return max(1, self.total_timesteps // self.rollout_size)
+
+    @property
+    def levels(self) -> LevelSeeds:
+        return LevelSeeds(0, self.level_pool) if self.level_pool else FRESH_LEVELS
+
+
+class Evaluations(Settings):
+    count: Whole = Field(20, ge=1, le=10_000)  # besides the one before training
+    episodes: Whole = Field(100, ge=1, le=4096)

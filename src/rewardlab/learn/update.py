@@ -1,0 +1,148 @@
+"""PPO's loss (Schulman et al., 2017) and one epoch of Adam steps on it, as one compiled call."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from rewardlab.learn.blocks import Blocks
+from rewardlab.learn.network import Weights, forward, prepare
+from rewardlab.tasks.task import Layout
+
+ADAM = optax.scale_by_adam(eps=1e-5)
+
+
+class Samples(NamedTuple):
+    """A rollout, flattened, as the policy that took it saw it."""
+
+    actions: Any
+    log_probabilities: Any
+    values: Any
+    advantages: Any
+
+
+class Coefficients(NamedTuple):
+    """Arguments and not constants, so that a sweep over them compiles once."""
+
+    learning_rate: float
+    clip_coef: float
+    clip_vloss: bool
+    norm_adv: bool
+    ent_coef: float
+    vf_coef: float
+    max_grad_norm: float
+
+
+def _sample_losses(
+    log_probabilities: jax.Array,
+    values: jax.Array,
+    rows: jax.Array,
+    old: Samples,
+    advantages: jax.Array,
+    coefficients: Coefficients,
+) -> tuple[jax.Array, jax.Array]:
+    """Each sample's loss and KL estimate, from the network's outputs for the distinct rows."""
+    clip = coefficients.clip_coef
+    entropy = -(jnp.exp(log_probabilities) * log_probabilities).sum(axis=1)
+    taken = rows * log_probabilities.shape[1] + old.actions
+    log_ratio = _gather(log_probabilities.ravel(), taken) - old.log_probabilities
+    ratio = jnp.exp(log_ratio)
+    policy_loss = -jnp.minimum(advantages * ratio, advantages * jnp.clip(ratio, 1 - clip, 1 + clip))
+
+    # The target is the old value plus the raw advantage, so the error is change - advantage.
+    change = _gather(values, rows) - old.values
+    clipped = jnp.where(coefficients.clip_vloss, jnp.clip(change, -clip, clip), change)
+    value_loss = jnp.maximum((change - old.advantages) ** 2, (clipped - old.advantages) ** 2) / 2
+
+    bonus = coefficients.ent_coef * _gather(entropy, rows)
+    return policy_loss + coefficients.vf_coef * value_loss - bonus, ratio - 1 - log_ratio
+
+
+def _gather(array: jax.Array, indices: jax.Array) -> jax.Array:
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _sorted_samples(samples: Samples, blocks: Blocks, norm_adv: bool) -> tuple[Samples, jax.Array]:
+    """The samples in the blocks' order, and their advantages normalised per minibatch."""
+    samples = jax.tree.map(lambda column: _gather(column, blocks.samples), samples)
+    sizes = jnp.diff(blocks.minibatch_bounds)
+    # Padding falls in a segment of its own, which the sums drop.
+    minibatch = jnp.repeat(
+        jnp.arange(len(sizes) + 1), jnp.append(sizes, 1), total_repeat_length=len(blocks.samples)
+    )
+    total = partial(jax.ops.segment_sum, segment_ids=minibatch, num_segments=len(sizes))
+    centred = samples.advantages - (total(samples.advantages) / sizes)[minibatch]
+    spread = jnp.sqrt(total(centred**2) / (sizes - 1))
+    return samples, jnp.where(norm_adv, centred / (spread + 1e-8)[minibatch], samples.advantages)
+
+
+def minibatch_gradient(
+    layout: Layout,
+    weights: Weights,
+    observations: jax.Array,
+    samples: tuple[Samples, jax.Array],
+    blocks: Blocks,
+    minibatch: jax.Array,
+    coefficients: Coefficients,
+) -> tuple[Weights, jax.Array]:
+    """The gradient of a minibatch's mean loss, and its mean KL estimate."""
+    width = len(blocks.offsets)
+    size = blocks.minibatch_bounds[minibatch + 1] - blocks.minibatch_bounds[minibatch]
+    matrices, back_to_weights = jax.vjp(prepare, weights)
+
+    def block_loss(matrices: Weights, block: jax.Array) -> tuple[jax.Array, jax.Array]:
+        start, stop = blocks.block_bounds[block], blocks.block_bounds[block + 1]
+        own = blocks.offsets < stop - start
+        # Later blocks' samples are blanked before the loss, where they could overflow.
+        rows, (old, advantages) = jax.tree.map(
+            lambda column: jnp.where(own, jax.lax.dynamic_slice(column, [start], [width]), 0),
+            (blocks.rows, samples),
+        )
+        outputs = forward(layout, matrices, observations[blocks.observations[block]])
+        losses, kl = _sample_losses(*outputs, rows, old, advantages, coefficients)
+        return jnp.where(own, losses, 0).sum() / size, jnp.where(own, kl, 0).sum() / size
+
+    def add_block(block: jax.Array, sums: Any) -> Any:
+        return jax.tree.map(jnp.add, sums, jax.grad(block_loss, has_aux=True)(matrices, block))
+
+    gradient, kl = jax.lax.fori_loop(
+        blocks.first_block[minibatch],
+        blocks.first_block[minibatch + 1],
+        add_block,
+        (jax.tree.map(jnp.zeros_like, matrices), 0.0),
+    )
+    return back_to_weights(gradient)[0], kl
+
+
+@partial(jax.jit, static_argnums=0)
+def train_epoch(
+    layout: Layout,
+    weights: Weights,
+    moments: Any,
+    observations: jax.Array,
+    samples: Samples,
+    blocks: Blocks,
+    coefficients: Coefficients,
+) -> tuple[Weights, Any, jax.Array]:
+    """New weights and Adam moments, and the last minibatch's KL estimate.
+
+    `observations` are the rollout's distinct ones, padded to a size that never changes.
+    """
+    in_order = _sorted_samples(samples, blocks, coefficients.norm_adv)
+    clip = optax.clip_by_global_norm(coefficients.max_grad_norm)
+
+    def descend(state: Any, minibatch: jax.Array) -> tuple[Any, jax.Array]:
+        weights, moments = state
+        gradient, kl = minibatch_gradient(
+            layout, weights, observations, in_order, blocks, minibatch, coefficients
+        )
+        gradient, _ = clip.update(gradient, optax.EmptyState())
+        direction, moments = ADAM.update(gradient, moments)
+        weights = jax.tree.map(lambda w, d: w - coefficients.learning_rate * d, weights, direction)
+        return (weights, moments), kl
+
+    minibatches = jnp.arange(len(blocks.first_block) - 1)
+    (weights, moments), kl = jax.lax.scan(descend, (weights, moments), minibatches)
+    return weights, moments, kl[-1]
