@@ -36,8 +36,6 @@ class Settings(BaseModel):
             reason = first["msg"].removeprefix("Value error, ")
             if first["type"] == "missing":
                 raise InputError(f"the key {key!r} is required") from None
-            if not key:
-                raise InputError(reason) from None
             reason = reason[0].lower() + reason[1:]
             raise InputError(f"{key} = {first['input']!r:.60}: {reason}") from None
 

@@ -111,7 +111,7 @@ def train(
     settings: Learner,
     evaluations: Evaluations,
     seed: int,
-    on_update: Callable[[], None] = lambda: None,
+    on_update: Callable[[int], None] = lambda step: None,
 ) -> Training:
     trainer = Trainer(problem, settings, seed)
     curve, scores = {}, {0: trainer.evaluate(evaluations.episodes)}
@@ -121,5 +121,5 @@ def train(
         # Evenly spread, and always after the last update.
         if update * evaluations.count // settings.num_updates >= len(scores):
             scores[step] = trainer.evaluate(evaluations.episodes)
-        on_update()
+        on_update(step)
     return Training(curve, scores, jax.device_get(trainer.weights))

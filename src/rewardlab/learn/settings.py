@@ -1,9 +1,9 @@
 """Every setting of the learner. This module does not import JAX."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field
 
 from rewardlab.errors import InputError, unknown
 from rewardlab.rewards.terms import TimeLimit
@@ -37,6 +37,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 _REWARD_FLAGS = ("time_cost", "action_cost", "final_reward_penalty", "time_bonus", "box_reward")
+_PoolSize = Annotated[Whole, Field(ge=1, le=FRESH_LEVELS.count)]
+
+
+def _none_is(word: str) -> BeforeValidator:
+    """TOML has no null."""
+    return BeforeValidator(lambda value: None if value == word else value)
 
 
 class Learner(Settings):
@@ -58,10 +64,10 @@ class Learner(Settings):
     ent_coef: Real = Field(0.01, ge=0)
     vf_coef: Real = Field(0.5, ge=0)
     max_grad_norm: Real = Field(0.5, gt=0)
-    target_kl: Real | None = Field(None, gt=0)
+    target_kl: Annotated[Annotated[Real, Field(gt=0)] | None, _none_is("none")] = None
     time_limit: TimeLimit | None = None  # None leaves it to the reward and gamma
     reset_each_rollout: bool = False
-    level_pool: Whole | None = Field(65_536, ge=1, le=FRESH_LEVELS.count)  # None is "fresh"
+    level_pool: Annotated[_PoolSize | None, _none_is("fresh")] = 65_536
 
     @classmethod
     def from_preset(cls, values: Mapping[str, Any]) -> Self:
@@ -78,26 +84,15 @@ class Learner(Settings):
             return InputError("unknown key 'steps'; put it above [learner], or use total_timesteps")
         return super().unknown_key(key)
 
-    @field_validator("target_kl", "level_pool", mode="before")
-    @classmethod
-    def _spelt_none(cls, value: Any, info: Any) -> Any:
-        # TOML has no null.
-        return (
-            None
-            if value == {"target_kl": "none", "level_pool": "fresh"}[info.field_name]
-            else value
-        )
-
-    @model_validator(mode="after")
-    def _rollout_fits(self) -> Self:
+    def check_sizes(self) -> None:
+        """The checks that need several settings, which a study may give in different tables."""
         if self.rollout_size > MAX_ROLLOUT:
-            raise ValueError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
+            raise InputError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
         if self.rollout_size < 2 * self.num_minibatches:
-            raise ValueError(
+            raise InputError(
                 f"num_minibatches = {self.num_minibatches} leaves under two samples in each, "
                 f"of num_envs * num_steps = {self.rollout_size}"
             )
-        return self
 
     @property
     def rollout_size(self) -> int:
@@ -106,6 +101,11 @@ class Learner(Settings):
     @property
     def num_updates(self) -> int:
         return max(1, self.total_timesteps // self.rollout_size)
+
+    @property
+    def steps(self) -> int:
+        """The steps really trained: whole updates."""
+        return self.num_updates * self.rollout_size
 
     @property
     def levels(self) -> LevelSeeds:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
 from rewardlab.learn.blocks import Blocks
 from rewardlab.learn.network import Weights, forward, prepare
@@ -60,7 +61,7 @@ def _sample_losses(
     return policy_loss + coefficients.vf_coef * value_loss - bonus, ratio - 1 - log_ratio
 
 
-def _gather(array: jax.Array, indices: jax.Array) -> jax.Array:
+def _gather(array: jax.Array, indices: ArrayLike) -> jax.Array:
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

@@ -178,7 +178,7 @@ class CompiledEnvironments(Environments):
         answered, waiting = 0, 1
         while waiting:
             waiting = self.play(answered)
-            count = int(tape.distinct.count[0])
+            count = int(tape.distinct.used[0])
             if count > answered:
                 tape.outputs[answered:count] = policy(observations[answered:count])
                 answered = count

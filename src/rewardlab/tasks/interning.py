@@ -12,20 +12,20 @@ FREE = -1
 class Distinct(NamedTuple):
     words: np.ndarray  # [capacity, bytes / 8], the observations in order of arrival
     slots: np.ndarray  # a power of two, over `capacity`, so that a probe always ends
-    count: np.ndarray  # [1]
+    used: np.ndarray  # [1], how many rows of `words`
 
 
 def new_distinct(capacity: int, num_bytes: int) -> Distinct:
     return Distinct(
         words=np.zeros((capacity, num_bytes // 8), np.uint64),
         slots=np.full(1 << (capacity + capacity // 2).bit_length(), FREE, np.int32),
-        count=np.zeros(1, np.int64),
+        used=np.zeros(1, np.int64),
     )
 
 
 def clear(distinct: Distinct) -> None:
     distinct.slots.fill(FREE)
-    distinct.count[0] = 0
+    distinct.used[0] = 0
 
 
 @kernel
@@ -45,9 +45,9 @@ def intern(distinct: Distinct, words: np.ndarray) -> int:
         if same:
             return index
         slot = (slot + 1) & last_slot
-    index = distinct.count[0]
+    index = distinct.used[0]
     for position in range(len(words)):
         distinct.words[index, position] = words[position]
     distinct.slots[slot] = index
-    distinct.count[0] += 1
+    distinct.used[0] += 1
     return index

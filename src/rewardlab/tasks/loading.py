@@ -1,6 +1,6 @@
 """From the name that a user gives to a task."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,8 @@ import gymnasium
 from pydantic import Field
 
 from rewardlab.errors import InputError, at, read_text, unknown
-from rewardlab.tasks.grid.energy_boxes import VARIANTS, energy_boxes
-from rewardlab.tasks.grid.minigrid_levels import covered_ids, minigrid_task
+from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
+from rewardlab.tasks.grid.minigrid_levels import covered_ids, minigrid_options, minigrid_task
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
@@ -33,22 +33,41 @@ def read_table(path: Path) -> str:
         return read_text(path, MAX_MEGABYTES)
 
 
-def load_task(name: str, options: Mapping[str, Any], table_text: str | None = None) -> Task:
-    """`options` are `max_steps` and the task's own. A table is read unless its text is given."""
+def load_task(
+    name: str,
+    options: Mapping[str, Any],
+    table_text: str | None = None,
+    other_keys: Iterable[str] = (),
+) -> Task:
+    """`options` are `max_steps` and the task's own. A table is read unless its text is given.
+
+    `other_keys` are the caller's own keys, of which an unknown option may be a misspelling.
+    """
+    accepted = _own_options(name)
     own = {key: value for key, value in options.items() if key != "max_steps"}
+    for key in own:
+        if key not in accepted:
+            raise unknown("key", key, [*accepted, "max_steps", *other_keys])
     max_steps = _Limit.checked({"max_steps": options.get("max_steps")}).max_steps
-    if is_table(name):
-        _Limit.checked(own)
-        text = read_table(Path(name)) if table_text is None else table_text
-        with at(name):
-            table = parse_transitions(text)
-            if max_steps is None:
-                raise InputError("a table has no time limit of its own, so it needs max_steps")
-        return TableTask(table, max_steps)
     if name in VARIANTS:
         return energy_boxes(name, max_steps, own)
-    if name in covered_ids():
+    if not is_table(name):
         return minigrid_task(name, max_steps, own)
+    text = read_table(Path(name)) if table_text is None else table_text
+    with at(name):
+        table = parse_transitions(text)
+        if max_steps is None:
+            raise InputError("a table has no time limit of its own, so it needs max_steps")
+    return TableTask(table, max_steps)
+
+
+def _own_options(name: str) -> list[str]:
+    if is_table(name):
+        return []
+    if name in VARIANTS:
+        return list(EnergyOptions.model_fields)
+    if name in covered_ids():
+        return minigrid_options(name)
     if name in gymnasium.registry:
         raise InputError(
             f"the simulator does not cover the task {name!r}; `rewardlab list` shows those it does"

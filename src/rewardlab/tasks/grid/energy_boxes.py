@@ -36,13 +36,13 @@ VARIANTS = {
 }
 
 
-class _Options(Settings):
+class EnergyOptions(Settings):
     view_lag: bool = True
 
 
 def energy_boxes(name: str, max_steps: int | None, options: Mapping[str, Any]) -> GridTask:
     variant = VARIANTS[name]
-    diet = variant.diet._replace(view_lag=_Options.checked(options).view_lag)
+    diet = variant.diet._replace(view_lag=EnergyOptions.checked(options).view_lag)
     blue_corner, red_corner = box_corners(variant.size)
     levels = []
     for (x, y), direction, (blue, red) in product(variant.starts, range(4), variant.boxes):

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import load_env_creator
 from minigrid.core.world_object import Ball, Box, Door, Floor, Goal, Key, Lava, Wall
 from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.errors import InputError, unknown
+from rewardlab.errors import InputError
 from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, TARGET, pack
 from rewardlab.tasks.grid.levels import Level
 from rewardlab.tasks.grid.task import GridTask
@@ -81,11 +81,13 @@ def minigrid_task(task_id: str, max_steps: int | None, options: Mapping[str, Any
     spec = gymnasium.registry[task_id]
     entry_point = str(spec.entry_point)
     creator = load_env_creator(entry_point)
-    _check_options(creator, options)
+    for key, value in options.items():
+        if isinstance(value, int) and value > MAX_SIZE:
+            raise InputError(f"{key} = {value} is over the limit of {MAX_SIZE}")
     rng = np.random.default_rng(0)
     untouched = rng.bit_generator.state
     try:
-        env = creator(**spec.kwargs | dict(options))
+        env: MiniGridEnv = creator(**spec.kwargs | dict(options))
         if max(env.width, env.height) > MAX_SIZE:
             raise ValueError(f"a grid may be at most {MAX_SIZE} cells wide")
         draw_level = _LevelMaker(env, _TARGET_ATTRIBUTES[entry_point])
@@ -100,15 +102,8 @@ def minigrid_task(task_id: str, max_steps: int | None, options: Mapping[str, Any
     return GridTask(draw_level, only_level, max_steps or env.max_steps, env.see_through_walls)
 
 
-def _check_options(creator: Any, options: Mapping[str, Any]) -> None:
-    # Only the family's own arguments: the base class's would change the view or the rendering.
-    accepted = [
-        name
-        for name, parameter in inspect.signature(creator).parameters.items()
-        if parameter.kind is not parameter.VAR_KEYWORD
-    ]
-    for key, value in options.items():
-        if key not in accepted:
-            raise unknown("key", key, {*accepted, "max_steps"})
-        if isinstance(value, int) and value > MAX_SIZE:
-            raise InputError(f"{key} = {value} is over the limit of {MAX_SIZE}")
+def minigrid_options(task_id: str) -> list[str]:
+    """The family's own arguments. The base class's would change the view or the rendering."""
+    creator = load_env_creator(str(gymnasium.registry[task_id].entry_point))
+    parameters = inspect.signature(creator).parameters.values()
+    return [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]

@@ -1,0 +1,32 @@
+"""The `rewardlab` command and its exit statuses."""
+
+import sys
+from typing import NoReturn
+
+import typer
+from typer.exceptions import TyperException
+
+from rewardlab.cli.list import list_names
+from rewardlab.cli.run import run
+from rewardlab.cli.status import BAD_INPUT
+from rewardlab.errors import InputError
+
+app = typer.Typer(
+    help="A laboratory for reward design in reinforcement learning.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("run")(run)
+app.command("list")(list_names)
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(app(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False))
+    except InputError as error:
+        message = str(error)
+    except TyperException as error:
+        message = error.format_message()
+    print("error:", *message.splitlines(), file=sys.stderr)
+    sys.exit(BAD_INPUT)

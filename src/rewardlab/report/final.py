@@ -1,0 +1,49 @@
+"""The table of final results, worded once for both the terminal and the page."""
+
+from collections.abc import Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from rewardlab.study.summary import Outcome
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.3g}"
+
+
+def final_rows(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
+    """A row per outcome of one task, each a mapping from heading to text."""
+    rows = []
+    for outcome in outcomes:
+        intents = outcome.final("intent")
+        row = {
+            "Design": outcome.label,
+            "Seeds": str(len(intents)),
+            "Intent": _median(outcome, "intent"),
+            "Range": f"{number(min(intents))} to {number(max(intents))}",
+        }
+        if outcome.seeds_solved is not None:
+            row["Solved"] = f"{outcome.seeds_solved}/{len(intents)}"
+        row["Length"] = _median(outcome, "length")
+        row["Own return"] = _median(outcome, "return")
+        rows.append(row)
+    return rows
+
+
+def _median(outcome: Outcome, measure: str) -> str:
+    value = outcome.median(measure)
+    return "" if value is None else number(value)
+
+
+def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
+    rows = final_rows(outcomes)
+    table = Table(
+        title=Text(f"{task}, intent: {outcomes[0].run.intent.formula}"),
+        caption="Medians over seeds of the last evaluation",
+    )
+    for index, heading in enumerate(rows[0]):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row.values()))
+    return table

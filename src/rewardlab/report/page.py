@@ -1,0 +1,40 @@
+"""`report.html`: one file that needs no network and no script."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import jinja2
+
+from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
+from rewardlab.report.final import final_rows
+from rewardlab.study.store import replacing
+from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Results
+
+
+def write_report(results: Results) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("rewardlab.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    designs = dict.fromkeys(outcome.run.design for outcome in results.outcomes)
+    colours = dict(zip(designs, cycle(COLOURS)))
+    sections = [_section(outcomes, colours) for outcomes in results.by_task().values()]
+    page = templates.get_template("report.html.jinja").render(
+        results=results, sections=sections, solved_success=SOLVED_SUCCESS
+    )
+    with replacing(results.report) as file:
+        file.write(page)
+
+
+def _section(outcomes: Sequence[Outcome], colours: dict[str, str]) -> dict[str, Any]:
+    limits = intent_limits(outcomes)
+    panels = [
+        (outcome, b64encode(curves_svg(outcome, colours[outcome.run.design], limits)).decode())
+        for outcome in outcomes
+    ]
+    return {"run": outcomes[0].run, "rows": final_rows(outcomes), "panels": panels}

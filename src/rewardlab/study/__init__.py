@@ -1,0 +1,1 @@
+"""Designs x seeds: the study file, running, storing and summing up."""

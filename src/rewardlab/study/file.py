@@ -1,0 +1,151 @@
+"""The study file: finding it, reading it and checking its shape."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from rewardlab.errors import InputError, at, read_text, unknown
+from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.validation import Settings, Whole
+
+MAX_RUNS = 10_000
+_MAX_MEGABYTES = 1
+_LARGEST_SEED = 2**32 - 1
+_BUNDLED = Path(__file__).parent / "bundled"
+
+
+class Layer(Settings):
+    """What a study, a task and a design may each set. A list is a sweep."""
+
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    learner: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def unknown_key(cls, key: str) -> InputError:
+        if key in Learner.model_fields:
+            return InputError(f"unknown key {key!r} here; it belongs under learner")
+        return super().unknown_key(key)
+
+    def learner_settings(self) -> dict[str, Any]:
+        return self.learner
+
+
+class _TaskDefaults(Layer):
+    steps: Whole | None = Field(None, ge=1, le=10**12)
+    max_steps: Any = None
+    intent: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+
+    def learner_settings(self) -> dict[str, Any]:
+        if self.steps is None:
+            return self.learner
+        if "total_timesteps" in self.learner:
+            raise InputError("total_timesteps and steps are the same setting; keep one")
+        return self.learner | {"total_timesteps": self.steps}
+
+
+class TaskEntry(_TaskDefaults):
+    """Any further key is an option of the task."""
+
+    model_config = ConfigDict(extra="allow")
+    id: str
+    name: str | None = Field(None, min_length=1)
+
+
+class Design(Layer):
+    reward: str
+
+
+class StudyFile(_TaskDefaults):
+    task: Any
+    designs: dict[str, Any] = Field(min_length=1)
+    description: str = ""
+    seeds: Any = 5
+    evaluations: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    file: StudyFile
+    tasks: dict[str, TaskEntry]
+    designs: dict[str, Design]
+    seeds: list[int]
+    evaluations: Evaluations
+
+
+def bundled_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
+
+
+def find_study(name: str) -> Path:
+    bundled = bundled_studies()
+    if name in bundled and not Path(name).is_file():
+        return bundled[name]
+    if not Path(name).exists():
+        beside = [str(path) for path in Path(name).parent.glob("*.toml")]
+        raise unknown("study", name, [*bundled, *beside])
+    return Path(name)
+
+
+def read_study(path: Path) -> Study:
+    try:
+        file = StudyFile.checked(tomllib.loads(read_text(path, _MAX_MEGABYTES)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
+    designs = {}
+    for name, design in file.designs.items():
+        with at(f"designs.{name}"):
+            if not isinstance(design, str | dict):
+                check_not_misplaced(name)
+            designs[name] = Design.checked(_table(design, "reward"))
+    with at("task"):
+        tasks = _tasks(file.task if isinstance(file.task, list) else [file.task])
+    with at("seeds"):
+        seeds = parse_seeds(file.seeds)
+    with at("evaluations"):
+        evaluations = Evaluations.checked(file.evaluations)
+    return Study(path, file, tasks, designs, seeds, evaluations)
+
+
+def check_not_misplaced(key: str) -> None:
+    """TOML gives a key to the last table above it, where `seeds = 10` would pass unnoticed."""
+    if key in StudyFile.model_fields:
+        raise InputError(f"{key!r} is a key of the study; move it above the first [table]")
+
+
+def _table(value: Any, main_key: str) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {main_key: value}
+
+
+def _tasks(entries: list[Any]) -> dict[str, TaskEntry]:
+    if not entries:
+        raise InputError("the list is empty")
+    tasks = {}
+    for value in entries:
+        entry = TaskEntry.checked(_table(value, "id"))
+        name = entry.name or entry.id
+        if name in tasks:
+            raise InputError(f"{name!r} stands twice; give each its own name")
+        tasks[name] = entry
+    return tasks
+
+
+def parse_seeds(value: Any) -> list[int]:
+    """N is the seeds 1 to N, and A-B an inclusive range. A list names them one by one."""
+    if isinstance(value, list) and all(type(seed) is int for seed in value):
+        seeds = value
+    elif match := re.fullmatch(r"\s*(?:(\d{1,12})\s*-\s*)?(\d{1,12})\s*", str(value)):
+        first = int(match[1] or 1)
+        seeds = list(range(first, min(int(match[2]), first + MAX_RUNS) + 1))
+    else:
+        raise InputError(f"{value!r:.40} is neither a count such as 10 nor a range such as 1-5")
+    if not 1 <= len(seeds) <= MAX_RUNS:
+        raise InputError(f"{value!r:.40} must give from 1 to {MAX_RUNS:,} seeds")
+    if len(set(seeds)) < len(seeds) or not 0 <= min(seeds) <= max(seeds) <= _LARGEST_SEED:
+        raise InputError(f"seeds must differ, and lie from 0 to {_LARGEST_SEED}")
+    return seeds

@@ -1,0 +1,181 @@
+"""From a study to its runs. Everything that can be checked without training is checked here."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from rewardlab.errors import InputError, at
+from rewardlab.learn.episodes import Ledger
+from rewardlab.learn.settings import Learner
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.terms import Context
+from rewardlab.study.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
+from rewardlab.study.runs import FormulaSpec, Run, TaskSpec
+from rewardlab.study.tables import COLUMNS
+from rewardlab.tasks.loading import is_table, load_task, read_table
+from rewardlab.tasks.task import FRESH_LEVELS, Task
+
+_TRIAL_ENVS, _TRIAL_STEPS = 8, 1024
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    description: str
+    runs: list[Run]
+    tables: dict[str, str]  # the text of each CSV task, by its SHA-256
+
+
+def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
+    layers: dict[str, Layer] = {"": study.file}
+    layers |= {f"task {name!r}: ": entry for name, entry in study.tasks.items()}
+    layers |= {f"designs.{name}: ": design for name, design in study.designs.items()}
+    for place, layer in layers.items():
+        with at(f"{place}parameters"):
+            _check_parameters(layer.parameters)
+        with at(f"{place}learner"):
+            _check_learner(layer.learner_settings())
+
+    runs: list[Run] = []
+    tables: dict[str, str] = {}
+    for name, entry in study.tasks.items():
+        with at(f"task {name!r}" if entry.model_extra else "task"):
+            spec, task = _load(study, name, entry, tables)
+        for run in _conditions(study, entry, spec, task):
+            if len(runs) + len(seeds) > MAX_RUNS:
+                raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
+            runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
+
+    _check_all_read(study, runs)
+    return Plan(study.path.stem, study.file.description, runs, tables)
+
+
+def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
+    # A misspelt override would leave the study's value in force, and an idle sweep would vanish.
+    with at("parameters"):
+        _check_read(_sweeps(study.file.parameters), runs)
+    for name, entry in study.tasks.items():
+        with at(f"task {name!r}: parameters"):
+            _check_read(entry.parameters, [run for run in runs if run.task.name == name])
+    for name, design in study.designs.items():
+        with at(f"designs.{name}: parameters"):
+            _check_read(design.parameters, [run for run in runs if run.design == name])
+
+
+def _check_read(parameters: Mapping[str, Any], runs: Sequence[Run]) -> None:
+    read = {name for run in runs for name in (*run.reward.parameters, *run.intent.parameters)}
+    for name in parameters:
+        if name not in read:
+            others = f"; they read {', '.join(sorted(read))}" if read else ""
+            raise InputError(f"{name!r} is set, but its formulas never read it{others}")
+
+
+def _sweeps(values: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {key: value for key, value in values.items() if isinstance(value, list)}
+
+
+def _each_value(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        options = value if isinstance(value, list) else [value]
+        if not 1 <= len(options) <= MAX_RUNS:
+            raise InputError(f"the sweep {key!r} must have from 1 to {MAX_RUNS:,} values")
+        for index, option in enumerate(options):
+            if option in options[:index]:
+                raise InputError(f"the sweep {key!r} has {option!r} twice")
+            yield key, option
+
+
+def _check_parameters(parameters: Mapping[str, Any]) -> None:
+    for name, value in _each_value(parameters):
+        check_not_misplaced(name)
+        if name in Learner.model_fields:
+            raise InputError(f"{name!r} is a setting of the learner; put it under learner")
+        if name in COLUMNS:
+            raise InputError(f"{name!r} is the name of a column of the results; rename it")
+        if type(value) not in (int, float) or not abs(value) <= 1e308:
+            raise InputError(f"{name} = {value!r:.40}: input should be a finite number")
+
+
+def _check_learner(settings: Mapping[str, Any]) -> None:
+    """Check each value alone, so that the error names the table in which it stands."""
+    for key, value in _each_value(settings):
+        Learner.from_preset({key: value})
+
+
+def _load(
+    study: Study, name: str, entry: TaskEntry, tables: dict[str, str]
+) -> tuple[TaskSpec, Task]:
+    max_steps = study.file.max_steps if entry.max_steps is None else entry.max_steps
+    options = {**(entry.model_extra or {}), "max_steps": max_steps}
+    text = digest = None
+    if is_table(entry.id):
+        text = read_table(study.path.parent / entry.id)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        tables[digest] = text
+    task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
+    options["max_steps"] = task.max_steps
+    return TaskSpec(name=name, id=entry.id, options=options, table_sha256=digest), task
+
+
+def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a formula, and return those of the parameters, swept or not, that it reads."""
+    read = parse_formula(text, task, dict.fromkeys(parameters, 0.0)).parameters
+    return {name: parameters[name] for name in read}
+
+
+def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
+    choices = (entry.intent, study.file.intent, task.default_intent)
+    text = next((choice for choice in choices if choice is not None), None)
+    if text is None:
+        raise InputError(f"the table {entry.id!r} needs an intent: a formula for what you want")
+    parameters = _formula(text, task, study.file.parameters | entry.parameters)
+    for name in _sweeps(parameters):
+        raise InputError(f"it reads the swept {name!r}, so runs could not be compared on it")
+    return FormulaSpec(formula=text, parameters=parameters)
+
+
+def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> Iterator[Run]:
+    """One run, of seed 0, for each design and each point of its sweeps."""
+    on_task = f" on {spec.name}" if len(study.tasks) > 1 else ""
+    with at(f"intent{on_task}"):
+        intent = _intent(study, entry, task)
+    # A reward that is not finite mostly shows it to a random policy, before anything is trained.
+    trial = task.environments(np.random.default_rng(0), _TRIAL_ENVS, _TRIAL_STEPS, FRESH_LEVELS)
+    trial_batch = trial.rollout(task.random_policy).batch
+
+    for name, design in study.designs.items():
+        with at(f"designs.{name}{on_task}"):
+            parameters = study.file.parameters | entry.parameters | design.parameters
+            parameters = _formula(design.reward, task, parameters)
+            settings = study.file.learner_settings() | entry.learner_settings() | design.learner
+            sweeps = _sweeps(parameters | settings)
+            if math.prod(map(len, sweeps.values())) > MAX_RUNS:
+                raise InputError(f"its sweeps are over the limit of {MAX_RUNS:,} runs")
+            for point in product(*sweeps.values()):
+                swept = dict(zip(sweeps, point, strict=True))
+                values = {key: swept.get(key, value) for key, value in parameters.items()}
+                reward = parse_formula(design.reward, task, values)
+                with at("learner"):
+                    learner = Learner.from_preset(
+                        {key: swept.get(key, value) for key, value in settings.items()}
+                    )
+                    learner.check_sizes()
+                time_limit = learner.time_limit or reward.default_time_limit(learner.gamma)
+                run = Run(
+                    task=spec,
+                    design=name,
+                    reward=FormulaSpec(formula=design.reward, parameters=values),
+                    intent=intent,
+                    learner=learner.model_copy(update={"time_limit": time_limit}),
+                    evaluations=study.evaluations,
+                    seed=0,
+                    swept=swept,
+                )
+                context = Context(learner.gamma, time_limit)
+                Ledger(run.problem(task), _TRIAL_ENVS).enter(trial_batch, context)
+                yield run

@@ -1,0 +1,69 @@
+"""A run: the complete, saveable description of training one seed."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.task import Task
+from rewardlab.validation import Settings
+
+
+class TaskSpec(Settings):
+    name: str
+    id: str
+    options: dict[str, Any]
+    table_sha256: str | None
+
+
+class FormulaSpec(Settings):
+    formula: str
+    parameters: dict[str, float]
+
+
+class Run(Settings):
+    task: TaskSpec
+    design: str
+    reward: FormulaSpec
+    intent: FormulaSpec
+    learner: Learner
+    evaluations: Evaluations
+    seed: int
+    swept: dict[str, Any]  # the settings above that tell it from others of its task and design
+
+    @property
+    def folder(self) -> str:
+        """Where it is stored. Runs that differ in anything that they do differ in this."""
+        settings = json.dumps(self.model_dump(exclude={"seed", "swept"}), sort_keys=True)
+        digest = hashlib.sha256(settings.encode()).hexdigest()[:12]
+        return f"runs/{_slug(self.task.name)}_{_slug(self.design)}_{digest}/seed-{self.seed}"
+
+    @property
+    def label(self) -> str:
+        return f"{design_label(self.design, self.swept)} on {self.task.name}, seed {self.seed}"
+
+    def setting(self, key: str) -> Any:
+        """Its value of something that the study sweeps, or None if it has no use for it."""
+        if key in self.swept:
+            return self.swept[key]
+        return self.reward.parameters.get(key, self.learner.model_dump().get(key))
+
+    def problem(self, task: Task) -> Problem:
+        reward, intent = (
+            parse_formula(spec.formula, task, spec.parameters)
+            for spec in (self.reward, self.intent)
+        )
+        return Problem(task, reward, intent)
+
+
+def design_label(design: str, swept: Mapping[str, Any]) -> str:
+    settings = ", ".join(f"{key} = {value}" for key, value in swept.items())
+    return f"{design} ({settings})" if swept else design
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]

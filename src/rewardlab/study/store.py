@@ -1,0 +1,127 @@
+"""The results folder. Nothing in it is ever half written, and no finished run is replaced."""
+
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TextIO
+
+import filelock
+import numpy as np
+import safetensors.numpy
+
+from rewardlab.errors import InputError, at
+from rewardlab.learn.episodes import Score
+from rewardlab.study.plan import Plan
+from rewardlab.study.runs import Run
+from rewardlab.study.tables import CURVES, EVALUATIONS, read_scores, write_scores
+
+FORMAT_VERSION = 1
+
+_STUDY, _LOCK, _PARTIAL = "study.json", ".lock", ".partial"
+_LIBRARIES = ("rewardlab", "jax", "jaxlib", "optax", "numba", "numpy", "gymnasium", "minigrid")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """Write a text file so that a reader finds either the old one or the whole new one."""
+    partial = path.with_name(path.name + _PARTIAL)
+    with partial.open("w", encoding="utf-8", newline="") as file:
+        yield file
+    partial.replace(path)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        json.dump({"format_version": FORMAT_VERSION, **content}, file, indent=1, allow_nan=False)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def claim(self, plan: Plan) -> Iterator[None]:
+        """Hold the folder for this study, if that can lose nothing."""
+        lock = filelock.FileLock(self.folder / _LOCK, blocking=False)
+        with at(str(self.folder)):
+            try:
+                self._check_holds_only(plan)
+                self.folder.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError("another rewardlab command is using this folder") from None
+            except OSError as error:
+                raise InputError(f"cannot hold results: {error.strerror}") from None
+        try:
+            with at(str(self.folder)):
+                self._check_holds_only(plan)  # again, now that nobody else can add to it
+            runs = [{"folder": run.folder, **run.model_dump()} for run in plan.runs]
+            study = {"name": plan.name, "description": plan.description, "runs": runs}
+            write_json(self.folder / _STUDY, study)
+            for digest, text in plan.tables.items():
+                self.table_path(digest).parent.mkdir(exist_ok=True)
+                with replacing(self.table_path(digest)) as file:
+                    file.write(text)
+            yield
+        finally:
+            lock.release()
+
+    def _check_holds_only(self, plan: Plan) -> None:
+        advice = "choose another folder with --out"
+        if not self.folder.exists():
+            return
+        if not {path.name for path in self.folder.iterdir()} - {_LOCK, _STUDY + _PARTIAL}:
+            return
+        try:
+            stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
+        except (FileNotFoundError, KeyError, TypeError, ValueError):
+            raise InputError(f"holds files that are not a study's results; {advice}") from None
+        if stored != FORMAT_VERSION:
+            raise InputError(f"holds results in the unknown format {stored!r}; {advice}")
+        planned = {self.folder / run.folder for run in plan.runs}
+        for path in sorted(self.folder.glob("runs/*/seed-*")):
+            if path not in planned and path.suffix != _PARTIAL:
+                name = path.relative_to(self.folder)
+                raise InputError(f"holds a different study (this one has no {name}); {advice}")
+
+    def table_path(self, digest: str) -> Path:
+        return self.folder / "tables" / f"{digest}.csv"
+
+    def is_finished(self, run: Run) -> bool:
+        return (self.folder / run.folder).is_dir()
+
+    def scores(self, run: Run, table: str) -> dict[int, Score]:
+        return read_scores(self.folder / run.folder / table)
+
+    def save(
+        self,
+        run: Run,
+        curve: Mapping[int, Score],
+        evaluations: Mapping[int, Score],
+        weights: dict[str, np.ndarray],
+        seconds: float,
+    ) -> None:
+        finished = self.folder / run.folder
+        partial = finished.with_name(finished.name + _PARTIAL)
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        for name, scores in ((CURVES, curve), (EVALUATIONS, evaluations)):
+            with replacing(partial / name) as file:
+                write_scores(file, list(run.swept), [(run, scores)])
+        versions = {"python": platform.python_version()} | {
+            name: version(name) for name in _LIBRARIES
+        }
+        write_json(
+            partial / "run.json", run.model_dump() | {"versions": versions, "seconds": seconds}
+        )
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "network": "dissertation",
+            "run": run.model_dump_json(),
+        }
+        (partial / "agent.safetensors").write_bytes(safetensors.numpy.save(weights, metadata))
+        partial.rename(finished)

@@ -1,0 +1,127 @@
+"""What came of a study. Every figure here is from evaluations, never from training episodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rewardlab.learn.episodes import Score
+from rewardlab.study.plan import Plan
+from rewardlab.study.runs import Run, design_label
+from rewardlab.study.store import FORMAT_VERSION, Store, replacing, write_json
+from rewardlab.study.tables import CURVES, EVALUATIONS, write_scores
+
+SOLVED_SUCCESS = 0.9
+MEASURES = {"intent": "intent", "success": "success", "length": "length", "return": "return_"}
+
+
+def _solved(score: Score) -> bool:
+    return score.success is not None and score.success >= SOLVED_SUCCESS
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The finished seeds of one task, design and point of a sweep."""
+
+    run: Run  # any one of them, for the settings that they share
+    evaluations: dict[int, dict[int, Score]]  # by seed, then by step
+
+    @property
+    def label(self) -> str:
+        return design_label(self.run.design, self.run.swept)
+
+    @property
+    def steps(self) -> list[int]:
+        return list(next(iter(self.evaluations.values())))
+
+    def curves(self, measure: str) -> list[list[Any]]:
+        """[seed][evaluation]"""
+        seeds = self.evaluations.values()
+        return [[getattr(score, MEASURES[measure]) for score in seed.values()] for seed in seeds]
+
+    def final(self, measure: str) -> list[Any]:
+        return [curve[-1] for curve in self.curves(measure)]
+
+    def median(self, measure: str) -> float | None:
+        values = self.final(measure)
+        return None if None in values else median(values)
+
+    @property
+    def seeds_solved(self) -> int | None:
+        """How many seeds end solved, or None on a task with no goal."""
+        if self.median("success") is None:
+            return None
+        return sum(_solved(scores[self.steps[-1]]) for scores in self.evaluations.values())
+
+    def to_json(self) -> dict[str, Any]:
+        finals = {measure: self.final(measure) for measure in MEASURES}
+        seeds = [
+            {
+                "seed": seed,
+                **{measure: values[index] for measure, values in finals.items()},
+                "steps_to_solve": next((step for step in scores if _solved(scores[step])), None),
+            }
+            for index, (seed, scores) in enumerate(self.evaluations.items())
+        ]
+        return {
+            "task": self.run.task.name,
+            "design": self.run.design,
+            "swept": self.run.swept,
+            "reward": self.run.reward.model_dump(),
+            "intent": self.run.intent.model_dump(),
+            "time_limit": self.run.learner.time_limit,
+            "steps": self.steps[-1],
+            "median": {measure: self.median(measure) for measure in MEASURES},
+            "seeds_solved": self.seeds_solved,
+            "seeds": seeds,
+        }
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    description: str
+    folder: Path
+    outcomes: list[Outcome]
+    unfinished: dict[str, str]  # the cause, by the run's label
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def by_task(self) -> dict[str, list[Outcome]]:
+        groups = groupby(self.outcomes, lambda outcome: outcome.run.task.name)
+        return {task: list(outcomes) for task, outcomes in groups}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "study": self.name,
+            "results": [outcome.to_json() for outcome in self.outcomes],
+            "unfinished": self.unfinished,
+        }
+
+
+def summarise(plan: Plan, store: Store, failures: Mapping[str, str]) -> Results:
+    """Gather the stored runs into the study's two tables and `summary.json`."""
+    finished, unfinished = [], {}
+    for run in plan.runs:
+        if store.is_finished(run):
+            finished.append(run)
+        else:
+            unfinished[run.label] = failures[run.folder]
+    swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
+    for table in (CURVES, EVALUATIONS):
+        with replacing(store.folder / table) as file:
+            write_scores(file, swept, ((run, store.scores(run, table)) for run in finished))
+    outcomes = []
+    for _, group in groupby(finished, lambda run: (run.task.name, run.design, run.swept)):
+        runs = list(group)
+        outcomes.append(
+            Outcome(runs[0], {run.seed: store.scores(run, EVALUATIONS) for run in runs})
+        )
+    results = Results(plan.name, plan.description, store.folder, outcomes, unfinished)
+    write_json(store.folder / "summary.json", results.to_json())
+    return results
