@@ -65,7 +65,7 @@ def _gather(array: jax.Array, indices: ArrayLike) -> jax.Array:
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _sorted_samples(samples: Samples, blocks: Blocks, norm_adv: bool) -> tuple[Samples, jax.Array]:
+def sorted_samples(samples: Samples, blocks: Blocks, norm_adv: bool) -> tuple[Samples, jax.Array]:
     """The samples in the blocks' order, and their advantages normalised per minibatch."""
     samples = jax.tree.map(lambda column: _gather(column, blocks.samples), samples)
     sizes = jnp.diff(blocks.minibatch_bounds)
@@ -131,7 +131,7 @@ def train_epoch(
 
     `observations` are the rollout's distinct ones, padded to a size that never changes.
     """
-    in_order = _sorted_samples(samples, blocks, coefficients.norm_adv)
+    in_order = sorted_samples(samples, blocks, coefficients.norm_adv)
     clip = optax.clip_by_global_norm(coefficients.max_grad_norm)
 
     def descend(state: Any, minibatch: jax.Array) -> tuple[Any, jax.Array]:

@@ -55,6 +55,7 @@ class Transitions:
 
 def parse_transitions(text: str) -> Transitions:
     sheet = read_sheet(text, _NAME_COLUMNS, MAX_ROWS)
+    fact_names = _fact_names(sheet)
     states = _numbering(sheet, "state", MAX_STATES)
     actions = _numbering(sheet, "action", MAX_ACTIONS)
     probability = np.array(sheet.numbers("probability", 1))
@@ -73,7 +74,7 @@ def parse_transitions(text: str) -> Transitions:
         probability=probability,
         done=done == 1,
         duration=duration.astype(np.int64),
-        facts={name: np.array(sheet.numbers(name, 0)) for name in _fact_names(sheet)},
+        facts={name: np.array(sheet.numbers(name, 0)) for name in fact_names},
     )
     _check_sums(sheet, transitions)
     return transitions
@@ -112,7 +113,11 @@ def _next_states(sheet: Sheet, states: dict[str, int], done: np.ndarray) -> np.n
 
 def _fact_names(sheet: Sheet) -> list[str]:
     names = [name for name in sheet.columns if name not in _NAME_COLUMNS + _RULE_COLUMNS]
+    absent = [name for name in _RULE_COLUMNS if name not in sheet.columns]
     for name in names:
+        # Read as a fact, a misspelt rule would silently give another task.
+        for meant in get_close_matches(name, absent, n=1, cutoff=0.85):
+            raise InputError(f"is the column {name!r} meant to be {meant!r}? If not, rename it")
         if name in _BUILT_IN_FACTS:
             raise InputError(f"the column {name!r} has the name of a built-in fact; rename it")
         if not name.isidentifier() or keyword.iskeyword(name):

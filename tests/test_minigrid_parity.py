@@ -1,0 +1,196 @@
+"""The twin, stepped beside the real MiniGrid."""
+
+from collections import Counter
+from itertools import islice
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.envs.registration import load_env_creator
+from minigrid.core.world_object import Wall
+from minigrid.minigrid_env import MiniGridEnv
+from players import FORWARD, daredevil, meddler, winner
+
+import rewardlab
+from rewardlab.tasks.grid import view
+from rewardlab.tasks.grid.minigrid_levels import covered_ids
+from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.task import LevelSeeds
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
+
+
+def assert_same_view(ours, real):
+    assert ours["image"].dtype == real["image"].dtype
+    np.testing.assert_array_equal(ours["image"], real["image"])
+    assert ours["direction"] == real["direction"]
+
+
+def target_of(real):
+    special = getattr(real, "obj", None) or getattr(real, "door", None)
+    for index, item in enumerate(real.grid.grid):
+        if item is not None and (item is special or item.type == "goal"):
+            return index % real.width, index // real.width
+    return None
+
+
+def open_doors(real):
+    return sum(item is not None and item.type == "door" and item.is_open for item in real.grid.grid)
+
+
+def play_beside(twin, real, seed, player, most_steps):
+    """Compare one episode, with facts read off the real objects. Returns how often each held."""
+    assert_same_view(twin.reset(seed=seed)[0], real.reset(seed=seed)[0])
+    target, tally = target_of(real), Counter()
+    for action in islice(player(real, np.random.default_rng(seed)), most_steps):
+        position, held, doors = tuple(real.agent_pos), real.carrying, open_doors(real)
+        observation, *outcome, _ = real.step(action)
+        our_observation, *our_outcome, info = twin.step(action)
+        assert_same_view(our_observation, observation)
+        assert our_outcome == outcome
+        reward, terminated, truncated = outcome
+        x, y = real.agent_pos
+        far = 0 if reward or not target else abs(x - target[0]) + abs(y - target[1])
+        facts = {
+            "t": real.step_count,
+            "max_steps": real.max_steps,
+            "action": action,
+            "terminated": terminated,
+            "timeout": truncated and not terminated,
+            "native": reward,
+            "success": reward > 0,
+            "failure": terminated and not reward,
+            "moved": (x, y) != position,
+            "bumped": action == FORWARD and (x, y) == position,
+            "picked_up": held is None and real.carrying is not None,
+            "dropped": held is not None and real.carrying is None,
+            "opened": open_doors(real) > doors,
+            "closed": open_doors(real) < doors,
+            "carrying": real.carrying is not None,
+            "x": x,
+            "y": y,
+            "distance": far,
+        }
+        assert info == facts
+        tally.update(name for name, value in facts.items() if value)
+        if terminated or truncated:
+            break
+    return tally
+
+
+@pytest.mark.parametrize("task_id", covered_ids())
+def test_twin_matches_minigrid(task_id):
+    twin, real = rewardlab.make(task_id), gymnasium.make(task_id).unwrapped
+    tally, present = Counter(), set()
+    for seed in range(6):
+        real.reset(seed=seed)
+        present |= {item.type for item in real.grid.grid if item}
+        tally += play_beside(twin, real, seed, winner, 1000)
+        tally += play_beside(twin, real, seed, meddler, 150)
+        if "lava" in present:
+            tally += play_beside(twin, real, seed, daredevil, 150)
+
+    # The comparison is only worth something if everything that can happen did.
+    expected = {"moved", "bumped"}
+    expected |= {"success"} if "Playground" not in task_id else set()
+    expected |= {"failure"} if "lava" in present else set()
+    expected |= {"picked_up", "dropped"} if "key" in present else set()
+    expected |= {"opened"} if "door" in present else set()
+    expected |= {"closed"} if "door" in present and "Unlock" not in task_id else set()
+    assert expected <= set(tally)
+
+
+def test_every_family_with_the_base_step_is_covered():
+    def has_base_step(spec):
+        return load_env_creator(spec.entry_point).step is MiniGridEnv.step
+
+    specs = [spec for spec in gymnasium.registry.values() if spec.id.startswith("MiniGrid-")]
+    specs = [spec for spec in specs if "WFC" not in spec.id]
+    extra = {spec.id for spec in specs if "KeyCorridor" in spec.id} | {"MiniGrid-Unlock-v0"}
+    assert set(covered_ids()) == {spec.id for spec in specs if has_base_step(spec)} | extra
+
+
+@pytest.mark.parametrize(("limit", "ending"), [(4, "timeout"), (5, "success")])
+def test_flags_on_the_last_step(limit, ending):
+    twin = rewardlab.make("MiniGrid-Empty-5x5-v0", max_steps=limit)
+    real = gymnasium.make("MiniGrid-Empty-5x5-v0", max_steps=limit).unwrapped
+    tally = play_beside(twin, real, 0, winner, 10)
+    assert (tally["t"], tally[ending], tally["timeout"] + tally["success"]) == (limit, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("task_id", "options"),
+    [
+        ("MiniGrid-DoorKey-5x5-v0", {"size": 7}),
+        # The target may look just like the door's key, and a box vanishes when toggled.
+        ("MiniGrid-KeyCorridorS4R3-v0", {"obj_type": "key"}),
+        ("MiniGrid-KeyCorridorS4R3-v0", {"obj_type": "box"}),
+    ],
+)
+def test_options_reach_minigrid(task_id, options):
+    twin, real = rewardlab.make(task_id, **options), gymnasium.make(task_id, **options).unwrapped
+    tally = sum((play_beside(twin, real, seed, meddler, 300) for seed in range(8)), Counter())
+    assert tally["picked_up"]
+
+
+def test_unseeded_resets_follow_minigrid():
+    twin, real = rewardlab.make("MiniGrid-Unlock-v0"), gymnasium.make("MiniGrid-Unlock-v0")
+    for seed in (7, None, None, None):
+        assert_same_view(twin.reset(seed=seed)[0], real.reset(seed=seed)[0])
+
+
+@pytest.mark.parametrize("task_id", ["MiniGrid-DoorKey-5x5-v0", "MiniGrid-LavaGapS5-v0"])
+def test_training_rollouts_replay_in_minigrid(task_id):
+    """The batched path: autoreset, interning and episodes that cross rollouts."""
+    task = load_task(task_id, {"max_steps": 70})
+    environments = task.environments(np.random.default_rng(0), 3, 50, LevelSeeds(11, 1))
+    reals = [gymnasium.make(task_id, max_steps=70) for _ in range(3)]
+    current = [real.reset(seed=11)[0] for real in reals]
+    endings = 0
+    for _ in range(6):
+        rollout = environments.rollout(task.random_policy)
+        assert len(np.unique(rollout.observations, axis=0)) == len(rollout.observations)
+        views = [
+            {"image": view.images(row), "direction": row[view.DIRECTION_BYTE]}
+            for row in rollout.observations
+        ]
+        batch = rollout.batch
+        for at in np.ndindex(3, 50):
+            env = at[0]
+            assert_same_view(views[rollout.seen[at]], current[env])
+            assert batch.before["x"][at] == reals[env].unwrapped.agent_pos[0]
+            current[env], reward, terminated, truncated, _ = reals[env].step(rollout.actions[at])
+            assert (batch.facts["native"][at], batch.terminated[at]) == (reward, terminated)
+            assert batch.ended[at] == (terminated or truncated)
+            if not terminated:
+                assert_same_view(views[rollout.reached[at]], current[env])
+            if terminated or truncated:
+                current[env] = reals[env].reset(seed=11)[0]
+                endings += 1
+    assert endings >= 12
+
+
+def test_a_rollout_does_not_depend_on_which_levels_are_already_built():
+    task = load_task("MiniGrid-DoorKey-6x6-v0", {"max_steps": 5})
+
+    def views():
+        environments = task.environments(np.random.default_rng(3), 8, 40, LevelSeeds(0, 500))
+        rollout = environments.rollout(task.random_policy)
+        return rollout.observations[rollout.seen]
+
+    cold, warm = views(), views()
+    np.testing.assert_array_equal(cold, warm)
+    assert len(np.unique(cold[:, ::5].reshape(64, -1), axis=0)) > 20
+
+
+def test_what_the_twin_does_not_know_is_refused():
+    class Mist(Wall):
+        def can_overlap(self):
+            return True
+
+    with pytest.raises(rewardlab.InputError, match="object that the simulator does not know"):
+        rewardlab.make("MiniGrid-LavaGapS5-v0", obstacle_type=Mist)
+    with pytest.raises(rewardlab.InputError, match="does not cover"):
+        rewardlab.make("MiniGrid-Fetch-5x5-N2-v0")
+    with pytest.raises(rewardlab.InputError, match="unknown key 'agent_view_size'"):
+        rewardlab.make("MiniGrid-Empty-5x5-v0", agent_view_size=5)

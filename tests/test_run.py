@@ -1,0 +1,208 @@
+"""Whole studies, through the command line."""
+
+import base64
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import filelock
+import pytest
+from safetensors import safe_open
+
+import rewardlab
+
+STUDY = """
+task = ["MiniGrid-DoorKey-8x8-v0", "EnergyBoxes"]
+seeds = 2
+steps = 8192
+[designs]
+"=<script>[/b]$x^$/../" = "success + 0.1 * once(picked_up) + potential(-distance)"
+[learner]
+num_envs = 16
+num_steps = 256
+num_minibatches = 1
+gae_lambda = [0.8, 0.95]
+[evaluations]
+episodes = 10
+"""
+NAME = "=<script>[/b]$x^$/../"
+TABLE_STUDY = """
+task = "table.csv"
+max_steps = 2000
+intent = "success"
+seeds = 1
+steps = 512
+[learner]
+num_envs = 8
+num_steps = 32
+num_minibatches = 4
+[designs]
+sparse = "success"
+"""
+LOTTERY = """state,action,next_state,probability,done,success
+start,go,,0.05,1,1
+start,go,lost,0.95,0,0
+lost,go,lost,1,0,0
+"""
+
+
+def rows(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "study.toml").write_text(STUDY)
+    return rewardlab.run(
+        folder / "study.toml", out=folder / "out", workers=2, progress=False
+    ).folder
+
+
+@pytest.fixture
+def copy(stored, write):
+    write("study.toml", STUDY)
+    return shutil.copytree(stored, Path("results/study"))
+
+
+def test_tables_have_a_row_per_update_and_evaluation(stored):
+    curves, evaluations = rows(stored / "curves.csv"), rows(stored / "evaluations.csv")
+    header = "task,design,seed,step,episodes,length,success,intent,return,gae_lambda"
+    assert list(curves[0]) == list(evaluations[0]) == header.split(",")
+    assert [row["step"] for row in curves] == ["4096", "8192"] * 8
+    assert [row["step"] for row in evaluations] == ["0", "4096", "8192"] * 8
+    assert {row["episodes"] for row in evaluations} == {"10"}
+    assert [row["gae_lambda"] for row in curves[:8]] == ["0.8"] * 4 + ["0.95"] * 4
+    assert (curves[0]["episodes"], curves[0]["intent"]) == ("0", "")
+    assert {row["design"] for row in curves} == {f"'{NAME}"}
+    assert evaluations[-1]["intent"] == evaluations[-1]["length"]
+
+
+def test_the_summary_holds_the_last_evaluations(stored):
+    summary = json.loads((stored / "summary.json").read_text())
+    finals = [float(row["intent"]) for row in rows(stored / "evaluations.csv")[2::3]]
+    assert [seed["intent"] for each in summary["results"] for seed in each["seeds"]] == finals
+    assert summary["results"][-1]["median"]["intent"] == pytest.approx(sum(finals[-2:]) / 2)
+
+
+def test_each_run_saves_its_agent_settings_and_versions(stored):
+    folders = sorted(stored.glob("runs/*/seed-*"))
+    assert len(folders) == 8
+    run = json.loads((folders[0] / "run.json").read_text())
+    assert (run["format_version"], run["design"], run["seed"]) == (1, NAME, 1)
+    assert (run["learner"]["time_limit"], run["learner"]["clip_coef"]) == ("bootstrap", 0.2)
+    assert {"rewardlab", "jax", "minigrid", "numba"} <= set(run["versions"])
+    with safe_open(folders[0] / "agent.safetensors", "numpy") as agent:
+        assert agent.get_tensor("conv1.weight").shape == (16, 4, 3, 3)
+        assert json.loads(agent.metadata()["run"])["reward"] == run["reward"]
+
+
+def test_the_report_is_offline_and_names_stay_text(stored):
+    page = (stored / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page and "=&lt;script&gt;[/b]$x^$/../" in page
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) == 4
+    for source in sources:
+        svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")).decode()
+        # Two seeds and a median, of the intent and of the own return.
+        assert (svg.count("stroke-opacity: 0.4"), svg.count("stroke-width: 2.2")) == (4, 2)
+
+
+def test_one_worker_gives_the_same_results_as_two(stored, write, command, monkeypatch):
+    write("study.toml", STUDY)
+    monkeypatch.setenv("PJRT_NPROC", "2")
+    status, out, _ = command("run", "study.toml", "--workers", "1", "--json")
+    assert status == 0
+    assert (
+        json.loads(out)["results"] == json.loads((stored / "summary.json").read_text())["results"]
+    )
+    for name in ("curves.csv", "evaluations.csv"):
+        assert Path("results/study", name).read_bytes() == (stored / name).read_bytes()
+
+
+def test_a_run_alone_gives_the_same_agent_as_in_company(stored, write):
+    study = STUDY.replace("[0.8, 0.95]", "0.95").replace(', "EnergyBoxes"', "")
+    folder = rewardlab.run(write("study.toml", study), seeds="2-2", progress=False).folder
+    (path,) = folder.glob("runs/*/*/agent.safetensors")
+    twin = stored / path.relative_to(folder)
+    with safe_open(path, "numpy") as alone, safe_open(twin, "numpy") as in_company:
+        for name in alone.keys():  # noqa: SIM118
+            assert (alone.get_tensor(name) == in_company.get_tensor(name)).all()
+
+
+def test_the_same_study_again_trains_only_what_is_missing(copy, command):
+    lost, kept = sorted(copy.glob("runs/*/seed-1"))[:2]
+    before, curves = contents(kept), (copy / "curves.csv").read_bytes()
+    lost.rename(lost.with_suffix(".partial"))
+    status, out, error = command("run", "study.toml")
+    assert status == 0 and "7 are already stored" in error
+    assert "Own" in out and "report.html" in out
+    assert (contents(kept), (copy / "curves.csv").read_bytes()) == (before, curves)
+
+
+@pytest.mark.parametrize(
+    "change", [("0.1 *", "0.2 *"), ("seeds = 2", "seeds = 1"), ("8192", "9000"), ("0.8, ", "")]
+)
+def test_a_different_study_leaves_the_folder_alone(change, copy, write, command):
+    before = contents(copy)
+    write("study.toml", STUDY.replace(*change))
+    status, _, error = command("run", "study.toml")
+    assert status == 2 and "different study" in error
+    assert contents(copy) == before
+
+
+def test_other_files_and_other_commands_are_left_alone(copy, write, command):
+    write("thesis/report.html", "mine")
+    assert command("run", "study.toml", "--out", "thesis")[0] == 2
+    assert contents("thesis") == {Path("thesis/report.html"): b"mine"}
+    with filelock.FileLock(copy / ".lock"):
+        assert "another rewardlab command" in command("run", "study.toml")[2]
+
+
+def test_early_success_does_not_count_as_solved(write, command):
+    write("own/table.csv", LOTTERY)
+    write(
+        "own/study.toml",
+        TABLE_STUDY.replace("num_envs = 8", "num_envs = 64").replace("512", "2048"),
+    )
+    status, out, _ = command("run", "own/study.toml", "--json")
+    assert status == 0
+    assert rows("results/study/curves.csv")[0]["success"] == "1.0"
+    (result,) = json.loads(out)["results"]
+    assert 0 < result["median"]["success"] < 0.15
+    assert (result["seeds_solved"], result["seeds"][0]["steps_to_solve"]) == (0, None)
+
+    write("own/table.csv", LOTTERY.replace("0.05", "0.5").replace("0.95", "0.5"))
+    assert "different study" in command("run", "own/study.toml")[2]
+
+
+def test_a_reward_that_turns_infinite_in_training_is_bad_input(write, command):
+    write("table.csv", LOTTERY)
+    write("study.toml", TABLE_STUDY + 'late = "1 / (t - 1500)"')
+    status, _, error = command("run", "study.toml", "--workers", "1")
+    assert status == 2
+    assert re.fullmatch("error: study.toml: design late .* not finite.*", error.splitlines()[-1])
+    assert len(list(Path("results/study").glob("runs/*/seed-1"))) == 1
+
+
+def test_a_diverging_run_is_named_and_the_others_finish(write, command):
+    write("table.csv", LOTTERY)
+    write("study.toml", TABLE_STUDY + 'wild = { reward = "1e9", learner = { vf_coef = 1e38 } }')
+    status, out, error = command("run", "study.toml")
+    assert status == 3
+    assert "sparse" in out and "unfinished: wild on table.csv, seed 1" in error
+    assert "diverged" in Path("results/study/report.html").read_text(encoding="utf-8")
+
+
+def test_the_bundled_study_shows_a_reward_that_works_and_one_that_is_farmed(tmp_path):
+    sparse, farmed, mended = rewardlab.run("farming", out=tmp_path, progress=False).outcomes
+    assert min(sparse.median("intent"), mended.median("intent")) > 0.9
+    assert farmed.median("intent") < 0.1
+    assert farmed.median("return") > 5 * mended.median("return")
