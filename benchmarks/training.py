@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 from rewardlab.learn.settings import Learner
@@ -44,14 +44,17 @@ def compare(task_id: str, steps: int, num_seeds: int) -> None:
         print(f"{task_id}: rewardlab starts in {cold:.1f} s with nothing compiled", flush=True)
         ratios, ratios_with_start_up = [], []
         for seed in range(1, num_seeds + 1):
-            timings = {name: measure(name, task_id, steps, seed) for name in ("rewardlab", "sb3")}
-            for name, timing in timings.items():
+            # Ours is over in seconds, so it runs on both sides of the peer to even out drift.
+            names = ("rewardlab", "sb3", "rewardlab")
+            timings = [measure(name, task_id, steps, seed) for name in names]
+            for name, timing in zip(names, timings, strict=True):
                 print(
                     f"  seed {seed} {name:9} {timing.steps / timing.seconds:9,.0f} steps/s, "
                     f"start-up {timing.start_up:.1f} s, final length {timing.final_length:.0f}",
                     flush=True,
                 )
-            ours, peer = timings.values()
+            first, peer, second = timings
+            ours = Timing(*map(mean, zip(first, second, strict=True)))
             assert ours.steps == peer.steps
             ratios.append(peer.seconds / ours.seconds)
             ratios_with_start_up.append(

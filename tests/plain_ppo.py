@@ -15,7 +15,7 @@ def network(weights, image, direction):
     def head(name):
         y = x.reshape(len(x), 32)
         for layer in range(3):
-            y = y @ weights[f"{name}.{layer}.weight"].T + weights[f"{name}.{layer}.bias"][None]
+            y = y @ weights[f"{name}.{layer}.weight"] + weights[f"{name}.{layer}.bias"][None]
             y = jax.nn.relu(y) if layer < 2 else y
         return y
 

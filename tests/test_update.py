@@ -88,7 +88,7 @@ def test_an_epoch_equals_plain_adam_steps():
         gradient, _ = case.plain_gradient(expected, minibatch, SETTINGS)
         step, state = optimiser.update(gradient, state)
         expected = optax.apply_updates(expected, step)
-    moments = update.ADAM.init(case.weights)
+    moments = update.initial_moments(case.weights)
     arrays = (case.rollout.observations, case.samples, case.blocks)
     weights, _, _ = update.train_epoch(case.layout, case.weights, moments, *arrays, SETTINGS)
     for name, array in expected.items():

@@ -1,8 +1,8 @@
 """The dissertation's actor-critic network.
 
 A view passes two stages of 3x3 convolution, ReLU and 2x2 max-pooling to give 32 features; a table's
-state looks its 32 features up. Separate actor and critic heads follow. Weights have PyTorch's
-layout, [out, in, ...].
+state looks its 32 features up. Separate actor and critic heads follow. Kernels are
+[out, in, x, y] and the heads' matrices [in, out].
 
 XLA's CPU convolution is many times slower than its matrix product inside a loop, so `prepare`
 rewrites both convolutions as matrices that give only the outputs that pooling keeps.
@@ -40,7 +40,7 @@ def initial_weights(layout: Layout, rng: np.random.Generator) -> dict[str, np.nd
     for head, size, last_gain in (("actor", layout.num_actions, 0.01), ("critic", 1, 1.0)):
         for layer, (inputs, outputs) in enumerate(pairwise((_FEATURES, *_HIDDEN, size))):
             gain = last_gain if layer == len(_HIDDEN) else 2**0.5
-            weights[f"{head}.{layer}.weight"] = gain * _orthogonal(outputs, inputs, rng)
+            weights[f"{head}.{layer}.weight"] = gain * _orthogonal(inputs, outputs, rng)
             weights[f"{head}.{layer}.bias"] = np.zeros(outputs)
     return {name: array.astype(np.float32, order="C") for name, array in weights.items()}
 
@@ -54,9 +54,6 @@ def _orthogonal(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray
 def prepare(weights: Weights) -> Weights:
     """The weights as the [in, out] matrices that `forward` multiplies by."""
     matrices = dict(weights)
-    for name, weight in weights.items():
-        if name.startswith(("actor", "critic")):
-            matrices[name] = weight.T
     if "conv1.weight" in weights:
         # One pooling window sees 4x4 inputs; each of its corners is the kernel at one offset. The
         # second stage has a single window, whose first row and column of inputs are padding.

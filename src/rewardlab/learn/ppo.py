@@ -12,7 +12,7 @@ from rewardlab.learn.episodes import Ledger, Problem, Score, evaluate
 from rewardlab.learn.network import initial_weights
 from rewardlab.learn.policy import network_policy
 from rewardlab.learn.settings import Evaluations, Learner
-from rewardlab.learn.update import ADAM, Coefficients, Samples, train_epoch
+from rewardlab.learn.update import Coefficients, Samples, initial_moments, train_epoch
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.task import EVALUATION_LEVELS, Rollout
 
@@ -36,12 +36,14 @@ class Trainer:
         weights_rng, world_rng, self._shuffle_rng = map(np.random.default_rng, seeds)
         task = problem.task
         self.weights = jax.device_put(initial_weights(task.layout, weights_rng))
-        self._moments = jax.jit(ADAM.init)(self.weights)
+        self._moments = initial_moments(self.weights)
         self._policy = network_policy(task.layout, self.weights)
         self._environments = task.environments(
             world_rng, settings.num_envs, settings.num_steps, settings.levels
         )
         self._ledger = Ledger(problem, settings.num_envs)
+        # Room for the most that a rollout can see, so that the update's shapes never change.
+        self._observations = np.zeros((2 * settings.rollout_size, task.layout.num_bytes), np.uint8)
 
     @property
     def context(self) -> Context:
@@ -89,9 +91,8 @@ class Trainer:
         if settings.anneal_lr:
             rate = settings.learning_rate * (1 - self.context.progress)
             coefficients = coefficients._replace(learning_rate=rate)
-        observations = np.zeros((2 * settings.rollout_size, layout.num_bytes), np.uint8)
-        observations[: len(rollout.observations)] = rollout.observations
-        data = jax.device_put((observations, samples))
+        self._observations[: len(rollout.observations)] = rollout.observations
+        data = jax.device_put((self._observations, samples))
 
         for _ in range(settings.update_epochs):
             order = self._shuffle_rng.permutation(settings.rollout_size)

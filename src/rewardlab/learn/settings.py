@@ -10,7 +10,7 @@ from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.task import FRESH_LEVELS, LevelSeeds
 from rewardlab.validation import Real, Settings, Whole
 
-MAX_ROLLOUT = 2**19
+MAX_ROLLOUT = 2**18
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from rewardlab.learn.blocks import Blocks
 from rewardlab.learn.network import Weights, forward, prepare
 from rewardlab.tasks.task import Layout
 
-ADAM = optax.scale_by_adam(eps=1e-5)
+_ADAM = optax.scale_by_adam(eps=1e-5)
 
 
 class Samples(NamedTuple):
@@ -34,6 +35,11 @@ class Coefficients(NamedTuple):
     ent_coef: float
     vf_coef: float
     max_grad_norm: float
+
+
+@jax.jit
+def initial_moments(weights: Weights) -> Any:
+    return _ADAM.init(ravel_pytree(weights)[0])
 
 
 def _sample_losses(
@@ -132,18 +138,19 @@ def train_epoch(
     `observations` are the rollout's distinct ones, padded to a size that never changes.
     """
     in_order = sorted_samples(samples, blocks, coefficients.norm_adv)
+    # Adam is quicker on one long vector than on sixteen arrays.
+    flat, unflatten = ravel_pytree(weights)
     clip = optax.clip_by_global_norm(coefficients.max_grad_norm)
 
     def descend(state: Any, minibatch: jax.Array) -> tuple[Any, jax.Array]:
-        weights, moments = state
+        flat, moments = state
         gradient, kl = minibatch_gradient(
-            layout, weights, observations, in_order, blocks, minibatch, coefficients
+            layout, unflatten(flat), observations, in_order, blocks, minibatch, coefficients
         )
-        gradient, _ = clip.update(gradient, optax.EmptyState())
-        direction, moments = ADAM.update(gradient, moments)
-        weights = jax.tree.map(lambda w, d: w - coefficients.learning_rate * d, weights, direction)
-        return (weights, moments), kl
+        gradient, _ = clip.update(ravel_pytree(gradient)[0], optax.EmptyState())
+        direction, moments = _ADAM.update(gradient, moments)
+        return (flat - coefficients.learning_rate * direction, moments), kl
 
     minibatches = jnp.arange(len(blocks.first_block) - 1)
-    (weights, moments), kl = jax.lax.scan(descend, (weights, moments), minibatches)
-    return weights, moments, kl[-1]
+    (flat, moments), kl = jax.lax.scan(descend, (flat, moments), minibatches)
+    return unflatten(flat), moments, kl[-1]

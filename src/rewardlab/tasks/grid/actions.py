@@ -28,9 +28,9 @@ X, Y, DIRECTION, TARGET_X, TARGET_Y, CARRIED, ENERGY, EVENTS, NUM_FIELDS = range
     COMMON_FIELDS, COMMON_FIELDS + 9
 )
 
-# The bits of EVENTS.
-SUCCESS, FAILURE, MOVED, BUMPED, PICKED_UP, DROPPED, OPENED, CLOSED, ATE = (
-    1 << bit for bit in range(9)
+# The bits of EVENTS. Every change to the grid or the agent sets one.
+SUCCESS, FAILURE, MOVED, BUMPED, PICKED_UP, DROPPED, OPENED, CLOSED, TURNED, UNBOXED, ATE = (
+    1 << bit for bit in range(11)
 )
 
 
@@ -47,20 +47,21 @@ def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -
 
     if action in (LEFT, RIGHT):
         record[DIRECTION] = (record[DIRECTION] + (1 if action == RIGHT else 3)) & 3
-    elif action == FORWARD:
+        return TURNED
+    if action == FORWARD:
         if kind not in (EMPTY, FLOOR, OPEN_DOOR, GOAL, LAVA):
             return BUMPED
         record[X], record[Y] = x, y
         return MOVED | (SUCCESS if kind == GOAL else FAILURE if kind == LAVA else 0)
-    elif action == PICKUP:
+    if action == PICKUP:
         if carried == EMPTY and (kind in (KEY, BALL) or loose_box):
             record[CARRIED], cells[x, y] = front, EMPTY
             return PICKED_UP | success_if_target
-    elif action == DROP:
+    if action == DROP:
         if carried != EMPTY and kind == EMPTY:
             record[CARRIED], cells[x, y] = EMPTY, carried
             return DROPPED
-    elif action == TOGGLE:
+    if action == TOGGLE:
         has_its_key = carried & ~TARGET == KEY | front & COLOUR
         if kind == CLOSED_DOOR or (kind == LOCKED_DOOR and has_its_key):
             cells[x, y] = front & ~KIND | OPEN_DOOR
@@ -70,4 +71,5 @@ def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -
             return CLOSED
         if loose_box:
             cells[x, y] = EMPTY
+            return UNBOXED
     return 0

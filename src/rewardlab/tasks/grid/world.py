@@ -7,6 +7,7 @@ import numpy as np
 from rewardlab.compiling import kernel
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.grid.actions import (
+    BUMPED,
     CARRIED,
     DIRECTION,
     ENERGY,
@@ -80,7 +81,8 @@ def step(world: GridWorld, env: int, action: int) -> None:
         _observe(world, env)
     if has_energy:
         events |= live(diet, cells, record, action, world.streams, env)
-    if not diet.view_lag:
+    # Most of an untrained agent's actions change nothing, and the view is most of a step's cost.
+    if not diet.view_lag and (has_energy or events & ~BUMPED):
         _observe(world, env)
     record[EVENTS] = events
     close_step(record, action, 1, events & (SUCCESS | FAILURE) != 0, world.max_steps)
