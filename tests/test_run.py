@@ -101,7 +101,7 @@ def test_each_run_saves_its_agent_settings_and_versions(stored):
     assert {"rewardlab", "jax", "minigrid", "numba"} <= set(run["versions"])
     with safe_open(folders[0] / "agent.safetensors", "numpy") as agent:
         assert agent.get_tensor("conv1.weight").shape == (16, 4, 3, 3)
-        assert json.loads(agent.metadata()["run"])["reward"] == run["reward"]
+        assert json.loads(agent.metadata()["rewardlab"])["reward"] == run["reward"]
 
 
 def test_the_report_is_offline_and_names_stay_text(stored):

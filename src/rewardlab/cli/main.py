@@ -1,5 +1,6 @@
 """The `rewardlab` command and its exit statuses."""
 
+import io
 import sys
 from typing import NoReturn
 
@@ -22,6 +23,8 @@ app.command("list")(list_names)
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a design's name may be in any script
     try:
         sys.exit(app(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False))
     except InputError as error:

@@ -118,10 +118,8 @@ class Store:
         write_json(
             partial / "run.json", run.model_dump() | {"versions": versions, "seconds": seconds}
         )
-        metadata = {
-            "format_version": str(FORMAT_VERSION),
-            "network": "dissertation",
-            "run": run.model_dump_json(),
-        }
+        # One key, because safetensors writes several in an order that varies.
+        about = {"format_version": FORMAT_VERSION, "network": "dissertation", **run.model_dump()}
+        metadata = {"rewardlab": json.dumps(about)}
         (partial / "agent.safetensors").write_bytes(safetensors.numpy.save(weights, metadata))
         partial.rename(finished)

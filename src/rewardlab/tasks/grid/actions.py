@@ -53,14 +53,12 @@ def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -
             return BUMPED
         record[X], record[Y] = x, y
         return MOVED | (SUCCESS if kind == GOAL else FAILURE if kind == LAVA else 0)
-    if action == PICKUP:
-        if carried == EMPTY and (kind in (KEY, BALL) or loose_box):
-            record[CARRIED], cells[x, y] = front, EMPTY
-            return PICKED_UP | success_if_target
-    if action == DROP:
-        if carried != EMPTY and kind == EMPTY:
-            record[CARRIED], cells[x, y] = EMPTY, carried
-            return DROPPED
+    if action == PICKUP and carried == EMPTY and (kind in (KEY, BALL) or loose_box):
+        record[CARRIED], cells[x, y] = front, EMPTY
+        return PICKED_UP | success_if_target
+    if action == DROP and carried != EMPTY and kind == EMPTY:
+        record[CARRIED], cells[x, y] = EMPTY, carried
+        return DROPPED
     if action == TOGGLE:
         has_its_key = carried & ~TARGET == KEY | front & COLOUR
         if kind == CLOSED_DOOR or (kind == LOCKED_DOOR and has_its_key):

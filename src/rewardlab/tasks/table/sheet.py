@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from rewardlab.errors import InputError
 
@@ -81,8 +82,8 @@ def read_sheet(text: str, required: Collection[str], max_rows: int) -> Sheet:
             raise InputError(f"line {header_line}: two columns are named {name!r}")
         columns[name] = []
     lines: list[int] = []
-    for line, cells in _rows(text, separator):
-        if line <= header_line or not any(cells):
+    for line, cells in _rows(text, separator, skip=header_line):
+        if not any(cells):
             continue
         if len(lines) == max_rows:
             raise InputError(f"the table is over the limit of {max_rows:,} rows")
@@ -97,13 +98,14 @@ def read_sheet(text: str, required: Collection[str], max_rows: int) -> Sheet:
     return Sheet(separator, lines, columns, required)
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _rows(text: str, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text), skip, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
+            yield skip + reader.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
+        raise InputError(f"line {skip + reader.line_num}: {error}") from None
 
 
 def _find_header(text: str, required: Collection[str]) -> tuple[str, int, list[str]]:

@@ -1,6 +1,7 @@
 """A table of transitions, checked and numbered."""
 
 import keyword
+import unicodedata
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -54,7 +55,7 @@ class Transitions:
 
 
 def parse_transitions(text: str) -> Transitions:
-    sheet = read_sheet(text, _NAME_COLUMNS, MAX_ROWS)
+    sheet = read_sheet(unicodedata.normalize("NFC", text), _NAME_COLUMNS, MAX_ROWS)
     fact_names = _fact_names(sheet)
     states = _numbering(sheet, "state", MAX_STATES)
     actions = _numbering(sheet, "action", MAX_ACTIONS)
@@ -93,21 +94,30 @@ def _numbering(sheet: Sheet, column: str, limit: int) -> dict[str, int]:
     numbers = {name: number for number, name in enumerate(dict.fromkeys(cells))}
     if len(numbers) > limit:
         raise InputError(f"{len(numbers):,} {column}s are over the limit of {limit:,}")
+    spellings: dict[str, str] = {}
+    for name in numbers:
+        # Taken as written, a slip of the shift key would silently split one state into two.
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(
+                f"line {sheet.lines[cells.index(name)]}: the {column}s {name!r} and {other!r} "
+                "differ only in letter case; spell them alike, or rename one"
+            )
     return numbers
 
 
 def _next_states(sheet: Sheet, states: dict[str, int], done: np.ndarray) -> np.ndarray:
     numbers = []
+    folded = {name.casefold(): number for name, number in states.items()}
     rows = zip(sheet.lines, sheet.columns["state"], sheet.columns["next_state"], done, strict=True)
     for line, state, next_state, ends in rows:
-        if not ends and next_state not in states:
+        if not ends and next_state.casefold() not in folded:
             close = get_close_matches(next_state, states, n=1)
             hint = f", or did you mean {close[0]!r}?" if close else ""
             raise InputError(
                 f"line {line}: continues into the state {next_state!r}, which has no actions; "
                 f"give it rows or set done to 1{hint}"
             )
-        numbers.append(states[state if ends else next_state])
+        numbers.append(states[state] if ends else folded[next_state.casefold()])
     return np.array(numbers)
 
 
