@@ -183,13 +183,15 @@ def test_a_rollout_does_not_depend_on_which_levels_are_already_built():
     assert len(np.unique(cold[:, ::5].reshape(64, -1), axis=0)) > 20
 
 
-def test_what_the_twin_does_not_know_is_refused():
+def test_what_the_twin_cannot_run_is_refused():
     class Mist(Wall):
         def can_overlap(self):
             return True
 
     with pytest.raises(rewardlab.InputError, match="object that the simulator does not know"):
         rewardlab.make("MiniGrid-LavaGapS5-v0", obstacle_type=Mist)
+    with pytest.raises(rewardlab.InputError, match="found no level"):
+        rewardlab.make("MiniGrid-MultiRoom-N6-v0", minNumRooms=200, maxNumRooms=200)
     with pytest.raises(rewardlab.InputError, match="does not cover"):
         rewardlab.make("MiniGrid-Fetch-5x5-N2-v0")
     with pytest.raises(rewardlab.InputError, match="unknown key 'agent_view_size'"):

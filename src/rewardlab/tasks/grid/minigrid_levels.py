@@ -1,7 +1,9 @@
 """MiniGrid tasks. The real environment builds every level; only `step` and the view are ours."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import gymnasium
@@ -16,6 +18,7 @@ from rewardlab.tasks.grid.levels import Level
 from rewardlab.tasks.grid.task import GridTask
 
 MAX_SIZE = 256
+_MOST_DRAWS = 500_000
 
 # Exact types: a subclass can behave otherwise and still be encoded the same.
 _KNOWN_CELLS = {type(None), Ball, Box, Door, Floor, Goal, Key, Lava, Wall}
@@ -77,6 +80,21 @@ class _LevelMaker:
         return Level(flat.reshape(env.height, env.width).T, x, y, env.agent_dir, *target)
 
 
+@contextmanager
+def _bounded_search(env: MiniGridEnv) -> Iterator[None]:
+    """MiniGrid retries forever when asked for the impossible, such as more rooms than fit."""
+    draws, draw = count(), env._rand_int
+
+    def counted(low: int, high: int) -> int:
+        if next(draws) > _MOST_DRAWS:
+            raise ValueError(f"MiniGrid found no level in {_MOST_DRAWS:,} random draws")
+        return draw(low, high)
+
+    env._rand_int = counted
+    yield
+    del env._rand_int
+
+
 def minigrid_task(task_id: str, max_steps: int | None, options: Mapping[str, Any]) -> GridTask:
     spec = gymnasium.registry[task_id]
     entry_point = str(spec.entry_point)
@@ -91,7 +109,8 @@ def minigrid_task(task_id: str, max_steps: int | None, options: Mapping[str, Any
         if max(env.width, env.height) > MAX_SIZE:
             raise ValueError(f"a grid may be at most {MAX_SIZE} cells wide")
         draw_level = _LevelMaker(env, _TARGET_ATTRIBUTES[entry_point])
-        first = draw_level(rng)
+        with _bounded_search(env):
+            first = draw_level(rng)
         if first.direction not in range(4):
             raise ValueError("a direction is 0, 1, 2 or 3")
     except (AssertionError, IndexError, RecursionError, TypeError, ValueError) as error:
