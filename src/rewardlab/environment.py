@@ -37,7 +37,7 @@ class TaskEnv(gymnasium.Env):
             self._reward = parse_formula(
                 "0" if unpaid else pricing.reward, task, pricing.parameters
             )
-        self.time_limit = pricing.time_limit or self._reward.default_time_limit(pricing.gamma)
+        self.time_limit = self._reward.time_limit(pricing.time_limit, pricing.gamma)
         self._context = Context(pricing.gamma, self.time_limit)
         self._episode: Episode | None = None
 

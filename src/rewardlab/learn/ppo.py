@@ -30,7 +30,7 @@ class Trainer:
     def __init__(self, problem: Problem, settings: Learner, seed: int) -> None:
         self.problem = problem
         self.settings = settings
-        self.time_limit = settings.time_limit or problem.reward.default_time_limit(settings.gamma)
+        self.time_limit = problem.reward.time_limit(settings.time_limit, settings.gamma)
         self.updates_done = 0
         *seeds, self._evaluation_seed = np.random.SeedSequence(seed).generate_state(4, np.uint64)
         weights_rng, world_rng, self._shuffle_rng = map(np.random.default_rng, seeds)

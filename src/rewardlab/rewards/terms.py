@@ -56,10 +56,10 @@ class Term(Protocol):
 class TermSum:
     terms: Sequence[Term]
 
-    def default_time_limit(self, gamma: float) -> TimeLimit:
-        """The limit is a deadline where a reward depends on it, or nothing else bounds a return."""
+    def time_limit(self, chosen: TimeLimit | None, gamma: float) -> TimeLimit:
+        """By default a deadline, if the reward reads the clock or nothing else bounds a return."""
         reads_clock = any(Reads.CLOCK in term.reads for term in self.terms)
-        return "deadline" if reads_clock or gamma == 1 else "bootstrap"
+        return chosen or ("deadline" if reads_clock or gamma == 1 else "bootstrap")
 
     def initial_state(self, num_envs: int) -> list[np.ndarray]:
         return [term.initial_state(num_envs) for term in self.terms]

@@ -165,7 +165,7 @@ def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> I
                         {key: swept.get(key, value) for key, value in settings.items()}
                     )
                     learner.check_sizes()
-                time_limit = learner.time_limit or reward.default_time_limit(learner.gamma)
+                time_limit = reward.time_limit(learner.time_limit, learner.gamma)
                 run = Run(
                     task=spec,
                     design=name,

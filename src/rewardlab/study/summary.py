@@ -11,10 +11,9 @@ from rewardlab.learn.episodes import Score
 from rewardlab.study.plan import Plan
 from rewardlab.study.runs import Run, design_label
 from rewardlab.study.store import FORMAT_VERSION, Store, replacing, write_json
-from rewardlab.study.tables import CURVES, EVALUATIONS, write_scores
+from rewardlab.study.tables import CURVES, EVALUATIONS, MEASURES, write_scores
 
 SOLVED_SUCCESS = 0.9
-MEASURES = {"intent": "intent", "success": "success", "length": "length", "return": "return_"}
 
 
 def _solved(score: Score) -> bool:
@@ -104,6 +103,10 @@ class Results:
         }
 
 
+def _condition(run: Run) -> tuple[str, str, dict[str, Any]]:
+    return run.task.name, run.design, run.swept
+
+
 def summarise(plan: Plan, store: Store, failures: Mapping[str, str]) -> Results:
     """Gather the stored runs into the study's two tables and `summary.json`."""
     finished, unfinished = [], {}
@@ -113,15 +116,16 @@ def summarise(plan: Plan, store: Store, failures: Mapping[str, str]) -> Results:
         else:
             unfinished[run.label] = failures[run.folder]
     swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    for table in (CURVES, EVALUATIONS):
+    # Curves are long and not needed again, so they pass through one run at a time.
+    curves = ((run, store.scores(run, CURVES)) for run in finished)
+    evaluated = [(run, store.scores(run, EVALUATIONS)) for run in finished]
+    for table, scores in ((CURVES, curves), (EVALUATIONS, evaluated)):
         with replacing(store.folder / table) as file:
-            write_scores(file, swept, ((run, store.scores(run, table)) for run in finished))
+            write_scores(file, swept, scores)
     outcomes = []
-    for _, group in groupby(finished, lambda run: (run.task.name, run.design, run.swept)):
-        runs = list(group)
-        outcomes.append(
-            Outcome(runs[0], {run.seed: store.scores(run, EVALUATIONS) for run in runs})
-        )
+    for _, group in groupby(evaluated, lambda pair: _condition(pair[0])):
+        seeds = list(group)
+        outcomes.append(Outcome(seeds[0][0], {run.seed: by_step for run, by_step in seeds}))
     results = Results(plan.name, plan.description, store.folder, outcomes, unfinished)
     write_json(store.folder / "summary.json", results.to_json())
     return results

@@ -9,8 +9,9 @@ from rewardlab.learn.episodes import Score
 from rewardlab.study.runs import Run
 
 CURVES, EVALUATIONS = "curves.csv", "evaluations.csv"
-_MEASURES = ("length", "success", "intent", "return")
-COLUMNS = ("task", "design", "seed", "step", "episodes", *_MEASURES)
+# The column for each of a score's means; `return` cannot be the name of a field.
+MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:]}
+COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
 
 
 def write_scores(
@@ -28,7 +29,7 @@ def read_scores(path: Path) -> dict[int, Score]:
     with path.open(encoding="utf-8", newline="") as file:
         return {
             int(row["step"]): Score(
-                int(row["episodes"]), *(float(row[key]) if row[key] else None for key in _MEASURES)
+                int(row["episodes"]), *(float(row[key]) if row[key] else None for key in MEASURES)
             )
             for row in csv.DictReader(file)
         }
