@@ -102,6 +102,10 @@ def test_seeds(given, seeds):
         (TASK + DESIGN + 'b = { rewards = "1" }', ["designs.b", "'reward'"]),
         (TASK + DESIGN + 'b = { reward = "1", parameters = { c = 1 } }', ["designs.b", "'c'"]),
         (TASK + DESIGN + 'b = { reward = "1", learner = { lr = 1 } }', ["designs.b", "'lr'"]),
+        (
+            TASK + 'intent = "c"\nparameters.c = 1\n[designs.b]\nreward = "1"\nparameters.c = 2',
+            ["designs.b", "'c'", "never read"],
+        ),
         (TASK + 'intent = "wun"\n' + DESIGN, ["intent", "'wun'"]),
         (TASK + 'intent = "c"\n' + DESIGN + "[parameters]\nc = [1, 2]", ["intent", "swept"]),
         (TASK + "steps = 0\n" + DESIGN, ["steps = 0"]),

@@ -58,17 +58,20 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
     # A misspelt override would leave the study's value in force, and an idle sweep would vanish.
     with at("parameters"):
-        _check_read(_sweeps(study.file.parameters), runs)
+        _check_read(_sweeps(study.file.parameters), [run.reward for run in runs])
     for name, entry in study.tasks.items():
         with at(f"task {name!r}: parameters"):
-            _check_read(entry.parameters, [run for run in runs if run.task.name == name])
+            own = [run for run in runs if run.task.name == name]
+            _check_read(
+                entry.parameters, [spec for run in own for spec in (run.reward, run.intent)]
+            )
     for name, design in study.designs.items():
         with at(f"designs.{name}: parameters"):
-            _check_read(design.parameters, [run for run in runs if run.design == name])
+            _check_read(design.parameters, [run.reward for run in runs if run.design == name])
 
 
-def _check_read(parameters: Mapping[str, Any], runs: Sequence[Run]) -> None:
-    read = {name for run in runs for name in (*run.reward.parameters, *run.intent.parameters)}
+def _check_read(parameters: Mapping[str, Any], formulas: Sequence[FormulaSpec]) -> None:
+    read = {name for formula in formulas for name in formula.parameters}
     for name in parameters:
         if name not in read:
             others = f"; they read {', '.join(sorted(read))}" if read else ""
