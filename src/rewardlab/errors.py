@@ -1,4 +1,4 @@
-"""Errors that the user can mend, worded to fit one line."""
+"""Errors that the user gets to read, worded to fit one line."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +8,10 @@ from pathlib import Path
 
 class InputError(ValueError):
     """Bad input. The command line prints the message and exits with status 2."""
+
+
+class Undecided(Exception):
+    """The audit cannot answer. The message says why."""
 
 
 @contextmanager

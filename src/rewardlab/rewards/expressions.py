@@ -78,6 +78,10 @@ def calls(expression: Expression, operation: str) -> list[Apply]:
     return list(dict.fromkeys(node for node in found if node.operation == operation))
 
 
+def facts_in(expression: Expression) -> set[str]:
+    return {node.name for node in walk(expression) if isinstance(node, Fact)}
+
+
 @dataclass(frozen=True)
 class Evaluation:
     batch: Batch

@@ -1,12 +1,12 @@
 """Rewards and intents written as formulas over a task's facts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rewardlab.rewards.expressions import Evaluation, Expression, Fact, calls, walk
+from rewardlab.rewards.expressions import Evaluation, Expression, calls, facts_in, walk
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.terms import Context, Reads, TermSum
 from rewardlab.tasks.facts import Batch
@@ -20,14 +20,14 @@ class FormulaTerm:
         self.name = name
         self.expression = expression
         # Inner calls first, because an outer one reads their values.
-        self._onces = sorted(calls(expression, "once"), key=lambda call: len(list(walk(call))))
+        self.onces = sorted(calls(expression, "once"), key=lambda call: len(list(walk(call))))
         self._potentials = calls(expression, "potential")
-        self.reads = Reads.EPISODE if self._onces else Reads.NOTHING
-        if any(Fact(name) in walk(expression) for name in task.clock_facts):
+        self.reads = Reads.EPISODE if self.onces else Reads.NOTHING
+        if facts_in(expression).intersection(task.clock_facts):
             self.reads |= Reads.CLOCK
 
     def initial_state(self, num_envs: int) -> np.ndarray:
-        return np.zeros((len(self._onces), num_envs), bool)
+        return np.zeros((len(self.onces), num_envs), bool)
 
     def __call__(
         self, batch: Batch, context: Context, state: np.ndarray
@@ -38,7 +38,7 @@ class FormulaTerm:
         state = state.copy()
         # The sum of terms refuses what is not finite, and `where` may well discard it first.
         with np.errstate(all="ignore"):
-            for index, call in enumerate(self._onces):
+            for index, call in enumerate(self.onces):
                 event = np.broadcast_to(evaluate(call.arguments[0]), shape)
                 times, state[index] = batch.episode_totals(event != 0, state[index])
                 fixed[call] = np.where(times == 1, event, 0.0)
@@ -54,6 +54,7 @@ class FormulaTerm:
 
 @dataclass(frozen=True)
 class Formula(TermSum):
+    terms: Sequence[FormulaTerm]
     parameters: Mapping[str, float]  # those that it reads
 
 

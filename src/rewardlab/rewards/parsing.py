@@ -75,13 +75,7 @@ class Parser:
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """The formula's top-level summands, each with its sign and its name."""
-        node = _syntax_tree(text)
-        summands: list[ast.expr] = []
-        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            subtracted = isinstance(node.op, ast.Sub)
-            summands.append(ast.UnaryOp(ast.USub(), node.right) if subtracted else node.right)
-            node = node.left
-        summands = [node, *reversed(summands)]
+        summands = top_summands(text)
         expressions = [self._convert(summand, 0) for summand in summands]
         return list(zip(map(ast.unparse, summands), expressions, strict=True))
 
@@ -147,6 +141,17 @@ class Parser:
                     f"and {fault!r} is not one"
                 )
         return call
+
+
+def top_summands(text: str) -> list[ast.expr]:
+    """The syntax of a formula's terms. One that is subtracted gets a minus sign of its own."""
+    node = _syntax_tree(text)
+    summands: list[ast.expr] = []
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        subtracted = isinstance(node.op, ast.Sub)
+        summands.append(ast.UnaryOp(ast.USub(), node.right) if subtracted else node.right)
+        node = node.left
+    return [node, *reversed(summands)]
 
 
 def _syntax_tree(text: str) -> ast.expr:

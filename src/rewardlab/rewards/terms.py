@@ -1,4 +1,4 @@
-"""A reward is a sum of named terms. Learner and Gymnasium environment share this one definition."""
+"""A reward is a sum of named terms. Learner, audit and environment share this one definition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ import numpy as np
 from rewardlab.compiling import kernel, template
 from rewardlab.tasks.facts import Batch, Facts, Reader
 from rewardlab.tasks.interning import Distinct, clear, intern, new_distinct
-from rewardlab.tasks.records import DURATION, TERMINATED, TIMEOUT
+from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
 from rewardlab.tasks.streams import new_streams, uniform
 from rewardlab.tasks.task import Environments, Policy, Rollout, Task
 
@@ -124,6 +124,22 @@ class CompiledTask(Task):
             timeout=after[..., TIMEOUT] != 0,
             duration=after[..., DURATION],
         )
+
+    def steps_at(self, records: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
+        """Steps [..., before or after, field] as if they began with `clock` time gone."""
+        before, after = records[..., 0, :], records[..., 1, :].copy()
+        after[..., CLOCK] = clock + after[..., DURATION]
+        if limited:
+            overrun = after[..., CLOCK] > self.max_steps
+            after[overrun] = self._not_taken(after[overrun])
+            at_limit = after[..., CLOCK] >= self.max_steps
+            after[..., TIMEOUT] = overrun | at_limit & (after[..., TERMINATED] == 0)
+        return self.batch(before, after)
+
+    def _not_taken(self, after: np.ndarray) -> np.ndarray:
+        after[:, CLOCK] -= after[:, DURATION]
+        after[:, [DURATION, TERMINATED]] = 0
+        return after
 
     def step_once(self, world: Any, step: Callable[..., None], action: int) -> Batch:
         """Step a world of one environment."""

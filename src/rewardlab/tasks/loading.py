@@ -8,8 +8,10 @@ import gymnasium
 from pydantic import Field
 
 from rewardlab.errors import InputError, at, read_text, unknown
+from rewardlab.tasks.gallery import GALLERY
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.minigrid_levels import covered_ids, minigrid_options, minigrid_task
+from rewardlab.tasks.table.published import published_task
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
@@ -21,7 +23,7 @@ class _Limit(Settings):
 
 
 def task_names() -> list[str]:
-    return [*VARIANTS, *covered_ids()]
+    return [*GALLERY, *VARIANTS, *covered_ids()]
 
 
 def is_table(name: str) -> bool:
@@ -44,11 +46,12 @@ def load_task(
     `other_keys` are the caller's own keys, of which an unknown option may be a misspelling.
     """
     accepted = _own_options(name)
-    own = {key: value for key, value in options.items() if key != "max_steps"}
+    max_steps, own = _split(options)
     for key in own:
         if key not in accepted:
             raise unknown("key", key, [*accepted, "max_steps", *other_keys])
-    max_steps = _Limit.checked({"max_steps": options.get("max_steps")}).max_steps
+    if name in GALLERY:
+        return GALLERY[name].task(max_steps)
     if name in VARIANTS:
         return energy_boxes(name, max_steps, own)
     if not is_table(name):
@@ -61,8 +64,22 @@ def load_task(
     return TableTask(table, max_steps)
 
 
+def load_for_audit(name: str, options: Mapping[str, Any]) -> Task:
+    """As `load_task`, and also any Gymnasium id. Raises Undecided for one with no model."""
+    if is_table(name) or name in task_names():
+        return load_task(name, options)
+    if ":" not in name and name not in gymnasium.registry:
+        raise unknown("task", name, [*task_names(), *gymnasium.registry])
+    return published_task(name, *_split(options))
+
+
+def _split(options: Mapping[str, Any]) -> tuple[int | None, dict[str, Any]]:
+    own = dict(options)
+    return _Limit.checked({"max_steps": own.pop("max_steps", None)}).max_steps, own
+
+
 def _own_options(name: str) -> list[str]:
-    if is_table(name):
+    if is_table(name) or name in GALLERY:
         return []
     if name in VARIANTS:
         return list(EnergyOptions.model_fields)

@@ -1,7 +1,7 @@
-"""The one interface through which the learner and the Gymnasium environment meet a task."""
+"""The one interface through which the learner, the audit and Gymnasium meet a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.model import Model, Request
 
 MAX_STEPS_LIMIT = 1_000_000
 
@@ -83,6 +84,14 @@ class Task(ABC):
     has_goal: bool  # whether the fact `success` can ever hold
     clock_facts: Collection[str] = ("t", "timeout")
     compiled: bool
+    action_names: Sequence[str]
+    ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
+    idle_action: int | None = None  # one that changes nothing, in any state
+    varies_by_level = False  # whether it takes a level seed to know where episodes start
+    continuing = False  # whether `max_steps` only says how long to watch
+    default_gamma = 0.99
+    time_unit = "step"
+    failing = "ends the episode"  # what an agent does when it terminates without success
 
     @property
     @abstractmethod
@@ -108,6 +117,14 @@ class Task(ABC):
         one_episode: bool = False,
     ) -> Environments:
         """With `one_episode`, an environment repeats its last step instead of resetting."""
+
+    @abstractmethod
+    def model(self, request: Request) -> Model:
+        """Raises Undecided if the task cannot be spelt out."""
+
+    def level_key(self, seed: int) -> Hashable:
+        """Equal for seeds that give the same level."""
+        return None
 
     def random_policy(self, observations: np.ndarray) -> np.ndarray:
         """The policy that takes every available action equally often."""

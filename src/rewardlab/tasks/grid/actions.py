@@ -23,6 +23,7 @@ from rewardlab.tasks.grid.cells import (
 from rewardlab.tasks.records import COMMON_FIELDS
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE, DONE, NUM_ACTIONS = range(8)
+NAMES = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
 
 X, Y, DIRECTION, TARGET_X, TARGET_Y, CARRIED, ENERGY, EVENTS, NUM_FIELDS = range(
     COMMON_FIELDS, COMMON_FIELDS + 9

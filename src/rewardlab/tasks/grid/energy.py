@@ -35,9 +35,21 @@ def box_corners(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
 
 
 @kernel
-def live(
-    diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, streams: np.ndarray, env: int
-) -> int:
+def draw_refills(diet: Diet, streams: np.ndarray, env: int) -> int:
+    """A bit for each box: whether chance refills it in this step."""
+    blue = uniform(streams, env) < diet.refill_chance
+    red = uniform(streams, env) < diet.refill_chance
+    return blue + 2 * red
+
+
+def refill_chances(diet: Diet) -> np.ndarray:
+    """The chance of each result of `draw_refills`."""
+    one_box = [1 - diet.refill_chance, diet.refill_chance]
+    return np.outer(one_box, one_box).ravel()
+
+
+@kernel
+def live(diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, refills: int) -> int:
     """Eat, refill and burn one unit, in that order. Returns the events."""
     ahead_x, ahead_y = heading(record[DIRECTION])
     front = (record[X] + ahead_x, record[Y] + ahead_y)
@@ -45,9 +57,9 @@ def live(
     if ate:
         cells[front] = cells[front] & COLOUR | BOX
         record[ENERGY] += diet.meal
-    for corner in box_corners(len(cells)):
+    for box, corner in enumerate(box_corners(len(cells))):
         filled_by_meal = diet.eating_fills_other and ate and corner != front
-        if uniform(streams, env) < diet.refill_chance or filled_by_meal:
+        if refills >> box & 1 or filled_by_meal:
             cells[corner] = cells[corner] & COLOUR | FULL_BOX
     record[ENERGY] -= 1
     aim_at_food(cells, record)

@@ -1,6 +1,6 @@
 """A grid task behind the common interface: its facts, its levels and its environments."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
 from rewardlab.tasks.grid.cells import EMPTY
 from rewardlab.tasks.grid.energy import Diet
+from rewardlab.tasks.grid.enumeration import energy_cap, enumerate_grid, replay_grid
 from rewardlab.tasks.grid.levels import (
     NO_SEED,
     NO_TARGET,
@@ -22,6 +23,7 @@ from rewardlab.tasks.grid.levels import (
     full_pool,
 )
 from rewardlab.tasks.grid.world import GridWorld, begin, play_grid, step
+from rewardlab.tasks.model import Model, Replay, Request
 from rewardlab.tasks.records import CLOCK, common_readers, field
 from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
@@ -52,6 +54,9 @@ _EVENTS = {
 
 class GridTask(CompiledTask):
     layout = Layout("view", view.OBSERVATION_BYTES, actions.NUM_ACTIONS)
+    action_names = actions.NAMES
+    ending_facts = ("success", "failure", "terminated")
+    idle_action = actions.DONE
 
     def __init__(
         self,
@@ -71,6 +76,8 @@ class GridTask(CompiledTask):
         self._shape = example.cells.shape
         self._pools: dict[LevelSeeds, LevelPool] = {}
         self.has_goal = example.target_x != NO_TARGET
+        self.varies_by_level = not all_levels
+        self.failing = "starves" if diet else "walks into lava"
 
         common = common_readers(max_steps)
         state: dict[str, Reader] = {
@@ -113,6 +120,28 @@ class GridTask(CompiledTask):
     ) -> Environments:
         world = self._world(rng, num_envs, self._pool(levels))
         return _GridEnvironments(self, world, rng, num_steps, one_episode)
+
+    def level_key(self, seed: int) -> Hashable:
+        cells, *pose = self.draw_level(np.random.default_rng(seed))
+        return cells.tobytes(), *pose
+
+    def model(self, request: Request) -> Model:
+        rng = np.random.default_rng(request.level_seed or 0)
+        levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
+        worlds = [self._world(rng, 1, full_pool([level])) for level in levels]
+        for world in worlds:
+            begin(world, 0)
+        cap = energy_cap(self.diet, self.max_steps, request)
+        graph, starts, records = enumerate_grid(worlds, request, cap)
+
+        def steps(kinds: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
+            return self.steps_at(records[kinds, None], clock[:, None], limited)
+
+        def replay(start: int, taken: np.ndarray, branches: np.ndarray) -> Replay:
+            course, scenes = replay_grid(worlds[start], taken, branches)
+            return Replay(self.batch(course[None, :-1], course[None, 1:]), scenes)
+
+        return Model(graph, starts, np.full(len(starts), 1 / len(starts)), steps, replay, cap)
 
     def _pool(self, levels: LevelSeeds) -> LevelPool:
         if self.all_levels:

@@ -19,7 +19,7 @@ from rewardlab.tasks.grid.actions import (
     act,
 )
 from rewardlab.tasks.grid.cells import EMPTY
-from rewardlab.tasks.grid.energy import Diet, aim_at_food, live
+from rewardlab.tasks.grid.energy import Diet, aim_at_food, draw_refills, live
 from rewardlab.tasks.grid.levels import LevelPool, next_level
 from rewardlab.tasks.grid.view import look
 from rewardlab.tasks.records import close_step
@@ -73,19 +73,26 @@ def begin(world: GridWorld, env: int) -> bool:
 
 
 @kernel
-def step(world: GridWorld, env: int, action: int) -> None:
+def advance(world: GridWorld, env: int, action: int, refills: int) -> None:
+    """A step, once chance has had its say."""
     cells, record, diet = world.cells[env], world.records[env], world.diet
     has_energy = diet.initial_energy > 0
     events = act(cells, record, action, has_energy)
     if diet.view_lag:
         _observe(world, env)
     if has_energy:
-        events |= live(diet, cells, record, action, world.streams, env)
+        events |= live(diet, cells, record, action, refills)
     # Most of an untrained agent's actions change nothing, and the view is most of a step's cost.
     if not diet.view_lag and (has_energy or events & ~BUMPED):
         _observe(world, env)
     record[EVENTS] = events
     close_step(record, action, 1, events & (SUCCESS | FAILURE) != 0, world.max_steps)
+
+
+@kernel
+def step(world: GridWorld, env: int, action: int) -> None:
+    refills = draw_refills(world.diet, world.streams, env) if world.diet.initial_energy else 0
+    advance(world, env, action, refills)
 
 
 @kernel

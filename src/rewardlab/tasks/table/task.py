@@ -5,11 +5,14 @@ from gymnasium import spaces
 
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, Replay, Request
 from rewardlab.tasks.records import DURATION, common_readers, field
 from rewardlab.tasks.streams import new_streams
+from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
 from rewardlab.tasks.table.world import (
     MASK_OFFSET,
+    NO_ROW,
     NUM_FIELDS,
     ROW,
     STATE,
@@ -45,12 +48,17 @@ def _sorted_outcomes(table: Transitions) -> Outcomes:
 
 
 class TableTask(CompiledTask):
-    default_intent = None
-
     def __init__(self, table: Transitions, max_steps: int) -> None:
         self.table = table
         self.max_steps = max_steps
+        self.default_intent = None
         self.has_goal = "success" in table.facts
+        self.action_names = table.actions
+        self.ending_facts = ["terminated"] + [
+            name
+            for name, column in table.facts.items()
+            if ((column == 0) | (column == 1) & table.done).all()
+        ]
         num_actions = len(table.actions)
         num_bytes = -(-(MASK_OFFSET + num_actions) // 8) * 8
         self.layout = Layout("state", num_bytes, num_actions, len(table.states))
@@ -79,6 +87,38 @@ class TableTask(CompiledTask):
         one_episode: bool = False,
     ) -> Environments:
         return _TableEnvironments(self, self._world(rng, num_envs), rng, num_steps, one_episode)
+
+    def model(self, request: Request) -> Model:
+        table, rows = self.table, self._outcomes.row
+        if max(len(table.states), len(rows) / OUTCOMES_PER_STATE) > request.max_states:
+            raise request.too_large()
+        every = self.steps_at(row_records(table, rows), np.zeros(len(rows)), limited=False)
+        columns = [
+            facts[name]
+            for facts in (every.facts, every.before)
+            for name in sorted(request.facts)
+            if name in facts
+        ]
+        graph, examples = table_graph(table, self._outcomes, columns)
+
+        def steps(kinds: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
+            records = row_records(table, examples[kinds])
+            return self.steps_at(records[:, None], clock[:, None], limited)
+
+        def replay(start: int, taken: np.ndarray, branches: np.ndarray) -> Replay:
+            durations = table.duration[branches]
+            clock = np.cumsum(durations) - durations
+            return Replay(self.steps_at(row_records(table, branches)[None], clock, limited=True))
+
+        return Model(graph, *self._starts(request.level_seed), steps, replay)
+
+    def _starts(self, level_seed: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The states in which an episode can start, and the chance of each."""
+        return np.zeros(1, np.int64), np.ones(1)
+
+    def _not_taken(self, after: np.ndarray) -> np.ndarray:
+        after[:, ROW] = NO_ROW
+        return super()._not_taken(after)
 
     def available(self, observations: np.ndarray) -> np.ndarray:
         return observations[..., MASK_OFFSET : MASK_OFFSET + self.layout.num_actions]

@@ -2,7 +2,7 @@
 
 import keyword
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -13,13 +13,12 @@ from rewardlab.tasks.task import MAX_STEPS_LIMIT
 
 MAX_MEGABYTES = 50
 MAX_ROWS = 1_000_000
-MAX_STATES = 50_000
 MAX_ACTIONS = 256
+PROBABILITY_TOLERANCE = 1e-6
 
 _NAME_COLUMNS = ("state", "action", "next_state")
 _RULE_COLUMNS = ("probability", "done", "duration")
 _BUILT_IN_FACTS = ("t", "max_steps", "terminated", "timeout")
-_PROBABILITY_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Transitions:
 def parse_transitions(text: str) -> Transitions:
     sheet = read_sheet(unicodedata.normalize("NFC", text), _NAME_COLUMNS, MAX_ROWS)
     fact_names = _fact_names(sheet)
-    states = _numbering(sheet, "state", MAX_STATES)
+    states = _numbering(sheet, "state", MAX_ROWS)
     actions = _numbering(sheet, "action", MAX_ACTIONS)
     probability = np.array(sheet.numbers("probability", 1))
     done = np.array(sheet.numbers("done", 0))
@@ -77,8 +76,8 @@ def parse_transitions(text: str) -> Transitions:
         duration=duration.astype(np.int64),
         facts={name: np.array(sheet.numbers(name, 0)) for name in fact_names},
     )
-    _check_sums(sheet, transitions)
-    return transitions
+    # Three times 0.3333333 is meant as thirds, and should favour none of them.
+    return replace(transitions, probability=probability / _checked_sums(sheet, transitions))
 
 
 def _require(sheet: Sheet, column: str, valid: np.ndarray, expected: str) -> None:
@@ -135,13 +134,14 @@ def _fact_names(sheet: Sheet) -> list[str]:
     return names
 
 
-def _check_sums(sheet: Sheet, transitions: Transitions) -> None:
+def _checked_sums(sheet: Sheet, transitions: Transitions) -> np.ndarray:
     choice = transitions.choice
     totals = np.bincount(choice, transitions.probability)[choice]
-    wrong = np.abs(totals - 1) > _PROBABILITY_TOLERANCE
+    wrong = np.abs(totals - 1) > PROBABILITY_TOLERANCE
     if wrong.any():
         row = int(wrong.argmax())
         raise InputError(
             f"line {sheet.lines[row]}: the probabilities of {sheet.columns['action'][row]!r} in "
             f"the state {sheet.columns['state'][row]!r} sum to {totals[row]:.7g}, not 1"
         )
+    return totals

@@ -1,0 +1,88 @@
+"""A formula as a weighted sum of parts, with the weights as exact fractions."""
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+
+import numpy as np
+
+from rewardlab.rewards.expressions import OPERATIONS, Apply, Expression, Fact, Number, facts_in
+
+ONE = Number(1.0)
+Weights = dict[Expression, Fraction]
+
+_ROUNDING = Fraction(1, 2**50)
+_LARGEST_WEIGHT = 10**300
+
+
+def meant(value: float) -> Fraction:
+    """The number that a float stands for: 3/10 for 0.1 + 0.2, and 1/3 for 1 / 3."""
+    exact = Fraction(value)
+    margin = abs(exact) * _ROUNDING
+    guess, denominator = Fraction(f"{value:.11e}"), 1000
+    while abs(guess - exact) > margin:
+        guess = exact.limit_denominator(denominator)
+        denominator *= 1000
+    return guess
+
+
+def weights_of(terms: Iterable[Expression], max_steps: int) -> Weights:
+    """Multiply out constant factors. The constant part is a weight of ONE."""
+    total: Weights = {}
+    for term in terms:
+        for part, weight in _weights(term, max_steps).items():
+            total[part] = total.get(part, Fraction(0)) + weight
+    return {part: weight for part, weight in total.items() if weight}
+
+
+def _weights(expression: Expression, max_steps: int) -> Weights:
+    match expression:
+        case Number(value):
+            return {ONE: meant(value)}
+        case Fact("max_steps"):
+            return {ONE: Fraction(max_steps)}
+        case Apply("+", arguments):
+            return weights_of(arguments, max_steps)
+        case Apply("-", (left, right)):
+            return weights_of((left, Apply("negate", (right,))), max_steps)
+        case Apply(operation, arguments) if operation in OPERATIONS:
+            scaled = _scaled(operation, [_weights(each, max_steps) for each in arguments])
+            if scaled is not None and all(abs(each) < _LARGEST_WEIGHT for each in scaled.values()):
+                return scaled
+    return {expression: Fraction(1)}
+
+
+def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
+    """The result, if it is a constant or a multiple of one argument."""
+    constants = [each.get(ONE, Fraction(0)) if each.keys() <= {ONE} else None for each in arguments]
+    match operation, constants:
+        case "negate", _:
+            factor, rest = Fraction(-1), arguments[0]
+        case "*", [Fraction() as factor, _]:
+            rest = arguments[1]
+        case "*", [_, Fraction() as factor]:
+            rest = arguments[0]
+        case "/", [_, Fraction() as divisor] if divisor:
+            factor, rest = 1 / divisor, arguments[0]
+        case _ if None not in constants:
+            with np.errstate(all="ignore"):
+                value = float(OPERATIONS[operation](*np.array(constants, np.float64)))
+            return {ONE: meant(value)} if math.isfinite(value) else None
+        case _:
+            return None
+    return {part: factor * weight for part, weight in rest.items()}
+
+
+def is_linear_in(expression: Expression, fact: str) -> bool:
+    if fact not in facts_in(expression):
+        return True
+    match expression:
+        case Fact():
+            return True
+        case Apply("+" | "-" | "negate" | "prev" | "potential", arguments):
+            return all(is_linear_in(each, fact) for each in arguments)
+        case Apply("*", (left, right)) if fact not in facts_in(left):
+            return is_linear_in(right, fact)
+        case Apply("*" | "/", (left, right)) if fact not in facts_in(right):
+            return is_linear_in(left, fact)
+    return False

@@ -1,0 +1,236 @@
+"""Every state of a grid level, found by trying each action with the step that training uses."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.compiling import kernel
+from rewardlab.tasks.grid.actions import (
+    BUMPED,
+    CARRIED,
+    DIRECTION,
+    ENERGY,
+    EVENTS,
+    FAILURE,
+    MOVED,
+    NUM_ACTIONS,
+    NUM_FIELDS,
+    SUCCESS,
+    TARGET_X,
+    TARGET_Y,
+    TURNED,
+    X,
+    Y,
+)
+from rewardlab.tasks.grid.energy import Diet, refill_chances
+from rewardlab.tasks.grid.world import GridWorld, advance
+from rewardlab.tasks.interning import Distinct, intern, new_distinct
+from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, Request, Scene
+from rewardlab.tasks.records import ACTION, DURATION, TERMINATED
+
+MOST_SCENES = 121
+_FIRST_CAPACITY = 2**15
+_MOST_GRID_BYTES = 256_000_000
+# Death from this much energy is too far off to matter much at a usual discount.
+_LEAST_CAP = 513
+_LEAVE_GRID_ALONE = MOVED | TURNED | BUMPED | SUCCESS | FAILURE
+_STATE_FIELDS = EVENTS - X
+_FIELDS_OF_FACTS = {
+    "action": [ACTION],
+    "x": [X],
+    "y": [Y],
+    "carrying": [CARRIED],
+    "distance": [X, Y, TARGET_X, TARGET_Y],
+    "energy": [ENERGY],
+}
+
+
+class _Search(NamedTuple):
+    """Each key is followed by the same memory as eight-byte words, which is what gets interned."""
+
+    grids: Distinct
+    states: Distinct
+    kinds: Distinct
+    known_states: np.ndarray  # the keys in `states`
+    grid_words: np.ndarray  # the world's own cells
+    state_key: np.ndarray  # the record's fields from X to ENERGY, then the grid's number
+    state_words: np.ndarray
+    kind_key: np.ndarray  # the record before and after, with 0 in the fields that nobody reads
+    kind_words: np.ndarray
+    kept_fields: np.ndarray
+    refill_chances: np.ndarray
+    energy_cap: int
+
+
+@kernel
+def _state_number(search: _Search, record: np.ndarray, grid: int, energy: int) -> int:
+    for offset in range(_STATE_FIELDS):
+        search.state_key[offset] = record[X + offset]
+    search.state_key[ENERGY - X] = energy
+    search.state_key[_STATE_FIELDS] = grid
+    return intern(search.states, search.state_words)
+
+
+@kernel
+def _add(
+    graph: Graph, first: int, count: int, chance: float, target: int, kind: int, branch: int
+) -> int:
+    """Add an outcome to the choice whose outcomes begin at `first`. Returns the new count."""
+    for outcome in range(first, count):
+        if graph.target[outcome] == target and graph.kind[outcome] == kind:
+            graph.probability[outcome] += chance
+            return count
+    graph.probability[count] = chance
+    graph.target[count] = target
+    graph.kind[count] = kind
+    graph.branch[count] = branch
+    return count + 1
+
+
+@kernel
+def _expand(world: GridWorld, search: _Search, graph: Graph) -> int:
+    """Try everything in every state met. Returns the number of outcomes, or -1 if out of room."""
+    record, cap = world.records[0], search.energy_cap
+    margin = 2 * NUM_ACTIONS * len(search.refill_chances)
+    loaded, state, count = -1, 0, 0
+    while state < search.states.used[0]:
+        for table in (search.grids, search.states, search.kinds):
+            if table.used[0] + margin > len(table.words):
+                return -1
+        if count + margin > len(graph.target):
+            return -1
+        key = search.known_states[state]
+        for action in range(NUM_ACTIONS):
+            first = graph.first_outcome[state * NUM_ACTIONS + action] = count
+            for refills, chance in enumerate(search.refill_chances):
+                if chance == 0:
+                    continue
+                if loaded != key[_STATE_FIELDS]:
+                    loaded = key[_STATE_FIELDS]
+                    for word in range(len(search.grid_words)):
+                        search.grid_words[word] = search.grids.words[loaded, word]
+                for field in range(NUM_FIELDS):
+                    record[field] = key[field - X] if X <= field < EVENTS else 0
+                    search.kind_key[0, field] = record[field] * search.kept_fields[field]
+                advance(world, 0, action, refills)
+                for field in range(NUM_FIELDS):
+                    search.kind_key[1, field] = record[field] * search.kept_fields[field]
+                kind = intern(search.kinds, search.kind_words)
+                if cap or record[EVENTS] & ~_LEAVE_GRID_ALONE:
+                    loaded = intern(search.grids, search.grid_words)
+                if record[TERMINATED]:
+                    count = _add(graph, first, count, chance, END, kind, refills)
+                    continue
+                target = _state_number(search, record, loaded, min(record[ENERGY], cap))
+                count = _add(graph, first, count, chance, target, kind, refills)
+                if key[ENERGY - X] == cap and record[ENERGY] < cap:
+                    still_capped = _state_number(search, record, loaded, cap)
+                    count = _add(graph, first, count, 0.0, still_capped, kind, refills)
+        state += 1
+    return count
+
+
+def energy_cap(diet: Diet, max_steps: int, request: Request) -> Cap | None:
+    """More energy than there are steps left cannot run out, so only a formula can tell."""
+    if not diet.initial_energy:
+        return None
+    needed = max(max_steps, diet.initial_energy)
+    if "energy" in request.decisive_facts:
+        needed = diet.initial_energy + diet.meal * max_steps
+    return Cap("energy", max(needed + 1, _LEAST_CAP))
+
+
+def enumerate_grid(
+    starts: Sequence[GridWorld], request: Request, cap: Cap | None
+) -> tuple[Graph, np.ndarray, np.ndarray]:
+    """The graph, the state of each start, and each kind's records [kind, before or after]."""
+    capacity = min(_FIRST_CAPACITY, request.max_states)
+    # Most levels are small, and clearing room for the largest would cost more than searching them.
+    while not (found := _search(starts, request, cap, capacity)):
+        if capacity == request.max_states:
+            raise request.too_large()
+        capacity = min(8 * capacity, request.max_states)
+    return found
+
+
+def _search(
+    starts: Sequence[GridWorld], request: Request, cap: Cap | None, capacity: int
+) -> tuple[Graph, np.ndarray, np.ndarray] | None:
+    shape, size = starts[0].cells.shape, starts[0].cells.size
+    grid_bytes = np.zeros(-(-size // 8) * 8, np.uint8)
+    world = starts[0]._replace(
+        cells=grid_bytes[:size].reshape(shape), records=starts[0].records.copy()
+    )
+    kept_fields = np.zeros(NUM_FIELDS, np.int32)
+    kept_fields[[DURATION, TERMINATED, EVENTS]] = 1
+    for fact in request.facts:
+        kept_fields[_FIELDS_OF_FACTS.get(fact, [])] = 1
+    state_key = np.zeros(_STATE_FIELDS + 1, np.int32)
+    kind_key = np.zeros((2, NUM_FIELDS), np.int32)
+    states = new_distinct(capacity, state_key.nbytes)
+    search = _Search(
+        grids=new_distinct(min(capacity, _MOST_GRID_BYTES // size), grid_bytes.nbytes),
+        states=states,
+        kinds=new_distinct(capacity, kind_key.nbytes),
+        known_states=states.words.view(np.int32),
+        grid_words=grid_bytes.view(np.uint64),
+        state_key=state_key,
+        state_words=state_key.view(np.uint64),
+        kind_key=kind_key,
+        kind_words=kind_key.reshape(-1).view(np.uint64),
+        kept_fields=kept_fields,
+        refill_chances=refill_chances(world.diet),
+        energy_cap=cap.value if cap else 0,
+    )
+    start_states = []
+    for start in starts:
+        world.cells[:] = start.cells
+        grid, record = intern(search.grids, search.grid_words), start.records[0]
+        start_states.append(_state_number(search, record, grid, int(record[ENERGY])))
+
+    room = capacity * OUTCOMES_PER_STATE
+    graph = Graph(
+        first_choice=np.empty(0, np.int32),
+        first_outcome=np.empty(capacity * NUM_ACTIONS + 1, np.int32),
+        action=np.empty(0, np.uint8),
+        probability=np.empty(room),
+        target=np.empty(room, np.int32),
+        kind=np.empty(room, np.int32),
+        branch=np.empty(room, np.int32),
+        duration=np.empty(0, np.int32),
+    )
+    count = _expand(world, search, graph)
+    if count < 0:
+        return None
+    num_states, num_kinds = int(states.used[0]), int(search.kinds.used[0])
+    graph.first_outcome[num_states * NUM_ACTIONS] = count
+    graph = Graph(
+        first_choice=np.arange(num_states + 1, dtype=np.int32) * NUM_ACTIONS,
+        first_outcome=graph.first_outcome[: num_states * NUM_ACTIONS + 1],
+        action=np.tile(np.arange(NUM_ACTIONS, dtype=np.uint8), num_states),
+        probability=graph.probability[:count],
+        target=graph.target[:count],
+        kind=graph.kind[:count],
+        branch=graph.branch[:count],
+        duration=np.ones(num_kinds, np.int32),
+    )
+    records = search.kinds.words[:num_kinds].view(np.int32).reshape(num_kinds, 2, NUM_FIELDS)
+    return graph, np.array(start_states), records
+
+
+def replay_grid(
+    start: GridWorld, actions: np.ndarray, branches: np.ndarray
+) -> tuple[np.ndarray, Sequence[Scene]]:
+    """The records before the first step and after each, and the first scenes."""
+    world = start._replace(cells=start.cells.copy(), records=start.records.copy())
+    records = np.empty((len(actions) + 1, NUM_FIELDS), np.int32)
+    scenes: list[Scene] = []
+    for index in range(len(records)):
+        if index:
+            advance(world, 0, int(actions[index - 1]), int(branches[index - 1]))
+        records[index] = world.records[0]
+        if index < MOST_SCENES:
+            pose = records[index, [X, Y, DIRECTION, CARRIED]].tolist()
+            scenes.append(Scene(world.cells[0].copy(), *pose))
+    return records, scenes

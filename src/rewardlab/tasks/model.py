@@ -1,0 +1,83 @@
+"""A task spelt out: every state, the choices that it offers, and what can come of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.errors import Undecided
+from rewardlab.tasks.facts import Batch
+
+END = -1  # the target of an outcome that terminates the episode
+OUTCOMES_PER_STATE = 10  # how the limit on states limits transitions
+
+
+class Graph(NamedTuple):
+    """Choices are sorted by state, and outcomes by choice.
+
+    Steps that report the same facts are of one *kind*, so a reward prices each kind only once.
+    """
+
+    first_choice: np.ndarray  # [state + 1]
+    first_outcome: np.ndarray  # [choice + 1]
+    action: np.ndarray  # [choice]
+    probability: np.ndarray  # [outcome]
+    target: np.ndarray  # [outcome]
+    kind: np.ndarray  # [outcome]
+    branch: np.ndarray  # [outcome], which way chance went, for `Model.replay`
+    duration: np.ndarray  # [kind]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model is wanted for."""
+
+    level_seed: int | None  # None for a task whose starts are all known, with their chances
+    facts: frozenset[str]  # those that a kind of step must get right
+    decisive_facts: frozenset[str]  # those among them that can change the best policy
+    max_states: int
+
+    def too_large(self) -> Undecided:
+        return Undecided(
+            f"the task is over the limit of {self.max_states:,} states "
+            f"or {self.max_states * OUTCOMES_PER_STATE:,} transitions"
+        )
+
+
+class Cap(NamedTuple):
+    """A quantity that the model keeps at or below `value`, which changes no single episode.
+
+    Each outcome that leads down from the cap is followed by one of probability 0, whose target is
+    the same state still at the cap. The two targets' values show how much the cap can matter.
+    """
+
+    fact: str
+    value: int
+
+
+class Scene(NamedTuple):
+    """A moment of a grid task, for drawing."""
+
+    cells: np.ndarray
+    x: int
+    y: int
+    direction: int
+    carried: int
+
+
+class Replay(NamedTuple):
+    batch: Batch  # of one environment
+    scenes: Sequence[Scene] = ()  # before the first step and after each, as far as they are kept
+
+
+@dataclass(frozen=True)
+class Model:
+    graph: Graph
+    starts: np.ndarray
+    start_chances: np.ndarray
+    # (kinds, the time gone before each, whether the time limit applies) -> a batch [step, 1]
+    steps: Callable[[np.ndarray, np.ndarray, bool], Batch]
+    # (which start, actions, branches) -> that episode as the simulator reports it
+    replay: Callable[[int, np.ndarray, np.ndarray], Replay]
+    cap: Cap | None = None
