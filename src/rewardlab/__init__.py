@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 from rewardlab.errors import InputError
 
 if TYPE_CHECKING:
+    from rewardlab.auditing import audit
     from rewardlab.environment import make
     from rewardlab.pipeline import run
 
-__all__ = ["InputError", "make", "run"]
+__all__ = ["InputError", "audit", "make", "run"]
 
 # Loaded on first use, so that `rewardlab --help` does not wait for Numba.
-_HOMES = {"make": "rewardlab.environment", "run": "rewardlab.pipeline"}
+_HOMES = {
+    "audit": "rewardlab.auditing",
+    "make": "rewardlab.environment",
+    "run": "rewardlab.pipeline",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The main job: check a study, train it, sum it up and write its report."""
+"""The main job: check a study, audit it, train it, sum it up and write its report."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,8 @@ from rich.console import Console
 
 from rewardlab.errors import InputError, at
 from rewardlab.report.page import write_report
-from rewardlab.study.file import find_study, parse_seeds, read_study
+from rewardlab.study.audits import audit_designs
+from rewardlab.study.file import open_study, parse_seeds
 from rewardlab.study.plan import plan_study
 from rewardlab.study.runner import train_runs
 from rewardlab.study.store import Store
@@ -28,16 +29,15 @@ def run(
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
     name = os.fspath(study)
-    path = find_study(name)
+    content = open_study(name)
     with at(name):
-        content = read_study(path)
         plan = plan_study(content, chosen_seeds or content.seeds)
     store = Store(Path("results", plan.name) if out is None else Path(out))
     with store.claim(plan):
+        console = Console(stderr=True, quiet=not progress)
+        audits = audit_designs(plan, console)
         with at(name):
-            failures = train_runs(
-                plan.runs, store, workers, Console(stderr=True, quiet=not progress)
-            )
-        results = summarise(plan, store, failures)
+            failures = train_runs(plan.runs, store, workers, console)
+        results = summarise(plan, store, audits, failures)
         write_report(results)
     return results

@@ -9,13 +9,20 @@ import typer
 def list_names(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show the bundled studies and the built-in tasks."""
+    """Show the bundled studies, the gallery of faulty rewards and the built-in tasks."""
     from rewardlab.study.file import bundled_studies, read_study
+    from rewardlab.tasks.gallery import GALLERY
     from rewardlab.tasks.loading import task_names
 
     studies = {name: read_study(path).file.description for name, path in bundled_studies().items()}
     if as_json:
-        print(json.dumps({"studies": studies, "tasks": task_names()}))
+        gallery = {name: exhibit.to_json() for name, exhibit in GALLERY.items()}
+        print(json.dumps({"studies": studies, "gallery": gallery, "tasks": task_names()}))
         return
     print("Studies", *(f"{name}: {about}" for name, about in studies.items()), sep="\n  ")
-    print("Tasks", *task_names(), sep="\n  ")
+    print("Gallery, for `rewardlab audit NAME [--mended]` and `rewardlab run NAME`")
+    for name, exhibit in GALLERY.items():
+        print(f"  {name}: {exhibit.story}")
+        for label, (reward, gamma) in exhibit.designs.items():
+            print(f"    {label}: {reward}, gamma = {gamma:g}")
+    print("Tasks", *(name for name in task_names() if name not in GALLERY), sep="\n  ")

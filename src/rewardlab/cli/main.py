@@ -7,6 +7,7 @@ from typing import NoReturn
 import typer
 from typer.exceptions import TyperException
 
+from rewardlab.cli.audit import audit
 from rewardlab.cli.list import list_names
 from rewardlab.cli.run import run
 from rewardlab.cli.status import BAD_INPUT
@@ -18,6 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("run")(run)
+# A formula may start with a minus sign.
+app.command("audit", context_settings={"ignore_unknown_options": True})(audit)
 app.command("list")(list_names)
 
 

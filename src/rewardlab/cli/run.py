@@ -10,7 +10,7 @@ from rewardlab.cli.status import UNFINISHED
 
 
 def run(
-    study: Annotated[str, typer.Argument(help="A TOML file, or the name of a bundled study.")],
+    study: Annotated[str, typer.Argument(help="A TOML file, or a name from `rewardlab list`.")],
     out: Annotated[
         Path | None, typer.Option(help="The results folder.", show_default="results/STUDY")
     ] = None,
@@ -24,7 +24,7 @@ def run(
         bool, typer.Option("--json", help="Print the summary as one JSON object.")
     ] = False,
 ) -> None:
-    """Train every design of a study on every seed, and write a report."""
+    """Audit and train every design of a study on every seed, and write a report."""
     try:
         from rich.console import Console
 

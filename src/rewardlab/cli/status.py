@@ -1,4 +1,5 @@
 """Exit statuses other than 0."""
 
+NOT_ALIGNED = 1
 BAD_INPUT = 2
-UNFINISHED = 3
+UNFINISHED = UNDECIDED = 3

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -24,7 +25,8 @@ _STYLE = {
 
 def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
     """One scale for all designs of a task, so that their panels can be compared by eye."""
-    values = np.concatenate([np.ravel(outcome.curves("intent")) for outcome in outcomes])
+    curves = [np.ravel(outcome.curves("intent")) for outcome in outcomes]
+    values = np.concatenate([*curves, [outcome.audit.mean_possible or 0 for outcome in outcomes]])
     low, high = min(0.0, values.min()), max(0.0, values.max())
     if outcomes[0].run.intent.formula == "success" or low == high:
         high = max(1.0, high)
@@ -36,12 +38,22 @@ def curves_svg(outcome: Outcome, colour: str, limits: tuple[float, float]) -> by
     """The intent above the design's own return: a farmed reward shows as one rising alone."""
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(3.7, 3.7))
-        grid = {"left": 0.18, "right": 0.95, "top": 0.95, "bottom": 0.12, "hspace": 0.16}
+        grid = {"left": 0.18, "right": 0.95, "top": 0.94, "bottom": 0.12, "hspace": 0.16}
         intent, own = figure.subplots(2, sharex=True, height_ratios=(2, 1), gridspec_kw=grid)
         for axes, measure, shade in ((intent, "intent", colour), (own, "return", "#555555")):
             curves = np.array(outcome.curves(measure))
             axes.plot(outcome.steps, curves.T, color=shade, linewidth=0.8, alpha=0.4)
             axes.plot(outcome.steps, np.median(curves, axis=0), color=shade, linewidth=2.2)
+        if (possible := outcome.audit.mean_possible) is not None:
+            line: dict[str, Any] = {"color": "#1c1c1c", "linewidth": 1, "linestyle": (0, (4, 3))}
+            intent.axhline(possible, label="best possible", **line)
+            intent.legend(
+                loc="lower right",
+                bbox_to_anchor=(1, 1),
+                frameon=False,
+                borderaxespad=0,
+                borderpad=0.1,
+            )
         intent.set(ylabel="intent", ylim=limits)
         own.set(ylabel="own return", xlabel="training steps", xlim=(0, outcome.steps[-1]))
         own.xaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))

@@ -19,6 +19,7 @@ def final_rows(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
         intents = outcome.final("intent")
         row = {
             "Design": outcome.label,
+            "Audit": outcome.audit.verdict,
             "Seeds": str(len(intents)),
             "Intent": _median(outcome, "intent"),
             "Range": f"{number(min(intents))} to {number(max(intents))}",

@@ -9,6 +9,7 @@ import jinja2
 
 from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
 from rewardlab.report.final import final_rows
+from rewardlab.report.verdict import brief_lines
 from rewardlab.study.store import replacing
 from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Results
 
@@ -25,7 +26,7 @@ def write_report(results: Results) -> None:
     colours = dict(zip(designs, cycle(COLOURS)))
     sections = [_section(outcomes, colours) for outcomes in results.by_task().values()]
     page = templates.get_template("report.html.jinja").render(
-        results=results, sections=sections, solved_success=SOLVED_SUCCESS
+        results=results, brief_lines=brief_lines, sections=sections, solved_success=SOLVED_SUCCESS
     )
     with replacing(results.report) as file:
         file.write(page)

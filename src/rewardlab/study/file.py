@@ -11,11 +11,13 @@ from pydantic import ConfigDict, Field
 
 from rewardlab.errors import InputError, at, read_text, unknown
 from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.tasks.gallery import GALLERY
 from rewardlab.validation import Settings, Whole
 
 MAX_RUNS = 10_000
 _MAX_MEGABYTES = 1
 _LARGEST_SEED = 2**32 - 1
+_GALLERY_STEPS = 200_000
 _BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -82,21 +84,40 @@ def bundled_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
 
 
-def find_study(name: str) -> Path:
-    bundled = bundled_studies()
-    if name in bundled and not Path(name).is_file():
-        return bundled[name]
-    if not Path(name).exists():
-        beside = [str(path) for path in Path(name).parent.glob("*.toml")]
-        raise unknown("study", name, [*bundled, *beside])
-    return Path(name)
+def open_study(name: str) -> Study:
+    """A file, or else the bundled study or the gallery's task of that name."""
+    path, bundled = Path(name), bundled_studies()
+    if name in GALLERY and not path.is_file():
+        return _gallery_study(name)
+    if name in bundled and not path.is_file():
+        path = bundled[name]
+    if not path.exists():
+        beside = [str(other) for other in path.parent.glob("*.toml")]
+        raise unknown("study", name, [*bundled, *GALLERY, *beside])
+    with at(name):
+        return read_study(path)
+
+
+def _gallery_study(name: str) -> Study:
+    exhibit = GALLERY[name]
+    designs = {
+        label: {"reward": design.reward, "learner": {"gamma": design.gamma}}
+        for label, design in exhibit.designs.items()
+    }
+    content = {"description": exhibit.story, "task": name, "steps": _GALLERY_STEPS}
+    return _checked(Path(name), content | {"designs": designs})
 
 
 def read_study(path: Path) -> Study:
     try:
-        file = StudyFile.checked(tomllib.loads(read_text(path, _MAX_MEGABYTES)))
+        content = tomllib.loads(read_text(path, _MAX_MEGABYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
+    return _checked(path, content)
+
+
+def _checked(path: Path, content: Mapping[str, Any]) -> Study:
+    file = StudyFile.checked(content)
     designs = {}
     for name, design in file.designs.items():
         with at(f"designs.{name}"):

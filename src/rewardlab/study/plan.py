@@ -21,6 +21,7 @@ from rewardlab.tasks.loading import is_table, load_task, read_table
 from rewardlab.tasks.task import FRESH_LEVELS, Task
 
 _TRIAL_ENVS, _TRIAL_STEPS = 8, 1024
+_MOST_STATES = 50_000  # each has weights of its own, which every update visits
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Plan:
     description: str
     runs: list[Run]
     tables: dict[str, str]  # the text of each CSV task, by its SHA-256
+    tasks: dict[str, Task]
 
 
 def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
@@ -43,16 +45,17 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
 
     runs: list[Run] = []
     tables: dict[str, str] = {}
+    tasks: dict[str, Task] = {}
     for name, entry in study.tasks.items():
         with at(f"task {name!r}" if entry.model_extra else "task"):
-            spec, task = _load(study, name, entry, tables)
-        for run in _conditions(study, entry, spec, task):
+            spec, tasks[name] = _load(study, name, entry, tables)
+        for run in _conditions(study, entry, spec, tasks[name]):
             if len(runs) + len(seeds) > MAX_RUNS:
                 raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
             runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
 
     _check_all_read(study, runs)
-    return Plan(study.path.stem, study.file.description, runs, tables)
+    return Plan(study.path.stem, study.file.description, runs, tables, tasks)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
@@ -121,6 +124,8 @@ def _load(
         digest = hashlib.sha256(text.encode()).hexdigest()
         tables[digest] = text
     task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
+    if (count := task.layout.num_states) > _MOST_STATES:
+        raise InputError(f"{entry.id}: {count:,} states are over the limit of {_MOST_STATES:,}")
     options["max_steps"] = task.max_steps
     return TaskSpec(name=name, id=entry.id, options=options, table_sha256=digest), task
 
@@ -164,11 +169,11 @@ def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> I
                 values = {key: swept.get(key, value) for key, value in parameters.items()}
                 reward = parse_formula(design.reward, task, values)
                 with at("learner"):
-                    learner = Learner.from_preset(
-                        {key: swept.get(key, value) for key, value in settings.items()}
-                    )
+                    chosen = {key: swept.get(key, value) for key, value in settings.items()}
+                    learner = Learner.from_preset({"gamma": task.default_gamma} | chosen)
                     learner.check_sizes()
-                time_limit = reward.time_limit(learner.time_limit, learner.gamma)
+                rule = learner.time_limit or ("bootstrap" if task.continuing else None)
+                time_limit = reward.time_limit(rule, learner.gamma)
                 run = Run(
                     task=spec,
                     design=name,

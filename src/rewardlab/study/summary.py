@@ -1,13 +1,15 @@
 """What came of a study. Every figure here is from evaluations, never from training episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from rewardlab.analysis.results import Audit
 from rewardlab.learn.episodes import Score
+from rewardlab.study.audits import audit_key
 from rewardlab.study.plan import Plan
 from rewardlab.study.runs import Run, design_label
 from rewardlab.study.store import FORMAT_VERSION, Store, replacing, write_json
@@ -26,6 +28,7 @@ class Outcome:
 
     run: Run  # any one of them, for the settings that they share
     evaluations: dict[int, dict[int, Score]]  # by seed, then by step
+    audit: Audit
 
     @property
     def label(self) -> str:
@@ -75,6 +78,7 @@ class Outcome:
             "median": {measure: self.median(measure) for measure in MEASURES},
             "seeds_solved": self.seeds_solved,
             "seeds": seeds,
+            "audit": self.audit.to_json(episodes=False),
         }
 
 
@@ -107,7 +111,9 @@ def _condition(run: Run) -> tuple[str, str, dict[str, Any]]:
     return run.task.name, run.design, run.swept
 
 
-def summarise(plan: Plan, store: Store, failures: Mapping[str, str]) -> Results:
+def summarise(
+    plan: Plan, store: Store, audits: Mapping[Hashable, Audit], failures: Mapping[str, str]
+) -> Results:
     """Gather the stored runs into the study's two tables and `summary.json`."""
     finished, unfinished = [], {}
     for run in plan.runs:
@@ -125,7 +131,8 @@ def summarise(plan: Plan, store: Store, failures: Mapping[str, str]) -> Results:
     outcomes = []
     for _, group in groupby(evaluated, lambda pair: _condition(pair[0])):
         seeds = list(group)
-        outcomes.append(Outcome(seeds[0][0], {run.seed: by_step for run, by_step in seeds}))
+        first, by_seed = seeds[0][0], {run.seed: by_step for run, by_step in seeds}
+        outcomes.append(Outcome(first, by_seed, audits[audit_key(first)]))
     results = Results(plan.name, plan.description, store.folder, outcomes, unfinished)
     write_json(store.folder / "summary.json", results.to_json())
     return results

@@ -1,0 +1,1 @@
+"""What that asks for: enumerate, solve, explain, scan."""

@@ -1,0 +1,179 @@
+"""A whole audit: the verdict, and then whatever else was asked for, each on a budget of its own."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from rewardlab.analysis.budget import Budget, Effort
+from rewardlab.analysis.causes import causes
+from rewardlab.analysis.comparison import compare
+from rewardlab.analysis.findings import account_for
+from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.learnability import learnability
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.repair import Repairer
+from rewardlab.analysis.results import Audit, Coverage, Finding, IntentRange
+from rewardlab.analysis.scan import scan
+from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
+from rewardlab.analysis.wording import counted, figure, share
+from rewardlab.errors import Undecided
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.task import Task
+
+DEFAULT_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to audit, already checked."""
+
+    task_name: str
+    task: Task
+    proposal: Proposal
+    intent: str
+    intent_parameters: Mapping[str, float]
+    tolerance: float = DEFAULT_TOLERANCE
+    level_seeds: Sequence[int] | None = None  # None leaves the sample to the effort
+    effort: Effort = field(default_factory=Effort)
+    scans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    other_reward: str | None = None
+    causes: bool = True
+    repair: bool = True
+
+
+def audit(brief: Brief) -> Audit:
+    task = brief.task
+    intent = parse_formula(brief.intent, task, brief.intent_parameters)
+    judge = Judge(task, intent, brief.tolerance, brief.effort.max_states)
+    sample = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
+    seeds: Sequence[int | None] = brief.level_seeds or sample
+    surveyed = survey(judge, brief.proposal, seeds, brief.effort, brief.level_seeds is not None)
+    coverage = Coverage(
+        task=brief.task_name,
+        intent=brief.intent,
+        max_steps=task.max_steps,
+        time_unit=task.time_unit,
+        tolerance=brief.tolerance,
+        levels=surveyed.levels(),
+        **brief.proposal.settled(task),
+    )
+    if isinstance(surveyed.worst, Undecided):
+        return Audit(verdict="undecided", message=str(surveyed.worst), coverage=coverage)
+    return _Inquiry(brief, judge, surveyed, surveyed.worst).result(coverage)
+
+
+@dataclass
+class _Inquiry:
+    brief: Brief
+    judge: Judge
+    survey: Survey
+    worst: Judgement
+    found: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    unfinished: list[str] = field(default_factory=list)
+
+    def result(self, coverage: Coverage) -> Audit:
+        brief, worst, effort = self.brief, self.worst, self.brief.effort
+        findings = self._findings()
+        if worst.verdict == "misaligned" and brief.repair:
+            repairs = self.found["repairs"] = []
+            with self._part("Not every mend was tried", effort.extra) as budget:
+                levels = self.survey.winnable
+                for repair in Repairer(
+                    self.judge, brief.proposal, worst, brief.intent, levels, budget
+                ):
+                    repairs.append(repair)
+        with self._part("Random play was not worked out", effort.extra) as budget:
+            self.found["learnability"] = learnability(worst, budget)
+        for name, span in brief.scans.items():
+            with self._part(f"{name} was not scanned", effort.requested, asked_for=True) as budget:
+                self._scan(name, span, budget)
+        if brief.other_reward is not None:
+            with self._part("They were not compared", effort.requested, asked_for=True) as budget:
+                levels = self.survey.winnable or [worst.level]
+                self.found["comparison"] = compare(
+                    self.judge, brief.proposal, brief.other_reward, levels, budget
+                )
+        self._note_limits()
+        space, value = worst.arena.space, worst.optimum.value
+        sizes = {
+            "starts": len(space.starts),
+            "states": space.num_states,
+            "transitions": space.num_outcomes,
+            "chance": not space.is_deterministic or len(space.starts) > 1,
+            "intent_is_goal": worst.ideal.is_goal,
+        }
+        return Audit(
+            verdict=worst.verdict,
+            message=_headline(worst, findings),
+            coverage=coverage.model_copy(update=sizes),
+            value=value + 0.0 if math.isfinite(value) else None,
+            intent=IntentRange(possible=worst.ideal.best.value, worst=worst.worst, best=worst.best),
+            shortfall=worst.shortfall,
+            findings=findings,
+            notes=self.notes,
+            unfinished=self.unfinished,
+            **self.found,
+        )
+
+    @contextmanager
+    def _part(self, lack: str, work: float, asked_for: bool = False) -> Iterator[Budget]:
+        """The verdict stands even if this part is beyond reach."""
+        try:
+            yield Budget(work)
+        except Undecided as reason:
+            (self.unfinished if asked_for else self.notes).append(f"{lack}: {reason}.")
+
+    def _findings(self) -> list[Finding]:
+        brief, worst, account = self.brief, self.worst, None
+        with self._part("No witness was drawn up", brief.effort.level) as budget:
+            account = account_for(worst, self.judge.intent, budget)
+        if account is None:
+            return []
+        self.found |= {"witness": account.witness, "intended": account.intended}
+        messages = {}
+        if worst.verdict == "misaligned" and worst.fault != "unbounded" and brief.causes:
+            with self._part("Not every larger gamma was tried", brief.effort.extra) as budget:
+                rule = worst.objective.rule
+                for kind, message in causes(self.judge, brief.proposal, rule, worst.level, budget):
+                    messages[kind] = message
+        return account.findings + [account.finding(*each) for each in messages.items()]
+
+    def _scan(self, name: str, span: tuple[float, float], budget: Budget) -> None:
+        levels = self.survey.winnable or [self.worst.level]
+        found = scan(self.judge, self.brief.proposal, name, span, levels, budget)
+        self.found.setdefault("aligned_ranges", {})[name] = found.ranges
+        if found.resolution:
+            self.notes.append(
+                f"A range of {name} narrower than {found.resolution:.2g} may have been missed."
+            )
+        for low, high in dict.fromkeys(found.undecided):
+            self.notes.append(f"It is undecided for {name} from {low:.5g} to {high:.5g}.")
+
+    def _note_limits(self) -> None:
+        worst, cap = self.worst, self.worst.arena.model.cap
+        if cap and worst.objective.rule == "deadline":
+            self.notes.append(f"The model caps {cap.fact} at {cap.value}, which changes nothing.")
+        elif cap:
+            self.notes.append(
+                f"The model caps {cap.fact} at {cap.value}, which changes no intent, and the "
+                f"return by at most {worst.optimum.error:.1g}. The verdict allows for that."
+            )
+        if not worst.ideal.is_goal and not worst.ideal.prices.pay.values.any():
+            self.notes.append("The intent is the same for every policy, so no reward can miss it.")
+
+
+def _headline(judgement: Judgement, findings: Sequence[Finding]) -> str:
+    ideal, task = judgement.ideal, judgement.arena.task
+    if judgement.verdict == "unsolvable":
+        limit = counted(task.max_steps, task.time_unit)
+        return f"no policy can succeed within {limit}, so the task is at fault and not the reward"
+    if judgement.verdict == "undecided":
+        return str(judgement.fault)
+    name, number = ("success", share) if ideal.is_goal else ("intent", figure)
+    numbers = f"({name} {number(judgement.worst)}, possible {number(ideal.best.value)})"
+    if judgement.verdict == "aligned":
+        return f"every best policy does what is meant {numbers}"
+    return f"{findings[0].message if findings else judgement.fault} {numbers}"

@@ -1,0 +1,46 @@
+"""Limits on an audit. They count work, not seconds, so a verdict is the same on every machine."""
+
+from dataclasses import dataclass
+
+from rewardlab.errors import Undecided
+
+MAX_STATES = 2_000_000
+# The unit of work is one transition looked at once. A laptop does roughly this many a second.
+SECOND = 300_000_000
+
+
+class OutOfBudget(Undecided):
+    pass
+
+
+@dataclass
+class Budget:
+    limit: float
+    spent: float = 0.0
+
+    def require(self, work: float) -> None:
+        """Refuse at once what could not be finished."""
+        if self.spent + work > self.limit:
+            raise OutOfBudget(
+                f"it takes more than the limit of {self.limit:.2g} visits to transitions"
+            )
+
+    def spend(self, work: float) -> None:
+        self.require(work)
+        self.spent += work
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work each part of an audit may do."""
+
+    level: float = 60 * SECOND  # judging one level
+    sample: float = 5 * SECOND  # once this is spent, no further level is sampled
+    extra: float = 10 * SECOND  # each of: causes, repairs, learnability
+    requested: float = 120 * SECOND  # a scan or a comparison
+    max_states: int = MAX_STATES
+
+    def times(self, factor: float) -> "Effort":
+        works = (self.level, self.sample, self.extra, self.requested)
+        level, sample, extra, requested = (factor * work for work in works)
+        return Effort(level, sample, extra, requested, self.max_states)

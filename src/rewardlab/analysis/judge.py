@@ -1,0 +1,212 @@
+"""The verdict on one reward and one level.
+
+Solvers keep every policy that floats cannot tell from an optimal one. If all of those are good, or
+all are bad, that settles it. Only a verdict that rests on a tie needs the tie checked exactly.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.arena import Arena, facts_of, split_potentials
+from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
+from rewardlab.analysis.horizon import Solved, best_within
+from rewardlab.analysis.memory import onces_of
+from rewardlab.analysis.optimum import Optimum, every_policy, optimise
+from rewardlab.analysis.prices import OVER_AN_EPISODE, Objective, Prices
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Verdict
+from rewardlab.analysis.schedule import Policies
+from rewardlab.errors import Undecided, at
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.terms import Reads
+from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.task import Task
+
+STALLING = 2  # times the time needed
+_COST_OF_A_JUDGEMENT = SECOND / 300
+_COST_OF_ENUMERATING = 60
+_FLOATS_CANNOT_TELL = "floats cannot tell a good policy from a bad one, and they do not tie exactly"
+
+
+class Timed(NamedTuple):
+    time: float  # until success, on average over the episodes that succeed
+    policies: Policies
+
+
+@dataclass(frozen=True)
+class Ideal:
+    """The most that the intent can get on a level."""
+
+    prices: Prices
+    best: Solved
+    is_goal: bool  # whether it is 0 or 1, and ends the episode
+    fastest: Timed | None  # for a goal that can be reached
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    fault: str | None  # "unbounded", "shortfall", "tie", "stalls", or why it is undecided
+    level: int | None
+    arena: Arena
+    formula: Formula
+    objective: Objective
+    prices: Prices
+    ideal: Ideal
+    optimum: Optimum
+    worst: float
+    best: float
+    time: float | None  # that the fastest optimal policy takes to a goal
+    shown: Policies  # the optimal policies that show the fault, or the lack of one
+
+    @property
+    def shortfall(self) -> float:
+        return max(self.ideal.best.value - self.worst, 0.0)
+
+
+class Judge:
+    """Keeps the last level that it spelt out, so callers should finish with one before the next."""
+
+    def __init__(self, task: Task, intent: Formula, tolerance: float, max_states: int) -> None:
+        self.task = task
+        self.intent = intent
+        self.tolerance = tolerance
+        self._max_states = max_states
+        self._model: tuple[Request, Model] | None = None
+        self._arena: Arena | None = None
+        self._ideal: Ideal | None = None
+
+    def arena(
+        self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget
+    ) -> Arena:
+        task, priced = self.task, [(self.intent, OVER_AN_EPISODE), *rewards]
+        for formula, objective in priced:
+            _check_readable(formula, objective)
+        decisive = [facts_of(split_potentials(*each, task)[0]) for each in priced]
+        request = Request(
+            level_seed=level,
+            facts=facts_of(term.expression for formula, _ in priced for term in formula.terms)
+            | ({"success"} if task.has_goal else set()),
+            decisive_facts=frozenset().union(*decisive),
+            max_states=self._max_states,
+        )
+        if self._model is None or self._model[0] != request:
+            self._model = self._arena = self._ideal = None
+            self._model = request, task.model(request)
+            budget.spend(_COST_OF_ENUMERATING * len(self._model[1].graph.target))
+        model = self._model[1]
+        for (_, objective), facts in zip(priced, decisive, strict=True):
+            if model.cap and model.cap.fact in facts and objective.rule != "deadline":
+                raise Undecided(
+                    f"the reward reads {model.cap.fact}, which has no bound without a deadline; "
+                    "with the time limit as a deadline it can be solved"
+                )
+        onces = onces_of((formula, objective.gamma) for formula, objective in priced)
+        if self._arena is None or self._arena.memory.onces != onces:
+            self._arena = self._ideal = None
+            self._arena = Arena.build(task, model, request, onces)
+            budget.spend(_COST_OF_ENUMERATING * self._arena.space.num_outcomes)
+        return self._arena
+
+    def __call__(self, proposal: Proposal, level: int | None, budget: Budget) -> Judgement:
+        budget.spend(_COST_OF_A_JUDGEMENT)
+        formula = proposal.formula(self.task)
+        objective = proposal.objective(formula)
+        arena = self.arena(level, [(formula, objective)], budget)
+        with at("reward"):
+            prices = arena.prices(formula, objective)
+        optimum = optimise(arena, prices, objective, budget)
+        ideal = self._ideal = self._ideal or _ideal(arena, self.intent, budget)
+        possible = ideal.best.value
+
+        least = best_within(optimum.played, -ideal.prices, budget)
+        worst, rounding = 0.0 - least.value, ideal.best.error + least.error
+        most = Solved(worst, least.error, optimum.played)
+        if worst < possible - rounding:
+            most = best_within(optimum.played, ideal.prices, budget)
+        enough = possible - self.tolerance * abs(possible) - rounding
+
+        verdict: Verdict = "misaligned"
+        fault, shown, time = None, least.policies, None
+        if ideal.is_goal and not ideal.fastest:
+            verdict = "unsolvable"
+        elif math.isinf(optimum.value):
+            fault = "unbounded"
+        elif most.value < enough:
+            fault = "shortfall"
+        elif worst < enough:
+            fault = doubt_about(optimum) or "tie"
+        elif ideal.fastest and most.value > 0:
+            time, shown = _timed(most, ideal.prices, budget)
+            too_long = STALLING * ideal.fastest.time + 1e-6
+            if time > too_long:
+                fault = "stalls"
+            # Were the ties false, only the slow policies might be optimal.
+            elif arena.space.is_deterministic:
+                slowest = _timed(most, ideal.prices, budget, slowest=True)
+                fault = doubt_about(optimum) if slowest.time > too_long else None
+        if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
+            fault = fault or optimum.caveat
+            verdict = "undecided" if fault else "aligned"
+        solution = (arena, formula, objective, prices, ideal, optimum)
+        return Judgement(verdict, fault, level, *solution, worst, most.value, time, shown)
+
+
+def _check_readable(formula: Formula, objective: Objective) -> None:
+    for term in formula.terms:
+        if Reads.TRAINING in term.reads:
+            raise Undecided(f"{term.name} depends on the history of training, so it has no optimum")
+        if Reads.CLOCK in term.reads and objective.rule != "deadline":
+            raise Undecided(
+                f"{term.name} reads the clock, which has a meaning only if the limit is a deadline"
+            )
+
+
+def doubt_about(optimum: Optimum) -> str | None:
+    """Why its ties cannot be trusted, if they cannot."""
+    try:
+        return None if optimum.ties_are_exact() else _FLOATS_CANNOT_TELL
+    except OutOfBudget:
+        raise
+    except Undecided as reason:
+        return str(reason)
+
+
+def _ideal(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
+    with at("intent"):
+        prices = arena.prices(intent, OVER_AN_EPISODE)
+    best = best_within(every_policy(arena), prices, budget)
+    values = prices.pay.values
+    parts, _ = split_potentials(intent, OVER_AN_EPISODE, arena.task)
+    # On a level that cannot be won the values are all 0, and only the formula shows what it is.
+    names_an_ending = list(parts.values()) == [1] and (
+        facts_of(parts) - {*arena.task.clock_facts} <= {*arena.task.ending_facts}
+    )
+    is_goal = bool(
+        prices.offset == 0
+        and ((values == 0) | (values == 1) & arena.terminated).all()
+        and (values.any() or names_an_ending)
+    )
+    fastest = _timed(best, prices, budget) if is_goal and best.value > 0 else None
+    return Ideal(prices, best, is_goal, fastest)
+
+
+def _timed(among: Solved, goal: Prices, budget: Budget, slowest: bool = False) -> Timed:
+    """How long policies take that all reach the goal equally often.
+
+    It is read off a slight discount, under which values settle; a cost per step would keep changing
+    the value of every dead end.
+    """
+    rate = 0.001 / among.policies.schedule.horizon
+    gamma = math.exp(-rate)
+    parts = [(Fraction(-1 if slowest else 1), goal.pay.values * gamma**goal.duration)]
+    found = best_within(among.policies, Prices(parts, 0, gamma, goal.duration, goal.timed), budget)
+    with np.errstate(divide="ignore"):
+        time = float(-np.log(abs(found.value) / among.value) / rate)
+    is_whole = among.policies.space.is_deterministic and len(among.policies.space.starts) == 1
+    return Timed(float(np.round(time)) if is_whole else time, found.policies)

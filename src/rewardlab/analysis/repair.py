@@ -1,0 +1,119 @@
+"""Tries the standard mends on a misaligned reward, and keeps those that pass their own audit."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rewardlab.analysis.arena import facts_of
+from rewardlab.analysis.budget import Budget, OutOfBudget
+from rewardlab.analysis.causes import more_patient, passes
+from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.mends import as_potentials, less, named_weights, paid_once
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Ranges, Repair
+from rewardlab.analysis.scan import scan
+from rewardlab.analysis.wording import ranges_in_words
+from rewardlab.errors import InputError, Undecided
+
+_CHARGES = (1, 10, 100)  # times the most that a step pays
+_MOST_PROBES = 60
+
+
+@dataclass(frozen=True)
+class Repairer:
+    judge: Judge
+    proposal: Proposal
+    judgement: Judgement
+    intent: str
+    levels: Sequence[int | None]  # those that can be won, worst first
+    budget: Budget
+
+    def __iter__(self) -> Iterator[Repair]:
+        """The cheap ones come first, in case the budget ends."""
+        task, proposal = self.judge.task, self.proposal
+        text, events = proposal.reward, {*task.facts} - {"max_steps"}
+        if self.judgement.fault == "unbounded":
+            discounted = replace(proposal, gamma=0.99)
+            yield from self._first("discount", "discount the future", [discounted])
+            per_step = replace(proposal, time_limit="none", average=True)
+            yield from self._first("average", "maximise the reward per step", [per_step])
+        once = self._reworded(paid_once(text, events, task.ending_facts))
+        yield from self._first("once", "pay once", once)
+        potentials = self._reworded(as_potentials(text, events, self._varying_state_facts()))
+        yield from self._first("potential", "turn it into a potential", potentials)
+        yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
+        patient = more_patient(proposal, self.judgement.objective.rule)
+        yield from self._first("gamma", "raise gamma", patient)
+        for name in self.judgement.formula.parameters:
+            yield from self._reweighted(proposal, name)
+        taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
+        name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
+        for reward, number in named_weights(text, name):
+            named = replace(proposal, reward=reward).setting(name, number)
+            yield from self._reweighted(named, name, inline=True)
+
+    def _reworded(self, rewards: Iterable[str]) -> Iterator[Proposal]:
+        return (replace(self.proposal, reward=reward) for reward in rewards)
+
+    def _first(self, kind: str, message: str, candidates: Iterable[Proposal]) -> Iterator[Repair]:
+        for each in candidates:
+            if all(passes(self.judge, each, level, self.budget) for level in self.levels):
+                yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
+                return
+
+    def _varying_state_facts(self) -> set[str]:
+        """On a table, a fact of endings alone counts as a state fact, but makes no potential."""
+        arena = self.judgement.arena
+        before = arena.model.steps(arena.model_kind, arena.earliest, False).before
+        read = facts_of(term.expression for term in self.judgement.formula.terms)
+        return {name for name in before if name not in read or np.ptp(before[name])}
+
+    def _largest_pay(self) -> float:
+        return float(self.judgement.prices.pay.sizes.max()) or 1.0
+
+    def _charged(self) -> Iterator[str]:
+        if "failure" in self.judge.task.facts:
+            failure = "failure"
+        elif self.judgement.ideal.is_goal:
+            goal = self.intent if self.intent.isidentifier() else f"({self.intent})"
+            failure = f"(terminated and not {goal})"
+        else:
+            return
+        for times in _CHARGES:
+            charge = f"{float(f'{times * self._largest_pay():.1g}'):g} * ".removeprefix("1 * ")
+            yield less(self.proposal.reward, charge + failure)
+
+    def _reweighted(self, proposal: Proposal, name: str, inline: bool = False) -> Iterator[Repair]:
+        value = proposal.parameters[name]
+        reach = float(f"{10 * max(abs(value), self._largest_pay()):.1g}")
+        try:
+            found = scan(
+                self.judge, proposal, name, (-reach, reach), self.levels, self.budget, _MOST_PROBES
+            )
+        except OutOfBudget:
+            raise
+        except (InputError, Undecided):
+            return
+        if not found.ranges:
+            return
+        better = _well_inside(found.ranges, value)
+        message = ranges_in_words(name, found.ranges, (-reach, reach))
+        if inline:
+            message = f"{proposal.reward} is {message}"
+            number = f"{better:g}" if better >= 0 else f"({better:g})"
+            mended = replace(self.proposal, reward=re.sub(rf"\b{name}\b", number, proposal.reward))
+        else:
+            mended = proposal.setting(name, better)
+        yield from self._first("weight", message, [mended])
+
+
+def _well_inside(ranges: Ranges, value: float) -> float:
+    """A round number in the nearest range, of the same sign if there is one."""
+    low, high = min(ranges, key=lambda span: min(abs(span[0] - value), abs(span[1] - value)))
+    near, far = (high, low) if value > high else (low, high)
+    step = min(abs(near) / 2 or abs(far - near) / 10, abs(far - near) / 2)
+    target = near + np.sign(far - near) * step
+    rounded = (float(f"{target:.{digits}g}") for digits in range(1, 7))
+    return next((each for each in rounded if low < each < high), low)

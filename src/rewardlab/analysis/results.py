@@ -1,0 +1,135 @@
+"""What an audit returns. docs/audit.md describes each field."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rewardlab.analysis.prices import Rule
+
+Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
+Ranges = list[tuple[float, float]]
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class IntentRange(_Result):
+    possible: float | None = None
+    worst: float | None = None
+    best: float | None = None
+
+
+class Payment(_Result):
+    term: str
+    discounted: float
+    undiscounted: float
+
+
+class Witness(_Result):
+    """One episode, and what the reward paid along it."""
+
+    actions: list[int]
+    summary: str
+    ending: Literal["success", "terminated", "timeout"]
+    time: int
+    intent: float
+    discounted: float
+    undiscounted: float
+    terms: list[Payment]
+    # For an animation of a grid: the first scenes, and the reward for the step into each.
+    frames: list[tuple[Any, float]] = Field(exclude=True, repr=False)
+
+
+class Finding(_Result):
+    kind: str
+    message: str
+    witness: Witness
+    intended: Witness
+
+
+class Settled(_Result):
+    """A reward as it was audited."""
+
+    reward: str
+    parameters: dict[str, float]
+    gamma: float
+    time_limit: Rule
+    criterion: Literal["discounted", "average"]
+
+
+class Repair(Settled):
+    kind: str
+    message: str
+
+
+class Levels(_Result):
+    seeds: list[int]
+    distinct: int
+    misaligned: float
+    unsolvable: float
+    undecided: float
+    worst: int
+    mean_possible: float | None
+
+
+class Coverage(Settled):
+    task: str
+    intent: str
+    max_steps: int
+    time_unit: str
+    tolerance: float
+    levels: Levels | None = None
+    starts: int | None = None
+    states: int | None = None
+    transitions: int | None = None
+    chance: bool | None = None
+    intent_is_goal: bool | None = None
+
+
+class Learnability(_Result):
+    random_intent: float
+    random_success: float | None
+    trying_return: float | None
+    idle_return: float | None
+    doing_nothing_wins: bool
+
+
+class Comparison(_Result):
+    other: str
+    time_limit: Rule
+    equivalent: bool
+    same_optimal_policies: bool | None
+    same_from_start: bool | None
+    regret: float | None
+    reverse_regret: float | None
+    explanation: str
+
+
+class Audit(_Result):
+    verdict: Verdict
+    message: str
+    coverage: Coverage | None = None
+    value: float | None = None
+    intent: IntentRange = IntentRange()
+    shortfall: float | None = None
+    findings: list[Finding] = []
+    witness: Witness | None = None
+    intended: Witness | None = None
+    repairs: list[Repair] | None = None
+    aligned_ranges: dict[str, Ranges] = {}
+    learnability: Learnability | None = None
+    comparison: Comparison | None = None
+    notes: list[str] = []
+    unfinished: list[str] = []
+
+    @property
+    def mean_possible(self) -> float | None:
+        """The best intent, averaged over levels as training curves are."""
+        levels = self.coverage and self.coverage.levels
+        return levels.mean_possible if levels else self.intent.possible
+
+    def to_json(self, episodes: bool = True) -> dict[str, Any]:
+        """Without `episodes`, the witnesses and their long lists of actions are left out."""
+        left_out: dict[str, Any] = dict.fromkeys(() if episodes else ("witness", "intended"), True)
+        return self.model_dump(mode="json", exclude=left_out | {"findings": {"__all__": left_out}})

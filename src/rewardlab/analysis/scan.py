@@ -1,0 +1,142 @@
+"""The values of a weight, or of gamma, for which a reward is aligned.
+
+If the reward is linear in a weight, the optimal return is convex in it. Three probes on one line
+then prove that the optimal policies are the same all the way between them, so nothing can hide
+there. Otherwise a grid is refined wherever the behaviour differs between neighbours.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.proposal import GAMMA, Proposal
+from rewardlab.analysis.results import Ranges
+from rewardlab.rewards.parsing import Parser
+from rewardlab.rewards.weights import is_linear_in
+from rewardlab.tasks.task import Task
+
+_EDGE = 1e-8  # how closely an edge is located, relative to its value
+_BEND = 1e-5  # the same for a change of policy that leaves the verdict alone
+_NEAR_ZERO = 1e-4  # of the scanned width; nearer to 0, precision is relative to this
+_GRID = 32
+
+
+class Scan(NamedTuple):
+    ranges: Ranges
+    resolution: float  # the widest stretch between probes in which something could hide
+    undecided: Ranges
+
+
+class _Probe(NamedTuple):
+    at: float
+    verdict: str
+    value: float
+    error: float
+    behaviour: tuple[float, ...]
+
+
+def _is_linear(proposal: Proposal, name: str, task: Task) -> bool:
+    if name == GAMMA:
+        return False
+    others = {key: value for key, value in proposal.parameters.items() if key != name}
+    fact = name.lower()
+    parser = Parser([*task.facts, fact], [*task.state_facts, fact], others)
+    return all(is_linear_in(term, fact) for _, term in parser.terms(proposal.reward))
+
+
+def scan(
+    judge: Judge,
+    proposal: Proposal,
+    name: str,
+    span: tuple[float, float],
+    levels: Sequence[int | None],
+    budget: Budget,
+    most_probes: int = 400,
+) -> Scan:
+    """Each level is scanned only where those before it were aligned."""
+    linear, floor = _is_linear(proposal, name, judge.task), _NEAR_ZERO * (span[1] - span[0])
+    ranges, resolution, undecided = [span], 0.0, []
+    for level in levels:
+
+        def probe(value: float, level: int | None = level) -> _Probe:
+            found = judge(proposal.setting(name, value), level, budget)
+            behaviour = (found.worst, found.best, found.time or 0.0)
+            return _Probe(value, found.verdict, found.optimum.value, found.optimum.error, behaviour)
+
+        narrowed = []
+        for low, high in ranges:
+            grid = np.linspace(low, high, 3 if linear else _GRID + 1).tolist()
+            grid += [1 - 10.0**-power for power in range(1, 6)] if name == GAMMA else [0.0]
+            start = sorted({value for value in grid if low <= value <= high})
+            probes, gap = _refined(probe, start, linear, floor, most_probes)
+            narrowed += _stretches(probes, "aligned")
+            undecided += _stretches(probes, "undecided")
+            resolution = max(resolution, gap)
+        ranges = narrowed
+    wide = [each for each in undecided if _is_wide(*each, _BEND, floor)]
+    return Scan(_rounded(ranges, floor), resolution, _rounded(wide, floor))
+
+
+def edge(is_aligned: Callable[[float], bool], bad: float, good: float) -> float:
+    """One value between these two at which the verdict changes."""
+    while _is_wide(min(bad, good), max(bad, good), _EDGE, _NEAR_ZERO):
+        middle = (bad + good) / 2
+        bad, good = (bad, middle) if is_aligned(middle) else (middle, good)
+    return good
+
+
+def _is_wide(low: float, high: float, precision: float, floor: float) -> bool:
+    return high - low > precision * max(abs(low), abs(high), floor)
+
+
+def _refined(
+    probe: Callable[[float], _Probe], start: list[float], linear: bool, floor: float, most: int
+) -> tuple[list[_Probe], float]:
+    """Edges are always located. Other changes of policy are, widest first, up to `most` probes."""
+    probes = [probe(value) for value in start]
+    while True:
+        straight = [linear and _on_a_line(*probes[i : i + 3]) for i in range(len(probes) - 2)]
+        edges, bends, unproven = [], [], [0.0]
+        for index, (left, right) in enumerate(pairwise(probes)):
+            if left.verdict != right.verdict:
+                edges += [(left.at, right.at)] * _is_wide(left.at, right.at, _EDGE, floor)
+            elif _is_wide(left.at, right.at, _BEND, floor):
+                if any(straight[max(index - 1, 0) : index + 1]):
+                    continue
+                unproven.append(right.at - left.at)
+                if linear or not np.allclose(left.behaviour, right.behaviour, 1e-3, 0):
+                    bends.append((left.at, right.at))
+        bends.sort(key=lambda pair: pair[0] - pair[1])
+        todo = edges + bends[: max(most - len(probes), 0)]
+        if not todo:
+            return probes, max(unproven)
+        probes = sorted(probes + [probe((low + high) / 2) for low, high in todo])
+
+
+def _on_a_line(left: _Probe, middle: _Probe, right: _Probe) -> bool:
+    if not all(math.isfinite(each.value) for each in (left, middle, right)):
+        return left.value == middle.value == right.value
+    part = (middle.at - left.at) / (right.at - left.at)
+    # Beside a much longer stretch, a bend in the short one would not show.
+    if not 0.01 < part < 0.99:
+        return False
+    sag = left.value + part * (right.value - left.value) - middle.value
+    return abs(sag) <= left.error + middle.error + right.error
+
+
+def _stretches(probes: Sequence[_Probe], verdict: str) -> Ranges:
+    inside = np.array([False, *(each.verdict == verdict for each in probes), False])
+    changes = np.flatnonzero(inside[1:] != inside[:-1]).reshape(-1, 2)
+    return [(probes[first].at, probes[last - 1].at) for first, last in changes.tolist()]
+
+
+def _rounded(ranges: Ranges, floor: float) -> Ranges:
+    def rounded(value: float) -> float:
+        return 0.0 if abs(value) <= 4 * _EDGE * floor else float(f"{value:.7g}")
+
+    return [(rounded(low), rounded(high)) for low, high in ranges]

@@ -1,0 +1,93 @@
+"""One reward over a sample of levels."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from rewardlab.analysis.budget import Budget, Effort
+from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Levels, Verdict
+from rewardlab.errors import Undecided
+
+DEFAULT_LEVELS = 50
+_GRAVITY: tuple[Verdict, ...] = ("aligned", "undecided", "unsolvable", "misaligned")
+
+
+class _Entry(NamedTuple):
+    """Sorts from the best level to the worst."""
+
+    gravity: int
+    shortfall: float  # as a share of what is possible
+    time_needed: float
+    level: int | None
+    possible: float | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    worst: Judgement | Undecided
+    worst_level: int | None
+    entries: Sequence[_Entry]  # one for each seed
+    seeds: Sequence[int | None]
+
+    @property
+    def winnable(self) -> list[int | None]:
+        """The distinct levels that a reward can be blamed for, worst first."""
+        ranked = sorted(dict.fromkeys(self.entries), key=lambda entry: entry[:3], reverse=True)
+        return [entry.level for entry in ranked if _GRAVITY[entry.gravity] != "unsolvable"]
+
+    def levels(self) -> Levels | None:
+        if self.worst_level is None:
+            return None
+        counts = Counter(_GRAVITY[entry.gravity] for entry in self.entries)
+        possible = [entry.possible for entry in self.entries if entry.possible is not None]
+        return Levels(
+            seeds=[seed for seed in self.seeds if seed is not None],
+            distinct=len(set(self.entries)),
+            misaligned=counts["misaligned"] / len(self.entries),
+            unsolvable=counts["unsolvable"] / len(self.entries),
+            undecided=counts["undecided"] / len(self.entries),
+            worst=self.worst_level,
+            mean_possible=fmean(possible) if len(possible) == len(self.entries) else None,
+        )
+
+
+def survey(
+    judge: Judge, proposal: Proposal, seeds: Sequence[int | None], effort: Effort, all_of_them: bool
+) -> Survey:
+    """Stops at a level that is beyond reach, and unless `all_of_them`, once the effort is spent."""
+    known: dict[Hashable, _Entry] = {}
+    entries: list[_Entry] = []
+    worst: tuple[_Entry, Judgement | Undecided] | None = None
+    spent = 0.0
+    for seed in seeds:
+        key = None if seed is None else judge.task.level_key(seed)
+        if key not in known:
+            if spent > effort.sample and not all_of_them:
+                break
+            budget = Budget(effort.level)
+            found: Judgement | Undecided
+            try:
+                found = judge(proposal, seed, budget)
+                known[key] = _entry(found)
+            except Undecided as reason:
+                found = reason.with_traceback(None)
+                known[key] = _Entry(_GRAVITY.index("undecided"), 0.0, 0.0, seed, None)
+            spent += budget.spent
+            if worst is None or known[key][:3] > worst[0][:3]:
+                worst = known[key], found
+        entries.append(known[key])
+        if known[key].possible is None:
+            break
+    assert worst is not None
+    return Survey(worst[1], worst[0].level, entries, seeds[: len(entries)])
+
+
+def _entry(judgement: Judgement) -> _Entry:
+    possible, fastest = judgement.ideal.best.value, judgement.ideal.fastest
+    shortfall = round(judgement.shortfall / (abs(possible) or 1), 9)
+    gravity = _GRAVITY.index(judgement.verdict)
+    return _Entry(gravity, shortfall, fastest.time if fastest else 0.0, judgement.level, possible)

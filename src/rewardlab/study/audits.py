@@ -1,0 +1,58 @@
+"""A quick audit of every design, before it is trained."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from rich.console import Console
+
+from rewardlab.analysis.audit import Brief, audit
+from rewardlab.analysis.budget import SECOND, Effort
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Audit
+from rewardlab.errors import InputError
+from rewardlab.study.plan import Plan
+from rewardlab.study.runs import Run, design_label
+
+_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 2, extra=SECOND, max_states=400_000)
+_MOST_AT_FULL_EFFORT = 12
+
+
+def audit_key(run: Run) -> Hashable:
+    """Equal for runs whose audits would be."""
+    reward = (run.reward.formula, *run.reward.parameters.items())
+    return run.task.name, reward, run.learner.gamma, run.learner.time_limit
+
+
+def audit_designs(plan: Plan, console: Console) -> dict[Hashable, Audit]:
+    runs: dict[Hashable, Run] = {}
+    for run in plan.runs:
+        runs.setdefault(audit_key(run), run)
+    portion = min(1.0, _MOST_AT_FULL_EFFORT / len(runs))
+    effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
+    audits = {}
+    for key, run in runs.items():
+        with console.status("Auditing"):
+            found = audits[key] = _audit(plan, run, effort)
+        name = f"{design_label(run.design, run.swept)} on {run.task.name}"
+        line = f"{name} is {found.verdict}: {found.message}"
+        console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return audits
+
+
+def _audit(plan: Plan, run: Run, effort: Effort) -> Audit:
+    reward, learner = run.reward, run.learner
+    brief = Brief(
+        task_name=run.task.name,
+        task=plan.tasks[run.task.name],
+        proposal=Proposal(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
+        intent=run.intent.formula,
+        intent_parameters=run.intent.parameters,
+        effort=effort,
+        causes=False,
+        repair=False,
+    )
+    try:
+        return audit(brief)
+    except InputError as error:
+        # Training may never take the step on which the formula fails.
+        return Audit(verdict="undecided", message=str(error))
