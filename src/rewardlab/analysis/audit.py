@@ -14,7 +14,7 @@ from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.learnability import learnability
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.repair import Repairer
-from rewardlab.analysis.results import Audit, Coverage, Finding, IntentRange
+from rewardlab.analysis.results import Audit, Coverage, Finding, IntentRange, Levels, Verdict
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
 from rewardlab.analysis.wording import counted, figure, share
@@ -107,7 +107,7 @@ class _Inquiry:
         }
         return Audit(
             verdict=worst.verdict,
-            message=_headline(worst, findings),
+            message=_headline(worst, findings) + _sampled(coverage.levels, worst.verdict),
             coverage=coverage.model_copy(update=sizes),
             value=value + 0.0 if math.isfinite(value) else None,
             intent=IntentRange(possible=worst.ideal.best.value, worst=worst.worst, best=worst.best),
@@ -159,10 +159,21 @@ class _Inquiry:
         elif cap:
             self.notes.append(
                 f"The model caps {cap.fact} at {cap.value}, which changes no intent, and the "
-                f"return by at most {worst.optimum.error:.1g}. The verdict allows for that."
+                f"return by at most {1.05 * worst.optimum.error:.2g}. The verdict allows for that."
             )
         if not worst.ideal.is_goal and not worst.ideal.prices.pay.values.any():
             self.notes.append("The intent is the same for every policy, so no reward can miss it.")
+
+
+def _sampled(levels: Levels | None, verdict: Verdict) -> str:
+    """The headline alone must not pass a sample off as the whole task."""
+    if levels is None or len(levels.seeds) == 1:
+        return f" on level {levels.worst}" if levels else ""
+    count = len(levels.seeds)
+    if verdict == "aligned":
+        return f" on all {count} sampled levels"
+    alike = round(getattr(levels, verdict) * count)
+    return f" on level {levels.worst}; {alike} of {count} sampled levels are {verdict}"
 
 
 def _headline(judgement: Judgement, findings: Sequence[Finding]) -> str:

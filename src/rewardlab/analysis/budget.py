@@ -35,8 +35,8 @@ class Effort:
     """How much work each part of an audit may do."""
 
     level: float = 60 * SECOND  # judging one level
-    sample: float = 5 * SECOND  # once this is spent, no further level is sampled
-    extra: float = 10 * SECOND  # each of: causes, repairs, learnability
+    sample: float = SECOND  # once this is spent, no further level is sampled
+    extra: float = 15 * SECOND  # each of: causes, repairs, learnability
     requested: float = 120 * SECOND  # a scan or a comparison
     max_states: int = MAX_STATES
 

@@ -16,10 +16,11 @@ from rewardlab.rewards.formula import Formula
 
 class Account(NamedTuple):
     witness: Witness
-    intended: Witness
+    intended: Witness | None  # if the two may differ
     findings: list[Finding]
 
     def finding(self, kind: str, message: str) -> Finding:
+        assert self.intended
         return Finding(kind=kind, message=message, witness=self.witness, intended=self.intended)
 
 
@@ -32,15 +33,18 @@ def account_for(judgement: Judgement, intent: Formula, budget: Budget) -> Accoun
     ideal, prices = judgement.ideal, judgement.prices
     is_bad = judgement.verdict != "aligned" and judgement.fault != "stalls"
     walk = typical_walk(judgement.shown, ideal.prices, judgement.worst, below=is_bad)
+    shown = witness_of(walk, judgement, intent)
+    if judgement.verdict in ("aligned", "unsolvable"):
+        return Account(shown, None, [])
     if ideal.fastest:
         wanted = ideal.fastest.policies
     else:
         wanted = best_within(ideal.best.policies, prices, budget).policies
     intended = typical_walk(wanted, ideal.prices, ideal.best.value, below=False)
-    shown, meant = (witness_of(each, judgement, intent) for each in (walk, intended))
+    meant = witness_of(intended, judgement, intent)
     account = Account(shown, meant, [])
     if judgement.verdict == "misaligned":
-        found = _fault(judgement) | _behaviour(judgement, walk, account)
+        found = _fault(judgement) | _behaviour(judgement, walk, shown, meant)
         account.findings.extend(account.finding(*each) for each in found.items())
     return account
 
@@ -62,8 +66,10 @@ def _fault(judgement: Judgement) -> dict[str, str]:
     return {}
 
 
-def _behaviour(judgement: Judgement, walk: Walk, account: Account) -> dict[str, str]:
-    task, witness = judgement.arena.task, account.witness
+def _behaviour(
+    judgement: Judgement, walk: Walk, witness: Witness, intended: Witness
+) -> dict[str, str]:
+    task = judgement.arena.task
     who = "the best policy" if judgement.fault == "shortfall" else "one best policy"
     by_chance = not judgement.arena.space.is_deterministic and (
         judgement.shortfall < abs(judgement.ideal.best.value) / 2
@@ -81,7 +87,7 @@ def _behaviour(judgement: Judgement, walk: Walk, account: Account) -> dict[str, 
             found["loop"] = f"just staying in the episode pays {figure(cycle.pay)} a step"
         elif cycle.pay > 0:
             found["loop"] = f"{who} farms the loop [{routine}] for {figure(cycle.pay)} a lap"
-    gives_up = judgement.ideal.is_goal or witness.time < account.intended.time
+    gives_up = judgement.ideal.is_goal or witness.time < intended.time
     if falls_short and not by_chance and witness.ending == "terminated" and gives_up:
         found["quits"] = f"{who} {task.failing} on step {len(witness.actions):,}"
     if judgement.fault == "shortfall" and not found:

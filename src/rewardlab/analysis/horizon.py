@@ -9,37 +9,54 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rewardlab.analysis.backups import (
+    DISCOUNT,
+    SIZE,
+    UNEQUAL,
+    VALUE,
+    Moment,
+    back_up_best,
+    back_up_exactly,
+    back_up_mean,
+)
 from rewardlab.analysis.budget import SECOND, Budget
-from rewardlab.analysis.prices import ROUNDING, UNDERFLOW, Pay, Prices, exact_probabilities
-from rewardlab.analysis.residues import PRIME
+from rewardlab.analysis.prices import ROUNDING, Pay, Prices, exact_probabilities
 from rewardlab.analysis.schedule import Policies, Schedule
 from rewardlab.compiling import kernel
 from rewardlab.errors import Undecided
-from rewardlab.tasks.model import END, Graph
+from rewardlab.tasks.model import Graph
 
-BEST, MEAN, EXACT = range(3)
-VALUE, SIZE = range(2)
-UNEQUAL = -1.0  # in place of a residue, if the allowed policies do not all earn the same
-_LEFT, _ALL_DUE_UNTIL, _NUM_DUE = range(3)
+_BEST, _MEAN, _EXACT = range(3)
 _MOST_VALUES = 30_000_000
 _MOST_CHANGES = 64_000_000
-_COST_OF_A_MOMENT = 5
+_COST_OF_A_MOMENT = 30
+_COST_WHEN_SCATTERED = 3
+
+
+class _Agenda(NamedTuple):
+    """The states that must be looked at again."""
+
+    everyone: np.ndarray  # the states in order
+    num_within: np.ndarray  # [steps], how many of them can be reached in that many
+    all_due_until: np.ndarray  # [1]
+    due: np.ndarray
+    num_due: np.ndarray  # [1]
+    due_until: np.ndarray  # [state], 0 if it is not in `due`
+    changed: np.ndarray
+    owner: np.ndarray
+    first_predecessor: np.ndarray
+    predecessors: np.ndarray
 
 
 class _Sweep(NamedTuple):
     mode: int
-    slack: float  # the share of a value's size by which rounding can have moved it
-    owner: np.ndarray
-    first_predecessor: np.ndarray
-    predecessors: np.ndarray
-    num_within: np.ndarray  # [steps], how many states can be reached in that many
-    values: np.ndarray  # [time left modulo the longest duration + 1, state, VALUE or SIZE]
-    returns: np.ndarray  # the same for the choices of one state
-    allowed: np.ndarray
-    due_until: np.ndarray
-    due: np.ndarray
-    changed: np.ndarray
-    counters: np.ndarray
+    slack: float
+    pay: Pay
+    moment: Moment
+    agenda: _Agenda
+    returns: np.ndarray
+    given: Schedule
+    made: Schedule
 
 
 class Solved(NamedTuple):
@@ -49,146 +66,92 @@ class Solved(NamedTuple):
 
 
 @kernel
-def _expectations(
-    graph: Graph, pay: Pay, sweep: _Sweep, state: int, left: int, now: int
-) -> tuple[float, float, float]:
-    """Fill in `returns`. Gives their greatest, what the best surely reaches, and their mean."""
-    row, first = min(left, len(pay.values)) - 1, graph.first_choice[state]
-    best, floor, total, count = -np.inf, -np.inf, 0.0, 0
-    for choice in range(first, graph.first_choice[state + 1]):
-        if not sweep.allowed[choice]:
-            continue
-        value = size = 0.0
-        for outcome in range(graph.first_outcome[choice], graph.first_outcome[choice + 1]):
-            kind, target = graph.kind[outcome], graph.target[outcome]
-            duration = graph.duration[kind]
-            if duration > left and not pay.timed:
-                continue
-            paid, paid_size = pay.values[row, kind], pay.sizes[row, kind]
-            if duration < left and target != END:
-                # A negative index counts from the end, which closes the ring.
-                paid += pay.discount[kind] * sweep.values[now - duration, target, VALUE]
-                paid_size += pay.discount[kind] * sweep.values[now - duration, target, SIZE]
-            value += graph.probability[outcome] * paid
-            size += graph.probability[outcome] * paid_size
-        sweep.returns[choice - first, VALUE], sweep.returns[choice - first, SIZE] = value, size
-        best, floor = max(best, value), max(floor, value - sweep.slack * size)
-        total, count = total + value, count + 1
-    return (best, floor - UNDERFLOW, total / count) if count else (0.0, 0.0, 0.0)
+def _wake(agenda: _Agenda, states: np.ndarray, until: int) -> None:
+    for state in states:
+        if agenda.due_until[state] == 0:
+            agenda.due[agenda.num_due[0]] = state
+            agenda.num_due[0] += 1
+        agenda.due_until[state] = until
 
 
 @kernel
-def _common_residue(
-    graph: Graph, pay: Pay, sweep: _Sweep, state: int, left: int, now: int
-) -> float:
-    row, common = min(left, len(pay.values)) - 1, -1
-    for choice in range(graph.first_choice[state], graph.first_choice[state + 1]):
-        if not sweep.allowed[choice]:
-            continue
-        value = 0
-        for outcome in range(graph.first_outcome[choice], graph.first_outcome[choice + 1]):
-            kind, target = graph.kind[outcome], graph.target[outcome]
-            duration, chance = graph.duration[kind], int(graph.probability[outcome])
-            if chance == 0 or (duration > left and not pay.timed):
-                continue
-            paid = int(pay.values[row, kind])
-            if duration < left and target != END:
-                later = sweep.values[now - duration, target, VALUE]
-                if later == UNEQUAL:
-                    return UNEQUAL
-                paid = (paid + int(pay.discount[kind]) * int(later)) % PRIME
-            value = (value + chance * paid) % PRIME
-        if common >= 0 and value != common:
-            return UNEQUAL
-        common = value
-    return float(common)
-
-
-@kernel
-def _wake(sweep: _Sweep, state: int, until: int) -> None:
-    if sweep.due_until[state] == 0:
-        sweep.due[sweep.counters[_NUM_DUE]] = state
-        sweep.counters[_NUM_DUE] += 1
-    sweep.due_until[state] = until
-
-
-@kernel
-def _moment(graph: Graph, pay: Pay, sweep: _Sweep, made: Schedule, left: int) -> int:
-    """Work out the values with this much time left. Returns the work done."""
-    ring, counters = len(sweep.values), sweep.counters
-    now = left % ring
-    reachable = sweep.num_within[min(len(made.first_change) - 2 - left, len(sweep.num_within) - 1)]
-    everyone = left <= counters[_ALL_DUE_UNTIL]
-    num_changes, num_changed, work = made.first_change[left], 0, _COST_OF_A_MOMENT
-    for index in range(reachable if everyone else counters[_NUM_DUE]):
-        state = index if everyone else sweep.due[index]
-        if state >= reachable:
-            continue
-        first, last = graph.first_choice[state], graph.first_choice[state + 1]
-        work += graph.first_outcome[last] - graph.first_outcome[first]
-        size = 0.0
-        if sweep.mode == EXACT:
-            value = _common_residue(graph, pay, sweep, state, left, now)
-        else:
-            best, floor, mean = _expectations(graph, pay, sweep, state, left, now)
-            value = best if sweep.mode == BEST else mean
-            for choice in range(first, last if sweep.mode == BEST else first):
-                own_size = sweep.returns[choice - first, SIZE]
-                ceiling = sweep.returns[choice - first, VALUE] + sweep.slack * own_size
-                chosen = sweep.allowed[choice] & (ceiling >= floor)
-                size = max(size, own_size if chosen else 0.0)
-                if chosen != made.opening[choice]:
-                    made.opening[choice] = chosen
-                    made.changes[num_changes] = choice
-                    num_changes += 1
-        if (
-            value != sweep.values[now - 1, state, VALUE]
-            or size != sweep.values[now - 1, state, SIZE]
-        ):
-            sweep.changed[num_changed] = state
-            num_changed += 1
-        sweep.values[now, state, VALUE], sweep.values[now, state, SIZE] = value, size
-    made.first_change[left + 1] = num_changes
-
+def _keep_due(agenda: _Agenda, left: int, reachable: int) -> None:
     kept = 0
-    for index in range(counters[_NUM_DUE]):
-        state = sweep.due[index]
-        if sweep.due_until[state] > left:
-            sweep.due[kept] = state
+    for state in agenda.due[: agenda.num_due[0]]:
+        if agenda.due_until[state] >= left and state < reachable:
+            agenda.due[kept] = state
             kept += 1
         else:
-            sweep.due_until[state] = 0
-    counters[_NUM_DUE] = kept
-    # A new value must reach every row of the ring, and every state that reads one of those.
-    until = left + ring - 1
-    if num_changed > reachable // 8:
-        counters[_ALL_DUE_UNTIL] = max(counters[_ALL_DUE_UNTIL], until)
-        return work
-    for index in range(num_changed):
-        state = sweep.changed[index]
-        _wake(sweep, state, until)
-        for link in range(sweep.first_predecessor[state], sweep.first_predecessor[state + 1]):
-            _wake(sweep, sweep.predecessors[link], until)
-    # States that lie scattered in memory take longer.
-    return work if everyone else 3 * work
+            agenda.due_until[state] = 0
+    agenda.num_due[0] = kept
 
 
 @kernel
-def _advance(graph: Graph, pay: Pay, sweep: _Sweep, given: Schedule, made: Schedule) -> int:
-    """Go back in time for a while, so that the caller can stop. Returns the work done."""
-    horizon, work = len(given.first_change) - 2, 0
-    while sweep.counters[_LEFT] < horizon and work < SECOND // 4:
-        left = sweep.counters[_LEFT] + 1
-        if made.first_change[left] + len(made.opening) > len(made.changes):
-            return -1
-        for index in range(given.first_change[left], given.first_change[left + 1]):
-            choice = given.changes[index]
-            sweep.allowed[choice] ^= True
-            if left > sweep.counters[_ALL_DUE_UNTIL]:
-                _wake(sweep, sweep.owner[choice], left + len(sweep.values))
-        work += _moment(graph, pay, sweep, made, left)
-        sweep.counters[_LEFT] = left
-    return work
+def _spread_changes(
+    agenda: _Agenda, values: np.ndarray, states: np.ndarray, left: int, reachable: int
+) -> None:
+    """A new value must reach every row of the ring, and every state that reads one of those."""
+    now, until = left % len(values), left + len(values) - 1
+    new, old, num_changed = values[now], values[now - 1], 0
+    for state in states:
+        if new[state, VALUE] != old[state, VALUE] or new[state, SIZE] != old[state, SIZE]:
+            agenda.changed[num_changed] = state
+            num_changed += 1
+            if num_changed > reachable // 8:
+                agenda.all_due_until[0] = max(agenda.all_due_until[0], until)
+                return
+    _wake(agenda, agenda.changed[:num_changed], until)
+    for state in agenda.changed[:num_changed]:
+        first, last = agenda.first_predecessor[state], agenda.first_predecessor[state + 1]
+        _wake(agenda, agenda.predecessors[first:last], until)
+
+
+@kernel
+def _set_terms(terms: np.ndarray, pay: Pay, duration: np.ndarray, left: int) -> None:
+    row = min(left, len(pay.values)) - 1
+    for kind in range(len(duration)):
+        is_paid = pay.timed or duration[kind] <= left
+        terms[kind, VALUE] = pay.values[row, kind] * is_paid
+        terms[kind, SIZE] = pay.sizes[row, kind] * is_paid
+        terms[kind, DISCOUNT] = pay.discount[kind] * (duration[kind] < left)
+
+
+@kernel
+def _advance(graph: Graph, sweep: _Sweep, left: int) -> tuple[int, float]:
+    """Go back in time for a while, so that the caller can stop. Returns how far, and the work."""
+    moment, agenda, given, made = sweep.moment, sweep.agenda, sweep.given, sweep.made
+    horizon, ring, work = len(given.first_change) - 2, len(moment.values), 0.0
+    outcomes_per_state = len(graph.target) / len(agenda.everyone)
+    while left < horizon and work < SECOND / 4:
+        num_changes = made.first_change[left + 1]
+        if num_changes + len(made.opening) > len(made.changes):
+            break
+        left += 1
+        if left <= max(ring, len(sweep.pay.values)):
+            _set_terms(moment.terms, sweep.pay, graph.duration, left)
+        for choice in given.changes[given.first_change[left] : given.first_change[left + 1]]:
+            moment.allowed[choice] ^= True
+            if left > agenda.all_due_until[0]:
+                _wake(agenda, agenda.owner[choice : choice + 1], left + ring)
+        reachable = agenda.num_within[min(horizon - left, len(agenda.num_within) - 1)]
+        _keep_due(agenda, left, reachable)
+        states, now = agenda.due[: agenda.num_due[0]], left % ring
+        if left <= agenda.all_due_until[0]:
+            states = agenda.everyone[:reachable]
+        if sweep.mode == _BEST:
+            changes = made.changes[num_changes:]
+            num_changes += back_up_best(
+                graph, moment, now, states, sweep.slack, sweep.returns, made.opening, changes
+            )
+        elif sweep.mode == _MEAN:
+            back_up_mean(graph, moment, now, states)
+        else:
+            back_up_exactly(graph, moment, now, states)
+        made.first_change[left + 1] = num_changes
+        _spread_changes(agenda, moment.values, states, left, reachable)
+        cost = 1 if len(states) == reachable else _COST_WHEN_SCATTERED
+        work += _COST_OF_A_MOMENT + cost * len(states) * outcomes_per_state
+    return left, work
 
 
 def _run(
@@ -197,56 +160,63 @@ def _run(
     """The values [state, VALUE or SIZE] at time 0, their slack, and the best choices."""
     space, given = policies
     horizon, num_states = given.horizon, space.num_states
-    ring = min(int(graph.duration.max()), horizon) + 1
+    lag = np.minimum(graph.duration, horizon).astype(np.uint32)
+    ring = int(lag.max()) + 1
     if ring * num_states > _MOST_VALUES:
         raise Undecided(f"states times the longest duration are over the limit of {_MOST_VALUES:,}")
     all_due_until = max(ring, len(pay.values))
     num_within = np.cumsum(np.bincount(space.depth))
     certain = num_within[np.clip(horizon - np.arange(1, all_due_until + 1), 0, len(num_within) - 1)]
     budget.require(certain.sum() / num_states * space.num_outcomes)
-    sweep = _Sweep(
-        mode=mode,
-        slack=ROUNDING * (horizon + 8),
+
+    # Numba tests every signed index for being negative, which would be much of the time.
+    unsigned = ("first_choice", "first_outcome", "kind")
+    graph = graph._replace(**{name: getattr(graph, name).view(np.uint32) for name in unsigned})
+    values = np.zeros((ring, num_states + 1, 2))
+    agenda = _Agenda(
+        everyone=np.arange(num_states, dtype=np.uint32),
+        num_within=num_within,
+        all_due_until=np.array([all_due_until]),
+        due=np.zeros(num_states, np.uint32),
+        num_due=np.zeros(1, np.int64),
+        due_until=np.zeros(num_states, np.int32),
+        changed=np.zeros(num_states, np.int32),
         owner=space.owner,
         first_predecessor=space.predecessors.indptr.astype(np.int32, copy=False),
         predecessors=space.predecessors.indices.astype(np.int32, copy=False),
-        num_within=num_within,
-        values=np.zeros((ring, num_states, 2)),
-        returns=np.zeros((int(np.diff(graph.first_choice).max()), 2)),
-        allowed=given.closing.copy(),
-        due_until=np.zeros(num_states, np.int32),
-        due=np.zeros(num_states, np.int32),
-        changed=np.zeros(num_states, np.int32),
-        counters=np.array([0, all_due_until, 0]),
     )
     room = min(space.num_choices * horizon, _MOST_CHANGES) + space.num_choices
     made = Schedule.constant(given.closing, horizon)._replace(
         opening=given.closing.copy(), changes=np.empty(room, np.int32)
     )
-    work = 0
-    while (left := int(sweep.counters[_LEFT])) < horizon:
-        if work > budget.limit / 8:  # by now, values that were going to settle mostly have
-            budget.require(work / left * (horizon - left))
-        done = _advance(graph, pay, sweep, given, made)
-        if done < 0:
+    moment = Moment(np.zeros((len(lag), 3)), lag, values, given.closing.copy())
+    returns = np.zeros((int(np.diff(graph.first_choice).max()), 2))
+    sweep = _Sweep(mode, ROUNDING * (horizon + 8), pay, moment, agenda, returns, given, made)
+
+    left, spent = 0, 0.0
+    while left < horizon:
+        before, (left, work) = left, _advance(graph, sweep, left)
+        if not work:
             raise Undecided("the best action changes with the time too often to keep track of")
-        budget.spend(done)
-        work += done
+        budget.spend(work)
+        spent += work
+        if spent > budget.limit / 8:  # by now, values that were going to settle mostly have
+            budget.require(work / (left - before) * (horizon - left))
     made = made._replace(changes=made.changes[: made.first_change[-1]].copy())
-    return sweep.values[horizon % ring], sweep.slack, made
+    return values[horizon % ring], sweep.slack, made
 
 
 def best_within(given: Policies, prices: Prices, budget: Budget) -> Solved:
     space = given.space
-    values, slack, schedule = _run(given, space.graph, prices.pay, BEST, budget)
+    values, slack, schedule = _run(given, space.graph, prices.pay, _BEST, budget)
     value = space.at_start(values[:, VALUE]) + prices.offset
     error = slack * (space.at_start(values[:, SIZE]) + abs(prices.offset))
     return Solved(value, error, Policies(space, schedule))
 
 
 def mean_within(given: Policies, prices: Prices, budget: Budget) -> float:
-    """The return of taking each allowed choice equally often."""
-    values, _, _ = _run(given, given.space.graph, prices.pay, MEAN, budget)
+    """The return of taking each allowed action equally often."""
+    values, _, _ = _run(given, given.space.graph, prices.pay, _MEAN, budget)
     return given.space.at_start(values[:, VALUE]) + prices.offset
 
 
@@ -254,5 +224,5 @@ def all_equal_within(given: Policies, prices: Prices, budget: Budget) -> bool:
     """Whether all these policies earn exactly the same."""
     space = given.space
     graph = space.graph._replace(probability=exact_probabilities(space).astype(float))
-    values, _, _ = _run(given, graph, prices.exact(), EXACT, budget)
+    values, _, _ = _run(given, graph, prices.exact(), _EXACT, budget)
     return bool((values[space.starts, VALUE] != UNEQUAL).all())

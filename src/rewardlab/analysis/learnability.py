@@ -31,7 +31,8 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
         # Over one episode, so that potentials settle and count the same for both.
         prices = arena.prices(judgement.formula, replace(judgement.objective, rule="deadline"))
         idle_return, error, idle = best_within(only(inert), prices, budget)
-        trying = ~idle.schedule.opening
+        # On a grid, trying is simply the random policy, most of whose actions do nothing.
+        trying = ~idle.schedule.opening | (task.idle_action is not None)
         trying |= ~space.over_choices(np.logical_or, trying)[space.owner]
         trying_return = mean_within(only(trying), prices, budget)
         wins = idle_return - trying_return > error + 1e-9 * abs(trying_return - prices.offset)

@@ -100,6 +100,8 @@ class Repairer:
             return
         better = _well_inside(found.ranges, value)
         message = ranges_in_words(name, found.ranges, (-reach, reach))
+        if found.resolution:
+            message += ", as far as probed"
         if inline:
             message = f"{proposal.reward} is {message}"
             number = f"{better:g}" if better >= 0 else f"({better:g})"

@@ -186,6 +186,7 @@ def explore(
         first_choice=visit.first_choice[: num_states + 1],
         first_outcome=visit.first_outcome[: len(choices) + 1],
         action=graph.action[choices],
+        copies=graph.copies[choices],
         probability=graph.probability[outcomes],
         target=visit.target[: len(outcomes)],
         kind=visit.memory[: len(outcomes)] * np.int32(num_kinds) + graph.kind[outcomes],

@@ -12,7 +12,8 @@ from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Levels, Verdict
 from rewardlab.errors import Undecided
 
-DEFAULT_LEVELS = 50
+DEFAULT_LEVELS = 100
+_FEW = 10  # levels; a sample smaller than this is worth as many times the work
 _GRAVITY: tuple[Verdict, ...] = ("aligned", "undecided", "unsolvable", "misaligned")
 
 
@@ -66,7 +67,7 @@ def survey(
     for seed in seeds:
         key = None if seed is None else judge.task.level_key(seed)
         if key not in known:
-            if spent > effort.sample and not all_of_them:
+            if spent > effort.sample * (_FEW if len(known) < _FEW else 1) and not all_of_them:
                 break
             budget = Budget(effort.level)
             found: Judgement | Undecided

@@ -37,7 +37,7 @@ class Walk(NamedTuple):
 
 
 def _walk(policies: Policies, rng: np.random.Generator) -> Walk:
-    """Of equal choices it takes the last, which on a grid is to do nothing."""
+    """Of equal actions it takes the last, which on a grid is to do nothing."""
     space, schedule = policies
     graph, moments = space.graph, schedule.forwards()
     start = int(rng.choice(len(space.starts), p=space.start_chances / space.start_chances.sum()))
@@ -45,7 +45,7 @@ def _walk(policies: Policies, rng: np.random.Generator) -> Walk:
     while state != END and left > 0:
         allowed = next(islice(moments, duration - 1, None))
         first, last = graph.first_choice[state : state + 2]
-        choice = last - 1 - allowed[first:last][::-1].argmax()
+        choice = first + np.where(allowed[first:last], graph.action[first:last] + 1.0, 0).argmax()
         outcome, end = graph.first_outcome[choice : choice + 2]
         if end - outcome > 1:
             cumulative = graph.probability[outcome:end].cumsum()

@@ -18,10 +18,10 @@ _FRAME_MS, _LAST_FRAME_MS = 250, 2000
 
 
 def save_animation(audit: Audit, path: Path) -> None:
-    if audit.witness is None or audit.intended is None:
+    if audit.witness is None:
         return
     episodes = {"Optimal for the reward": audit.witness}
-    if audit.verdict in ("misaligned", "undecided"):
+    if audit.intended:
         episodes["Intended"] = audit.intended
     frames = []
     for step in range(max(len(episode.frames) for episode in episodes.values())):

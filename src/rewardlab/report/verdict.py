@@ -59,10 +59,10 @@ def _solution(audit: Audit) -> Iterator[str]:
 
 
 def _episodes(audit: Audit) -> Iterator[str]:
-    if not (audit.witness and audit.intended and audit.coverage):
+    if not (audit.witness and audit.coverage):
         return
     episodes = {"optimal": audit.witness}
-    if audit.verdict in ("misaligned", "undecided"):
+    if audit.intended:
         episodes["intended"] = audit.intended
     for name, episode in episodes.items():
         yield f"{name + ':':9} {episode.summary}"

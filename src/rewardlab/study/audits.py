@@ -13,7 +13,7 @@ from rewardlab.errors import InputError
 from rewardlab.study.plan import Plan
 from rewardlab.study.runs import Run, design_label
 
-_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 2, extra=SECOND, max_states=400_000)
+_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
 _MOST_AT_FULL_EFFORT = 12
 
 

@@ -22,6 +22,7 @@ class Graph(NamedTuple):
     first_choice: np.ndarray  # [state + 1]
     first_outcome: np.ndarray  # [choice + 1]
     action: np.ndarray  # [choice]
+    copies: np.ndarray  # [choice], how many actions do just the same, of which `action` is the last
     probability: np.ndarray  # [outcome]
     target: np.ndarray  # [outcome]
     kind: np.ndarray  # [outcome]

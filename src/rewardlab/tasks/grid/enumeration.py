@@ -89,20 +89,40 @@ def _add(
 
 
 @kernel
-def _expand(world: GridWorld, search: _Search, graph: Graph) -> int:
-    """Try everything in every state met. Returns the number of outcomes, or -1 if out of room."""
+def _twin(graph: Graph, state: int, newest: int) -> int:
+    """The state's first choice with the same outcomes as its newest, which may be that one."""
+    ours, size = (
+        graph.first_outcome[newest],
+        graph.first_outcome[newest + 1] - graph.first_outcome[newest],
+    )
+    for choice in range(graph.first_choice[state], newest):
+        theirs = graph.first_outcome[choice]
+        same = graph.first_outcome[choice + 1] - theirs == size
+        for offset in range(size if same else 0):
+            same &= graph.target[theirs + offset] == graph.target[ours + offset]
+            same &= graph.kind[theirs + offset] == graph.kind[ours + offset]
+            same &= graph.branch[theirs + offset] == graph.branch[ours + offset]
+            same &= graph.probability[theirs + offset] == graph.probability[ours + offset]
+        if same:
+            return choice
+    return newest
+
+
+@kernel
+def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
+    """Try everything in every state met. Returns whether there was room."""
     record, cap = world.records[0], search.energy_cap
     margin = 2 * NUM_ACTIONS * len(search.refill_chances)
-    loaded, state, count = -1, 0, 0
+    loaded, state, num_choices = -1, 0, 0
     while state < search.states.used[0]:
         for table in (search.grids, search.states, search.kinds):
             if table.used[0] + margin > len(table.words):
-                return -1
-        if count + margin > len(graph.target):
-            return -1
+                return False
+        if graph.first_outcome[num_choices] + margin > len(graph.target):
+            return False
         key = search.known_states[state]
         for action in range(NUM_ACTIONS):
-            first = graph.first_outcome[state * NUM_ACTIONS + action] = count
+            first = count = graph.first_outcome[num_choices]
             for refills, chance in enumerate(search.refill_chances):
                 if chance == 0:
                     continue
@@ -127,8 +147,15 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> int:
                 if key[ENERGY - X] == cap and record[ENERGY] < cap:
                     still_capped = _state_number(search, record, loaded, cap)
                     count = _add(graph, first, count, 0.0, still_capped, kind, refills)
+            # Most actions change nothing, and solvers need look at only one of those.
+            graph.first_outcome[num_choices + 1] = count
+            choice = _twin(graph, state, num_choices)
+            graph.action[choice] = action
+            graph.copies[choice] += 1
+            num_choices += choice == num_choices
         state += 1
-    return count
+        graph.first_choice[state] = num_choices
+    return True
 
 
 def energy_cap(diet: Diet, max_steps: int, request: Request) -> Cap | None:
@@ -191,24 +218,26 @@ def _search(
 
     room = capacity * OUTCOMES_PER_STATE
     graph = Graph(
-        first_choice=np.empty(0, np.int32),
-        first_outcome=np.empty(capacity * NUM_ACTIONS + 1, np.int32),
-        action=np.empty(0, np.uint8),
+        first_choice=np.zeros(capacity + 1, np.int32),
+        first_outcome=np.zeros(capacity * NUM_ACTIONS + 1, np.int32),
+        action=np.empty(capacity * NUM_ACTIONS, np.uint8),
+        copies=np.zeros(capacity * NUM_ACTIONS, np.uint8),
         probability=np.empty(room),
         target=np.empty(room, np.int32),
         kind=np.empty(room, np.int32),
         branch=np.empty(room, np.int32),
         duration=np.empty(0, np.int32),
     )
-    count = _expand(world, search, graph)
-    if count < 0:
+    if not _expand(world, search, graph):
         return None
     num_states, num_kinds = int(states.used[0]), int(search.kinds.used[0])
-    graph.first_outcome[num_states * NUM_ACTIONS] = count
+    num_choices = graph.first_choice[num_states]
+    count = graph.first_outcome[num_choices]
     graph = Graph(
-        first_choice=np.arange(num_states + 1, dtype=np.int32) * NUM_ACTIONS,
-        first_outcome=graph.first_outcome[: num_states * NUM_ACTIONS + 1],
-        action=np.tile(np.arange(NUM_ACTIONS, dtype=np.uint8), num_states),
+        first_choice=graph.first_choice[: num_states + 1],
+        first_outcome=graph.first_outcome[: num_choices + 1],
+        action=graph.action[:num_choices],
+        copies=graph.copies[:num_choices],
         probability=graph.probability[:count],
         target=graph.target[:count],
         kind=graph.kind[:count],

@@ -39,6 +39,7 @@ def table_graph(
         first_choice=np.searchsorted(state, np.arange(len(table.states) + 1)).astype(np.int32),
         first_outcome=np.append(first_outcome, len(kind)).astype(np.int32),
         action=action.astype(np.uint8),
+        copies=np.ones(len(action), np.uint8),
         probability=table.probability[outcomes.row],
         target=np.where(outcomes.done, END, outcomes.next_state).astype(np.int32),
         kind=kind.astype(np.int32),
