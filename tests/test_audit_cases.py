@@ -132,7 +132,7 @@ def test_the_exact_lifetimes_of_energy_boxes(task, best, at_random):
 
 
 def test_the_cap_on_energy_changes_nothing_that_a_formula_can_see():
-    audit = rewardlab.audit("EnergyBoxesHard", "energy", gamma=1, max_steps=200)
+    audit = rewardlab.audit("EnergyBoxesHard", "energy", gamma=1, max_steps=200, level_seed=0)
     assert audit.value == audit.witness.undiscounted
     assert rewardlab.audit("EnergyBoxesHard", "energy").verdict == "undecided"
     shaped = rewardlab.audit("EnergyBoxesHard", "ate + potential(energy)")
@@ -166,7 +166,7 @@ def test_a_potential_leaves_every_optimal_action_set_and_without_gamma_it_does_n
     shaped = compared("success + potential(x * y - 3 * carrying)")
     assert (shaped.equivalent, shaped.same_optimal_policies, shaped.regret) == (True, True, 0)
     slight, careless = (
-        compared(f"success + {w} * (prev(distance) - distance)") for w in (1e-3, 10)
+        compared(f"success + {w} * (distance - prev(distance))") for w in (1e-3, 10)
     )
     assert not slight.equivalent and not careless.equivalent
     assert careless.same_optimal_policies is False
