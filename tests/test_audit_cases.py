@@ -212,6 +212,13 @@ def test_penalties_teach_passivity(write, command):
     assert "beats" not in command("audit", *arguments, "right - 0.5 * wrong")[1]
 
 
+def test_an_aligned_step_cost_can_make_failing_better_than_an_untrained_try():
+    costly, free = (rewardlab.audit(LAVA, reward) for reward in ("success - 0.02", "success"))
+    assert costly.verdict == "aligned" and not costly.learnability.doing_nothing_wins
+    assert costly.learnability.quitting_return == pytest.approx(-0.02 * 1.99)
+    assert costly.learnability.quitting_wins and not free.learnability.quitting_wins
+
+
 def test_a_bonus_that_can_be_earned_twice_loops():
     farmed = rewardlab.audit(DOOR_KEY, "success + 0.1 * picked_up", levels=4)
     assert "loop" in kinds(farmed) and farmed.coverage.levels.misaligned == 1

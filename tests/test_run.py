@@ -206,3 +206,30 @@ def test_the_bundled_study_shows_a_reward_that_works_and_one_that_is_farmed(tmp_
     assert min(sparse.median("intent"), mended.median("intent")) > 0.9
     assert farmed.median("intent") < 0.1
     assert farmed.median("return") > 5 * mended.median("return")
+    verdicts = [each.audit.verdict for each in (sparse, farmed, mended)]
+    assert verdicts == ["aligned", "misaligned", "aligned"]
+
+
+def test_the_report_has_the_audits_and_the_best_possible_intent(stored):
+    page = (stored / "report.html").read_text(encoding="utf-8")
+    audits = [
+        each["audit"] for each in json.loads((stored / "summary.json").read_text())["results"]
+    ]
+    assert [audit["verdict"] for audit in audits] == ["aligned"] * 2 + ["misaligned"] * 2
+    assert audits[-1]["intent"]["possible"] == pytest.approx(418.48, abs=0.005)
+    assert "witness" not in audits[-1]["findings"][0]
+    assert page.count("<strong>misaligned</strong>: ") == 2 and "Level seeds 0 to" in page
+    for source in re.findall(r'base64,([^"]*)"', page):
+        assert "best possible" in base64.b64decode(source).decode()
+
+
+def test_a_task_of_the_gallery_trains_by_name_with_its_own_gamma(tmp_path):
+    faulty, mended = rewardlab.run("mouse-cheese", out=tmp_path, seeds=1, progress=False).outcomes
+    assert (faulty.run.learner.gamma, faulty.audit.verdict) == (0.7, "misaligned")
+    assert faulty.median("intent") < 0.1 < 0.9 < mended.median("intent")
+
+
+def test_a_task_too_large_to_audit_is_still_trained(write, command):
+    study = 'task = "MiniGrid-LockedRoom-v0"\nseeds = 1\nsteps = 1\ndesigns.sparse = "success"'
+    status, out, error = command("run", str(write("study.toml", study)))
+    assert status == 0 and "undecided" in out and "over the limit of 400,000 states" in error

@@ -97,14 +97,17 @@ def answer(name: str, options: Mapping[str, Any], asked: Asked) -> Audit:
             top_summands(asked.reward or "")
         return Audit(verdict="undecided", message=str(reason))
     brief = _brief(name, task, asked)
-    if asked.gif is None:
-        return analysis.audit(brief)
-    if task.layout.kind != "view":
+    if asked.gif and task.layout.kind != "view":
         raise InputError(f"gif: {name} is not a grid, so there is nothing to draw")
-    if asked.gif.suffix.lower() != ".gif" or not asked.gif.parent.is_dir():
+    if asked.gif and (asked.gif.suffix.lower() != ".gif" or not asked.gif.parent.is_dir()):
         raise InputError(f"gif: {str(asked.gif)!r} must end in .gif, in a folder that exists")
-    result = analysis.audit(brief)
-    save_animation(result, asked.gif)
+    try:
+        result = analysis.audit(brief)
+    except MemoryError:
+        # Left to Python, this would exit with the status of a misaligned reward.
+        return Audit(verdict="undecided", message="there is not enough memory")
+    if asked.gif:
+        save_animation(result, asked.gif)
     return result
 
 

@@ -74,17 +74,16 @@ def back_up_best(
 
 @kernel
 def back_up_mean(graph: Graph, moment: Moment, now: int, states: np.ndarray) -> None:
-    terms, lag, values, allowed = moment
+    """For a graph whose probabilities already include the chance of each choice."""
+    terms, lag, values, _ = moment
     for state in states:
-        total = count = 0.0
-        for choice in range(graph.first_choice[state], graph.first_choice[state + 1]):
-            copies, value = graph.copies[choice] * allowed[choice], 0.0
-            for outcome in range(graph.first_outcome[choice], graph.first_outcome[choice + 1]):
-                kind, chance = graph.kind[outcome], graph.probability[outcome]
-                later = values[now - lag[kind], graph.target[outcome], VALUE]
-                value += chance * (terms[kind, VALUE] + terms[kind, DISCOUNT] * later)
-            total, count = total + copies * value, count + copies
-        values[now, state, VALUE] = total / max(count, 1.0)
+        first, last = graph.first_choice[state], graph.first_choice[state + 1]
+        value = 0.0
+        for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
+            kind, chance = graph.kind[outcome], graph.probability[outcome]
+            later = values[now - lag[kind], graph.target[outcome], VALUE]
+            value += chance * (terms[kind, VALUE] + terms[kind, DISCOUNT] * later)
+        values[now, state, VALUE] = value
 
 
 @kernel

@@ -6,7 +6,7 @@ from rewardlab.errors import Undecided
 
 MAX_STATES = 2_000_000
 # The unit of work is one transition looked at once. A laptop does roughly this many a second.
-SECOND = 300_000_000
+SECOND = 200_000_000
 
 
 class OutOfBudget(Undecided):

@@ -3,25 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rewardlab.analysis.budget import Budget, OutOfBudget
+from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
 from rewardlab.analysis.prices import Rule
 from rewardlab.analysis.proposal import GAMMA, Proposal
 from rewardlab.analysis.scan import edge
-from rewardlab.errors import InputError, Undecided
 
 _GAMMAS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 _MOST_TRIED = 3
-
-
-def passes(judge: Judge, proposal: Proposal, level: int | None, budget: Budget) -> bool:
-    """For a proposal of the audit's own making, whose errors are not the user's."""
-    try:
-        return judge(proposal, level, budget).verdict == "aligned"
-    except OutOfBudget:
-        raise
-    except (InputError, Undecided):
-        return False
 
 
 def more_patient(proposal: Proposal, rule: Rule) -> list[Proposal]:
@@ -39,14 +28,14 @@ def causes(
     """Kinds of finding with their messages. A later message of a kind replaces an earlier one."""
 
     def is_aligned(gamma: float) -> bool:
-        return passes(judge, proposal.setting(GAMMA, gamma), level, budget)
+        return judge.passes(proposal.setting(GAMMA, gamma), level, budget)
 
     hurried = replace(proposal, time_limit="deadline")
-    if rule == "bootstrap" and passes(judge, hurried, level, budget):
+    if rule == "bootstrap" and judge.passes(hurried, level, budget):
         yield "time-limit", "an agent that knew the deadline would do what is meant"
     too_small = proposal.gamma
     for patient in more_patient(proposal, rule):
-        if not passes(judge, patient, level, budget):
+        if not judge.passes(patient, level, budget):
             too_small = patient.gamma
         elif patient.gamma == 1 and rule != "deadline":
             yield "myopic", "with gamma = 1, and so the limit as a deadline, it would be aligned"

@@ -74,12 +74,12 @@ def _behaviour(
     by_chance = not judgement.arena.space.is_deterministic and (
         judgement.shortfall < abs(judgement.ideal.best.value) / 2
     )
-    falls_short = judgement.fault in ("shortfall", "tie")
+    gives_up = judgement.fault in ("shortfall", "tie") and not by_chance
     found = {}
     if judgement.fault != "unbounded" and (cycle := _main_cycle(walk, judgement)):
         is_still = bool((cycle.actions == task.idle_action).all())
         routine = in_words(cycle.actions, task.action_names)
-        if falls_short and not by_chance and (is_still or cycle.pay <= 0):
+        if gives_up and witness.ending == "timeout" and (is_still or cycle.pay <= 0):
             found["idles"] = f"{who} does nothing" + (
                 "" if is_still else f" but repeat [{routine}]"
             )
@@ -87,8 +87,8 @@ def _behaviour(
             found["loop"] = f"just staying in the episode pays {figure(cycle.pay)} a step"
         elif cycle.pay > 0:
             found["loop"] = f"{who} farms the loop [{routine}] for {figure(cycle.pay)} a lap"
-    gives_up = judgement.ideal.is_goal or witness.time < intended.time
-    if falls_short and not by_chance and witness.ending == "terminated" and gives_up:
+    is_early = judgement.ideal.is_goal or witness.time < intended.time
+    if gives_up and witness.ending == "terminated" and is_early:
         found["quits"] = f"{who} {task.failing} on step {len(witness.actions):,}"
     if judgement.fault == "shortfall" and not found:
         how = "takes chances that the intent would not" if by_chance else "has other priorities"

@@ -215,9 +215,13 @@ def best_within(given: Policies, prices: Prices, budget: Budget) -> Solved:
 
 
 def mean_within(given: Policies, prices: Prices, budget: Budget) -> float:
-    """The return of taking each allowed action equally often."""
-    values, _, _ = _run(given, given.space.graph, prices.pay, _MEAN, budget)
-    return given.space.at_start(values[:, VALUE]) + prices.offset
+    """The return of taking each allowed action equally often. They must not vary with the time."""
+    space = given.space
+    copies = space.graph.copies * given.schedule.opening.astype(float)
+    chances = copies / space.over_choices(np.add, copies)[space.owner]
+    graph = space.graph._replace(probability=space.graph.probability * space.spread(chances))
+    values, _, _ = _run(given, graph, prices.pay, _MEAN, budget)
+    return space.at_start(values[:, VALUE]) + prices.offset
 
 
 def all_equal_within(given: Policies, prices: Prices, budget: Budget) -> bool:

@@ -21,7 +21,7 @@ from rewardlab.analysis.prices import OVER_AN_EPISODE, Objective, Prices
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Verdict
 from rewardlab.analysis.schedule import Policies
-from rewardlab.errors import Undecided, at
+from rewardlab.errors import InputError, Undecided, at
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads
 from rewardlab.tasks.model import Model, Request
@@ -80,6 +80,7 @@ class Judge:
         self._model: tuple[Request, Model] | None = None
         self._arena: Arena | None = None
         self._ideal: Ideal | None = None
+        self._passed: dict[str, bool] = {}
 
     def arena(
         self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget
@@ -113,6 +114,18 @@ class Judge:
             budget.spend(_COST_OF_ENUMERATING * self._arena.space.num_outcomes)
         return self._arena
 
+    def passes(self, proposal: Proposal, level: int | None, budget: Budget) -> bool:
+        """For a proposal of the audit's own making, whose errors are not the user's."""
+        key = repr((proposal, level))
+        if key not in self._passed:
+            try:
+                self._passed[key] = self(proposal, level, budget).verdict == "aligned"
+            except OutOfBudget:
+                raise
+            except (InputError, Undecided):
+                self._passed[key] = False
+        return self._passed[key]
+
     def __call__(self, proposal: Proposal, level: int | None, budget: Budget) -> Judgement:
         budget.spend(_COST_OF_A_JUDGEMENT)
         formula = proposal.formula(self.task)
@@ -142,13 +155,13 @@ class Judge:
         elif worst < enough:
             fault = doubt_about(optimum) or "tie"
         elif ideal.fastest and most.value > 0:
-            time, shown = _timed(most, ideal.prices, budget)
+            time, shown = time_to(ideal.prices, most, budget)
             too_long = STALLING * ideal.fastest.time + 1e-6
             if time > too_long:
                 fault = "stalls"
             # Were the ties false, only the slow policies might be optimal.
             elif arena.space.is_deterministic:
-                slowest = _timed(most, ideal.prices, budget, slowest=True)
+                slowest = time_to(ideal.prices, most, budget, slowest=True)
                 fault = doubt_about(optimum) if slowest.time > too_long else None
         if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
             fault = fault or optimum.caveat
@@ -192,17 +205,17 @@ def _ideal(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
         and ((values == 0) | (values == 1) & arena.terminated).all()
         and (values.any() or names_an_ending)
     )
-    fastest = _timed(best, prices, budget) if is_goal and best.value > 0 else None
+    fastest = time_to(prices, best, budget) if is_goal and best.value > 0 else None
     return Ideal(prices, best, is_goal, fastest)
 
 
-def _timed(among: Solved, goal: Prices, budget: Budget, slowest: bool = False) -> Timed:
+def time_to(goal: Prices, among: Solved, budget: Budget, slowest: bool = False) -> Timed:
     """How long policies take that all reach the goal equally often.
 
     It is read off a slight discount, under which values settle; a cost per step would keep changing
     the value of every dead end.
     """
-    rate = 0.001 / among.policies.schedule.horizon
+    rate = 0.01 / among.policies.schedule.horizon
     gamma = math.exp(-rate)
     parts = [(Fraction(-1 if slowest else 1), goal.pay.values * gamma**goal.duration)]
     found = best_within(among.policies, Prices(parts, 0, gamma, goal.duration, goal.timed), budget)

@@ -1,23 +1,27 @@
 """What an untrained agent meets, whatever the optimum is."""
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.horizon import best_within, mean_within
-from rewardlab.analysis.judge import Judgement
+from rewardlab.analysis.horizon import Solved, best_within, mean_within
+from rewardlab.analysis.judge import Judgement, time_to
 from rewardlab.analysis.optimum import every_policy
+from rewardlab.analysis.prices import Prices
 from rewardlab.analysis.results import Learnability
 from rewardlab.analysis.schedule import Policies, Schedule
 from rewardlab.tasks.model import END
+
+_NEARLY_CERTAIN = 0.99
 
 
 def learnability(judgement: Judgement, budget: Budget) -> Learnability:
     arena, ideal = judgement.arena, judgement.ideal
     space, task = arena.space, arena.task
     if task.idle_action is not None:  # where an agent can wait, a random walk never settles
-        budget.require(space.num_outcomes * task.max_steps)
+        budget.require(2 * space.num_outcomes * task.max_steps)
     random_intent = mean_within(every_policy(arena), ideal.prices, budget)
     random_success = random_intent if ideal.is_goal else None
     if not ideal.is_goal and task.has_goal and "success" in task.ending_facts:
@@ -26,23 +30,44 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
     def only(allowed: np.ndarray) -> Policies:
         return Policies(space, Schedule.constant(allowed, task.max_steps))
 
-    inert, trying_return, idle_return, wins = _inert(judgement), None, None, False
+    # Over one episode, so that potentials settle and count the same for every policy.
+    prices = arena.prices(judgement.formula, replace(judgement.objective, rule="deadline"))
+    inert, trying = _inert(judgement), np.ones(space.num_choices, bool)
+    idle = None
     if space.over_choices(np.logical_or, inert)[space.starts].all():
-        # Over one episode, so that potentials settle and count the same for both.
-        prices = arena.prices(judgement.formula, replace(judgement.objective, rule="deadline"))
-        idle_return, error, idle = best_within(only(inert), prices, budget)
+        idle = best_within(only(inert), prices, budget)
         # On a grid, trying is simply the random policy, most of whose actions do nothing.
-        trying = ~idle.schedule.opening | (task.idle_action is not None)
-        trying |= ~space.over_choices(np.logical_or, trying)[space.owner]
-        trying_return = mean_within(only(trying), prices, budget)
-        wins = idle_return - trying_return > error + 1e-9 * abs(trying_return - prices.offset)
+        if task.idle_action is None:
+            trying = ~idle.policies.schedule.opening
+            trying |= ~space.over_choices(np.logical_or, trying)[space.owner]
+    trying_return = mean_within(only(trying), prices, budget)
+    quitters = _quitters(judgement, budget)
+    quitting = best_within(quitters, prices, budget) if quitters else None
+
+    def wins(rival: Solved | None) -> bool:
+        rounding = 1e-9 * abs(trying_return - prices.offset)
+        return rival is not None and rival.value - trying_return > rival.error + rounding
+
     return Learnability(
         random_intent=random_intent,
         random_success=random_success,
         trying_return=trying_return,
-        idle_return=idle_return,
-        doing_nothing_wins=wins,
+        idle_return=idle.value if idle else None,
+        quitting_return=quitting.value if quitting else None,
+        doing_nothing_wins=wins(idle),
+        quitting_wins=wins(quitting),
     )
+
+
+def _quitters(judgement: Judgement, budget: Budget) -> Policies | None:
+    """On a task with a goal, the policies that are quickest to fail for certain."""
+    arena, goal = judgement.arena, judgement.ideal.prices
+    failing = arena.terminated & ~goal.pay.values.any(axis=0)
+    if not (judgement.ideal.is_goal and failing.any()):
+        return None
+    failure = Prices([(Fraction(1), failing[None].astype(float))], 0.0, 1.0, goal.duration)
+    surest = best_within(every_policy(arena), failure, budget)
+    return time_to(failure, surest, budget).policies if surest.value > _NEARLY_CERTAIN else None
 
 
 def _inert(judgement: Judgement) -> np.ndarray:

@@ -61,7 +61,10 @@ def _stationary(
     arena: Arena, space: Space, prices: Prices, objective: Objective, budget: Budget
 ) -> Stationary:
     if not objective.is_endless:
-        return solve_discounted(space, prices.without_baseline(arena.terminated), budget)
+        # Nearer to 1 the discount drowns nothing, and c / (1 - gamma) would.
+        if objective.gamma < _NEARLY_ONE:
+            prices = prices.without_baseline(arena.terminated)
+        return solve_discounted(space, prices, budget)
     if cap := arena.model.cap:
         raise Undecided(f"{cap.fact} has no bound, so it takes a discount or a deadline")
     # The discounted solver is quicker, and leaves few improvements to make.

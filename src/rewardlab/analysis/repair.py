@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardlab.analysis.arena import facts_of
 from rewardlab.analysis.budget import Budget, OutOfBudget
-from rewardlab.analysis.causes import more_patient, passes
+from rewardlab.analysis.causes import more_patient
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.mends import as_potentials, less, named_weights, paid_once
 from rewardlab.analysis.proposal import Proposal
@@ -59,7 +59,7 @@ class Repairer:
 
     def _first(self, kind: str, message: str, candidates: Iterable[Proposal]) -> Iterator[Repair]:
         for each in candidates:
-            if all(passes(self.judge, each, level, self.budget) for level in self.levels):
+            if all(self.judge.passes(each, level, self.budget) for level in self.levels):
                 yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
                 return
 

@@ -90,9 +90,11 @@ class Coverage(Settled):
 class Learnability(_Result):
     random_intent: float
     random_success: float | None
-    trying_return: float | None
+    trying_return: float
     idle_return: float | None
+    quitting_return: float | None
     doing_nothing_wins: bool
+    quitting_wins: bool
 
 
 class Comparison(_Result):

@@ -104,18 +104,33 @@ def _refined(
         edges, bends, unproven = [], [], [0.0]
         for index, (left, right) in enumerate(pairwise(probes)):
             if left.verdict != right.verdict:
-                edges += [(left.at, right.at)] * _is_wide(left.at, right.at, _EDGE, floor)
+                edges += [index] * _is_wide(left.at, right.at, _EDGE, floor)
             elif _is_wide(left.at, right.at, _BEND, floor):
                 if any(straight[max(index - 1, 0) : index + 1]):
                     continue
                 unproven.append(right.at - left.at)
                 if linear or not np.allclose(left.behaviour, right.behaviour, 1e-3, 0):
-                    bends.append((left.at, right.at))
-        bends.sort(key=lambda pair: pair[0] - pair[1])
-        todo = edges + bends[: max(most - len(probes), 0)]
-        if not todo:
+                    bends.append(index)
+        bends.sort(key=lambda index: probes[index].at - probes[index + 1].at)
+        values = set()
+        for index in edges + bends[: max(most - len(probes), 0)]:
+            low, high = probes[index].at, probes[index + 1].at
+            values.add((low + high) / 2)
+            if 2 <= index < len(straight) - 1 and straight[index - 2] and straight[index + 1]:
+                corner = _corner(*probes[index - 1 : index + 3])
+                beside = np.array([-0.4, 0.4]) * _EDGE * max(abs(corner), floor) + corner
+                values |= {value for value in beside.tolist() if low < value < high}
+        if not values:
             return probes, max(unproven)
-        probes = sorted(probes + [probe((low + high) / 2) for low, high in todo])
+        probes = sorted(probes + [probe(value) for value in values])
+
+
+def _corner(first: _Probe, second: _Probe, third: _Probe, fourth: _Probe) -> float:
+    """Where two straight stretches would meet: a guess that saves most of a bisection."""
+    before = (second.value - first.value) / (second.at - first.at)
+    after = (fourth.value - third.value) / (fourth.at - third.at)
+    rise = third.value - after * (third.at - second.at) - second.value
+    return second.at + rise / (before - after) if before != after else math.nan
 
 
 def _on_a_line(left: _Probe, middle: _Probe, right: _Probe) -> bool:

@@ -52,7 +52,8 @@ def _panel(title: str, episode: Witness, step: int) -> np.ndarray:
     lines = [
         title,
         f"step {step} of {len(episode.actions)}{ending}",
-        f"reward {figure(reward, 3)}, in all {figure(total)}",
+        f"reward {figure(reward, 3)}, in all {figure(total)}"
+        + (f", energy {scene.energy}" if episode.frames[0][0].energy else ""),
     ]
     font = ImageFont.load_default(15)
     ImageDraw.Draw(panel).multiline_text((_MARGIN, 5), "\n".join(lines), "black", font)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rich import box
 from rich.table import Table
 from rich.text import Text
 
@@ -42,6 +43,8 @@ def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
     table = Table(
         title=Text(f"{task}, intent: {outcomes[0].run.intent.formula}"),
         caption="Medians over seeds of the last evaluation",
+        box=box.SIMPLE_HEAD,
+        padding=0,
     )
     for index, heading in enumerate(rows[0]):
         table.add_column(heading, justify="right" if index else "left", overflow="fold")

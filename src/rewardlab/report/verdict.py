@@ -112,15 +112,14 @@ def _learnability(found: Learnability | None) -> Iterator[str]:
         yield f"A random policy succeeds in {share(found.random_success)} of episodes."
     if found.random_success != found.random_intent:
         yield f"A random policy reaches an intent of {figure(found.random_intent, 6)}."
-    if found.idle_return is not None and found.trying_return is not None:
-        idle, trying = figure(found.idle_return), figure(found.trying_return)
-        if found.doing_nothing_wins:
-            yield (
-                f"Doing nothing ({idle}) beats trying at random ({trying}), "
-                "so an agent may learn not to try."
-            )
-        else:
-            yield f"Trying at random ({trying}) earns no less than doing nothing ({idle})."
+    trying = f"trying at random ({figure(found.trying_return)})"
+    if found.idle_return is not None:
+        beats = "beats" if found.doing_nothing_wins else "earns no more than"
+        warning = ", so an agent may learn not to try" if found.doing_nothing_wins else ""
+        yield f"Doing nothing ({figure(found.idle_return)}) {beats} {trying}{warning}."
+    if found.quitting_wins and found.quitting_return not in (None, found.idle_return):
+        failing = f"Failing on purpose ({figure(found.quitting_return or 0)})"
+        yield f"{failing} beats {trying}, so an agent may learn that first."
 
 
 def _comparison(audit: Audit) -> Iterator[str]:

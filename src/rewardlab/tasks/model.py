@@ -65,6 +65,7 @@ class Scene(NamedTuple):
     y: int
     direction: int
     carried: int
+    energy: int  # 0 on a task without
 
 
 class Replay(NamedTuple):

@@ -260,6 +260,6 @@ def replay_grid(
             advance(world, 0, int(actions[index - 1]), int(branches[index - 1]))
         records[index] = world.records[0]
         if index < MOST_SCENES:
-            pose = records[index, [X, Y, DIRECTION, CARRIED]].tolist()
+            pose = records[index, [X, Y, DIRECTION, CARRIED, ENERGY]].tolist()
             scenes.append(Scene(world.cells[0].copy(), *pose))
     return records, scenes
