@@ -102,8 +102,8 @@ def _on_level(
 
 
 _DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
-    (True, True): "They have the same optimal policies here, but rank the other policies "
-    "differently, so that may not carry over to another level, weight or gamma.",
+    (True, True): "They have the same optimal policies here, but neither is a rescaling "
+    "of the other, so that may not carry over to another level, weight or gamma.",
     (True, False): "Their optimal policies act alike from the start, but differ in states that "
     "only a mistake leads to.",
     (False, False): "They have different optimal policies.",

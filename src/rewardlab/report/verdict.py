@@ -1,5 +1,6 @@
 """An audit as text for a terminal."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 
@@ -73,6 +74,8 @@ def _episodes(audit: Audit) -> Iterator[str]:
     width = max(map(len, labels))
     for label, *cells in zip(labels, *columns, strict=True):
         yield f"{label:{width}}" + "".join(f"{cell:>13}" for cell in cells)
+    if audit.witness.ending == "timeout" and audit.coverage.time_limit != "deadline":
+        yield "These returns stop at the limit. The optimal return goes on past it."
     if audit.coverage.chance:
         yield "Chance has a say here, and other episodes go otherwise."
 
@@ -126,7 +129,7 @@ def _comparison(audit: Audit) -> Iterator[str]:
     if (found := audit.comparison) is None:
         return
     yield f"With {found.other}, under the rule {found.time_limit}:"
-    yield found.explanation
+    yield from re.split(r"(?<=\.) ", found.explanation)
     regrets = {
         "Optimising this reward when the other is meant": found.regret,
         "The other way round": found.reverse_regret,
