@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 
 def network(weights, image, direction):
-    planes = jnp.broadcast_to(direction[:, None, None, None], (len(image), 7, 7, 1))
+    planes = jnp.broadcast_to(direction[:, None, None, None], (*image.shape[:3], 1))
     x = jnp.concatenate([image, planes], axis=-1).transpose(0, 3, 1, 2).astype(jnp.float32)
     for stage in ("conv1", "conv2"):
         x = jax.lax.conv(x, weights[f"{stage}.weight"], (1, 1), "SAME")
@@ -13,7 +13,7 @@ def network(weights, image, direction):
         x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
 
     def head(name):
-        y = x.reshape(len(x), 32)
+        y = x.reshape(len(x), -1)
         for layer in range(3):
             y = y @ weights[f"{name}.{layer}.weight"] + weights[f"{name}.{layer}.bias"][None]
             y = jax.nn.relu(y) if layer < 2 else y

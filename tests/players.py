@@ -68,3 +68,51 @@ def meddler(env, rng):
         yield from way
         yield from [PICKUP, DROP, PICKUP, TOGGLE, TOGGLE, TOGGLE][rng.integers(2) * 3 :]
         yield from rng.choice(7, size=6, p=[0.05, 0.05, 0.2, 0.2, 0.15, 0.3, 0.05]).tolist()
+
+
+def errand_runner(env, rng):
+    """Goes to something and does one thing there, again and again, and so meets every ending."""
+    while True:
+        things = [item for item in env.grid.grid if item and item.type != "wall"]
+        chosen = things[rng.integers(len(things))] if things else None
+        yield from route(env, lambda item, chosen=chosen: item is chosen) or []
+        if env.carrying is not None:
+            yield from ([LEFT], [RIGHT], [])[rng.integers(3)]
+            yield DROP
+        else:
+            yield int(rng.choice([PICKUP, PICKUP, TOGGLE, TOGGLE, DONE]))
+
+
+def burglar(env, rng):
+    """Clears doorways, opens boxes and unlocks doors until it can pick up the target."""
+
+    def is_locked(colour):
+        return any(
+            item and item.type == "door" and item.is_locked and item.color == colour
+            for item in env.grid.grid
+        )
+
+    def opens(item):
+        held = env.carrying and env.carrying.type == "key" and env.carrying.color
+        return (
+            of_type("door")(item)
+            and not item.is_open
+            and (not item.is_locked or item.color == held)
+        )
+
+    while True:
+        if route(env, opens) is not None:
+            yield from errand(env, [(opens, TOGGLE)])
+        elif env.carrying is not None:
+            yield from rng.choice([LEFT, RIGHT, FORWARD], 6).tolist()
+            yield from errand(env, [(lambda item: item is None, DROP)])
+        else:
+            balls = [item for item in env.grid.grid if of_type("ball")(item)]
+            ball = balls[rng.integers(len(balls))] if balls else env.obj
+            chores = [
+                (lambda item: of_type("box")(item) and item.contains is not None, TOGGLE),
+                (lambda item: of_type("key")(item) and is_locked(item.color), PICKUP),
+                (lambda item, ball=ball: item is ball, PICKUP),
+            ]
+            rng.shuffle(chores)
+            yield from errand(env, [(lambda item: item is env.obj, PICKUP), *chores])

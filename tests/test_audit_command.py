@@ -131,7 +131,8 @@ gymnasium.register("Windy-v0", Windy, max_episode_steps=20)
     ("arguments", "reason"),
     [
         (("CartPole-v1", "native"), "no model"),
-        (("MiniGrid-Fetch-5x5-N2-v0", "success"), "no model"),
+        (("MiniGrid-Dynamic-Obstacles-5x5-v0", "success"), "no model"),
+        (("FrozenLake-v1", "native - prob"), "'prob' is not in the task's model"),
         (("Taxi-v4", "native", "--option", "fickle_passenger=True"), "fickle"),
         (("Windy-v0", "native"), "P does not list"),
         (("MiniGrid-Playground-v0", "moved"), "2,000,000 states"),
@@ -191,7 +192,7 @@ def test_a_scan_beyond_the_effort_leaves_the_verdict_and_says_so():
         ((EMPTY, "success", "--gif", "notes.txt"), "must end in .gif"),
         (("cobra", "--gif", "a.gif"), "not a grid"),
         (("CliffWalking-v1", "native"), "needs max_steps"),
-        (("FrozenLake-v1", "native", "--option", "colour=1"), "cannot be built"),
+        (("FrozenLake-v1", "native", "--option", "colour=1"), "unknown key 'colour'"),
         (("good.csv", "1", "--max-steps", "5"), "needs an intent"),
         (
             ("sum.csv", "1", "--max-steps", "5"),

@@ -1,15 +1,16 @@
 """The twin, stepped beside the real MiniGrid."""
 
+import re
 from collections import Counter
 from itertools import islice
 
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.envs.registration import load_env_creator
+from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from minigrid.core.world_object import Wall
-from minigrid.minigrid_env import MiniGridEnv
-from players import FORWARD, daredevil, meddler, winner
+from minigrid.wrappers import FullyObsWrapper
+from players import FORWARD, burglar, daredevil, errand_runner, meddler, winner
 
 import rewardlab
 from rewardlab.tasks.grid import view
@@ -24,14 +25,30 @@ def assert_same_view(ours, real):
     assert ours["image"].dtype == real["image"].dtype
     np.testing.assert_array_equal(ours["image"], real["image"])
     assert ours["direction"] == real["direction"]
+    named = re.findall(r"(\w+) (key|ball|box|door)", real["mission"]) if "target" in ours else []
+    for (colour, kind), seen in zip(named, ours.get("target", []), strict=False):
+        assert seen.tolist() == [OBJECT_TO_IDX[kind], COLOR_TO_IDX[colour]]
 
 
 def target_of(real):
-    special = getattr(real, "obj", None) or getattr(real, "door", None)
+    """Where `distance` counts from."""
+    if hasattr(real, "move_pos"):
+        held = real.carrying and (real.carrying.type, real.carrying.color)
+        return real.target_pos if held == (real.move_type, real.moveColor) else real.move_pos
+    if place := getattr(real, "success_pos", None) or getattr(real, "target_pos", None):
+        return place
+    named = (getattr(real, name, None) for name in ("obj", "door", "blue_door"))
+    special, wanted = next(filter(None, named), None), getattr(real, "targetColor", None)
     for index, item in enumerate(real.grid.grid):
-        if item is not None and (item is special or item.type == "goal"):
+        if item and (
+            item is special or item.type == "goal" or (wanted and described(item) in real.mission)
+        ):
             return index % real.width, index // real.width
     return None
+
+
+def described(item):
+    return f"{item.color} {item.type}"
 
 
 def open_doors(real):
@@ -41,15 +58,18 @@ def open_doors(real):
 def play_beside(twin, real, seed, player, most_steps):
     """Compare one episode, with facts read off the real objects. Returns how often each held."""
     assert_same_view(twin.reset(seed=seed)[0], real.reset(seed=seed)[0])
+    stepper, real = real, real.unwrapped
     target, tally = target_of(real), Counter()
     for action in islice(player(real, np.random.default_rng(seed)), most_steps):
         position, held, doors = tuple(real.agent_pos), real.carrying, open_doors(real)
-        observation, *outcome, _ = real.step(action)
+        observation, *outcome, _ = stepper.step(action)
         our_observation, *our_outcome, info = twin.step(action)
         assert_same_view(our_observation, observation)
         assert our_outcome == outcome
         reward, terminated, truncated = outcome
         x, y = real.agent_pos
+        if hasattr(real, "move_pos") and real.carrying:
+            target = target_of(real)
         far = 0 if reward or not target else abs(x - target[0]) + abs(y - target[1])
         facts = {
             "t": real.step_count,
@@ -78,7 +98,67 @@ def play_beside(twin, real, seed, player, most_steps):
     return tally
 
 
-@pytest.mark.parametrize("task_id", covered_ids())
+SPECIAL = ("Fetch", "GoTo", "Memory", "PutNear", "RedBlue", "UnlockPickup", "Obstructed")
+SPECIAL_IDS = [name for name in covered_ids() if any(family in name for family in SPECIAL)]
+PLAIN_IDS = [name for name in covered_ids() if name not in SPECIAL_IDS and "Dynamic" not in name]
+
+
+@pytest.mark.parametrize("task_id", SPECIAL_IDS)
+def test_twin_matches_the_families_with_endings_of_their_own(task_id):
+    twin, real = rewardlab.make(task_id), gymnasium.make(task_id).unwrapped
+    is_maze = "Obstructed" in task_id or "UnlockPickup" in task_id
+    players = (burglar, meddler) if is_maze else (meddler, *[errand_runner] * 5)
+    tally = Counter()
+    for seed in range(8 if is_maze else 25):
+        for number, player in enumerate(players):
+            tally += play_beside(twin, real, 100 * number + seed, player, 600 if is_maze else 120)
+    assert tally["success"] and (is_maze or tally["failure"])
+    assert ("target" in twin.observation_space.spaces) == bool(re.search("Fetch|GoTo|Put", task_id))
+
+
+@pytest.mark.parametrize("task_id", [name for name in covered_ids() if "Dynamic" in name][::2])
+def test_moving_obstacles_agree_in_distribution(task_id):
+    def sample(env):
+        """By episode: the balls seen after two steps and at the end, its length and its pay."""
+        rng, rows = np.random.default_rng(0), []
+        for episode in range(1200):
+            env.reset(seed=None if episode else 5)
+            balls, over = [], False
+            while not over and len(balls) < 25:
+                seen, reward, terminated, truncated, _ = env.step(
+                    rng.choice(3, p=[0.15, 0.25, 0.6])
+                )
+                places = np.argwhere(seen["image"][..., 0] == OBJECT_TO_IDX["ball"])
+                balls.append([len(places), *places.sum(axis=0)])
+                over = terminated or truncated
+            rows.append([*balls[min(1, len(balls) - 1)], *balls[-1], len(balls), reward])
+        return np.array(rows)
+
+    twin = rewardlab.make(task_id)
+    ours, theirs = sample(twin), sample(gymnasium.make(task_id))
+    error = np.sqrt((ours.var(axis=0) + theirs.var(axis=0)) / len(ours))
+    assert (np.abs(ours.mean(axis=0) - theirs.mean(axis=0)) <= 4 * error).all()
+    assert twin.action_space.n == 3 and ours[:, -1].min() == -1
+
+
+@pytest.mark.parametrize("size", [3, 5, 9, 15, "whole"])
+@pytest.mark.parametrize("task_id", ["MiniGrid-KeyCorridorS4R3-v0", "MiniGrid-Fetch-8x8-N3-v0"])
+def test_other_views_are_minigrids(task_id, size):
+    if size == "whole":
+        twin, real = (
+            rewardlab.make(task_id, fully_obs=True),
+            FullyObsWrapper(gymnasium.make(task_id)),
+        )
+    else:
+        twin, real = (
+            make(task_id, agent_view_size=size) for make in (rewardlab.make, gymnasium.make)
+        )
+    assert sum((play_beside(twin, real, seed, meddler, 200) for seed in range(4)), Counter())[
+        "moved"
+    ]
+
+
+@pytest.mark.parametrize("task_id", PLAIN_IDS)
 def test_twin_matches_minigrid(task_id):
     twin, real = rewardlab.make(task_id), gymnasium.make(task_id).unwrapped
     tally, present = Counter(), set()
@@ -100,14 +180,11 @@ def test_twin_matches_minigrid(task_id):
     assert expected <= set(tally)
 
 
-def test_every_family_with_the_base_step_is_covered():
-    def has_base_step(spec):
-        return load_env_creator(spec.entry_point).step is MiniGridEnv.step
-
-    specs = [spec for spec in gymnasium.registry.values() if spec.id.startswith("MiniGrid-")]
-    specs = [spec for spec in specs if "WFC" not in spec.id]
-    extra = {spec.id for spec in specs if "KeyCorridor" in spec.id} | {"MiniGrid-Unlock-v0"}
-    assert set(covered_ids()) == {spec.id for spec in specs if has_base_step(spec)} | extra
+def test_every_family_is_covered():
+    ids = {
+        name for name in gymnasium.registry if name.startswith("MiniGrid-") and "WFC" not in name
+    }
+    assert set(covered_ids()) == ids
 
 
 @pytest.mark.parametrize(("limit", "ending"), [(4, "timeout"), (5, "success")])
@@ -183,16 +260,14 @@ def test_a_rollout_does_not_depend_on_which_levels_are_already_built():
     assert len(np.unique(cold[:, ::5].reshape(64, -1), axis=0)) > 20
 
 
-def test_what_the_twin_cannot_run_is_refused():
+def test_what_the_twin_cannot_run_is_adapted_or_refused():
     class Mist(Wall):
         def can_overlap(self):
             return True
 
-    with pytest.raises(rewardlab.InputError, match="object that the simulator does not know"):
-        rewardlab.make("MiniGrid-LavaGapS5-v0", obstacle_type=Mist)
+    misty = rewardlab.make("MiniGrid-LavaGapS5-v0", obstacle_type=Mist)
+    assert not misty.compiled and "holds a Mist with behaviour of its own" in misty.path
     with pytest.raises(rewardlab.InputError, match="found no level"):
         rewardlab.make("MiniGrid-MultiRoom-N6-v0", minNumRooms=200, maxNumRooms=200)
-    with pytest.raises(rewardlab.InputError, match="does not cover"):
-        rewardlab.make("MiniGrid-Fetch-5x5-N2-v0")
-    with pytest.raises(rewardlab.InputError, match="unknown key 'agent_view_size'"):
-        rewardlab.make("MiniGrid-Empty-5x5-v0", agent_view_size=5)
+    with pytest.raises(rewardlab.InputError, match="agent_view_size = 4: input should be odd"):
+        rewardlab.make("MiniGrid-Empty-5x5-v0", agent_view_size=4)

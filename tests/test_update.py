@@ -158,3 +158,19 @@ def test_advantages_are_the_weighted_sums_of_their_definition(seed, gae_lambda):
                 break
             weight *= gae_lambda * discounts[env, step]
         assert found[env, start] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "options", [{"agent_view_size": 5}, {"agent_view_size": 9}, {"fully_obs": True}]
+)
+def test_other_views_pass_plain_convolutions(options):
+    task = load_task("MiniGrid-Unlock-v0", options)
+    layout, rng = task.layout, np.random.default_rng(0)
+    weights = initial_weights(layout, rng)
+    rollout = task.environments(rng, 4, 8, LevelSeeds(0, 9)).rollout(
+        network_policy(layout, weights)
+    )
+    rows = rollout.observations
+    images = view.images(rows, np, layout.shape, layout.whole_grid)
+    logs, values = plain_ppo.network(weights, images, rows[:, layout.num_cells])
+    np.testing.assert_allclose(rollout.outputs, np.column_stack([np.exp(logs), values]), atol=1e-5)

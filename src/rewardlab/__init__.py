@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any
 from rewardlab.errors import InputError
 
 if TYPE_CHECKING:
+    from rewardlab.analysis.results import Audit
     from rewardlab.auditing import audit
     from rewardlab.environment import make
     from rewardlab.pipeline import run
+    from rewardlab.report.shown import Results
+    from rewardlab.wrapper import Reward
 
-__all__ = ["InputError", "audit", "make", "run"]
+__all__ = ["Audit", "InputError", "Results", "Reward", "audit", "make", "run"]
 
 # Loaded on first use, so that `rewardlab --help` does not wait for Numba.
 _HOMES = {
+    "Audit": "rewardlab.analysis.results",
+    "Results": "rewardlab.report.shown",
+    "Reward": "rewardlab.wrapper",
     "audit": "rewardlab.auditing",
     "make": "rewardlab.environment",
     "run": "rewardlab.pipeline",

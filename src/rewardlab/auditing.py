@@ -1,7 +1,7 @@
 """`rewardlab.audit`: check what the user asks for, and hand it to the analysis."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,16 +13,17 @@ from rewardlab.analysis.budget import Effort
 from rewardlab.analysis.prices import Rule
 from rewardlab.analysis.proposal import GAMMA, Proposal
 from rewardlab.analysis.results import Audit
-from rewardlab.errors import InputError, Undecided, at
+from rewardlab.errors import InputError, at
 from rewardlab.report.animation import save_animation
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.parsing import top_summands
 from rewardlab.tasks.gallery import GALLERY
-from rewardlab.tasks.loading import load_for_audit
+from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import Task
+from rewardlab.usercode import Sources, referring, using
 from rewardlab.validation import Real, Settings, Whole
 
 MAX_LEVELS = 10_000
+Text = str | Callable[..., Any]  # a formula, or a function in its place
 
 
 class Asked(Settings):
@@ -44,10 +45,10 @@ class Asked(Settings):
 
 
 def audit(
-    task: str | os.PathLike[str],
-    reward: str | None = None,
+    task: str | os.PathLike[str] | Callable[..., Any],
+    reward: Text | None = None,
     *,
-    intent: str | None = None,
+    intent: Text | None = None,
     gamma: float | None = None,
     time_limit: Rule | None = None,
     criterion: Literal["discounted", "average"] = "discounted",
@@ -56,7 +57,7 @@ def audit(
     level_seed: int | None = None,
     levels: int | None = None,
     scan: Mapping[str, tuple[float, float]] | None = None,
-    compare: str | None = None,
+    compare: Text | None = None,
     mended: bool = False,
     repair: bool = True,
     effort: float = 1.0,
@@ -67,10 +68,11 @@ def audit(
 
     `options` are `max_steps` and the task's own, such as `size`.
     """
+    objects: dict[str, Any] = {}
     asked = Asked.checked(
         {
-            "reward": reward,
-            "intent": intent,
+            "reward": referring(reward, objects),
+            "intent": referring(intent, objects),
             "gamma": gamma,
             "time_limit": time_limit,
             "criterion": criterion,
@@ -79,23 +81,22 @@ def audit(
             "level_seed": level_seed,
             "levels": levels,
             "scan": scan or {},
-            "compare": compare,
+            "compare": referring(compare, objects),
             "mended": mended,
             "repair": repair,
             "effort": effort,
             "gif": gif,
         }
     )
-    return answer(os.fspath(task), options, asked)
+    return answer(os.fspath(referring(task, objects)), options, asked, objects)
 
 
-def answer(name: str, options: Mapping[str, Any], asked: Asked) -> Audit:
-    try:
-        task = load_for_audit(name, options)
-    except Undecided as reason:
-        with at("reward"):
-            top_summands(asked.reward or "")
-        return Audit(verdict="undecided", message=str(reason))
+def answer(name: str, options: Mapping[str, Any], asked: Asked, objects: dict[str, Any]) -> Audit:
+    with using(Sources(objects=objects)):
+        return _answer(name, load_task(name, options), asked)
+
+
+def _answer(name: str, task: Task, asked: Asked) -> Audit:
     brief = _brief(name, task, asked)
     if asked.gif and task.layout.kind != "view":
         raise InputError(f"gif: {name} is not a grid, so there is nothing to draw")

@@ -20,7 +20,7 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from error.__cause__
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:

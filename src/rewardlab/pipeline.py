@@ -1,43 +1,115 @@
 """The main job: check a study, audit it, train it, sum it up and write its report."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 from rich.console import Console
 
 from rewardlab.errors import InputError, at
 from rewardlab.report.page import write_report
+from rewardlab.report.shown import Results
 from rewardlab.study.audits import audit_designs
-from rewardlab.study.file import open_study, parse_seeds
-from rewardlab.study.plan import plan_study
+from rewardlab.study.experiments import DEFAULT_SEEDS, plan_experiments
+from rewardlab.study.file import Study, checked_study, open_study, parse_seeds
+from rewardlab.study.plan import Plan, plan_study
 from rewardlab.study.runner import train_runs
 from rewardlab.study.store import Store
-from rewardlab.study.summary import Results, summarise
+from rewardlab.study.summary import summarise
+from rewardlab.study.tracking import Tracking
+from rewardlab.study.worker import Setup
+from rewardlab.tasks.loading import is_table, task_names
+from rewardlab.usercode import Sources, referring, using
 
 
 def run(
-    study: str | os.PathLike[str],
+    study: str | os.PathLike[str] | Mapping[str, Any],
     *,
     out: str | os.PathLike[str] | None = None,
     seeds: int | str | list[int] | None = None,
     workers: int | None = None,
     progress: bool = True,
+    wandb: bool | str = False,
+    tensorboard: bool = False,
 ) -> Results:
-    """Run a study file or a bundled study, as `rewardlab run` does."""
+    """Run a study, as `rewardlab run` does.
+
+    `study` is a file, a bundled study's name, or a dict with a study file's keys. There, a function
+    can stand for a formula, and an environment's class for a task. `wandb` may name the project.
+    """
     if workers is not None and workers < 1:
         raise InputError(f"workers = {workers}: input should be at least 1")
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
+    plan, sources = prepare(study, chosen_seeds)
+    setup = Setup(sources, tracking_of(plan, wandb, tensorboard))
+    return carry_out(
+        plan, Path("results", plan.name) if out is None else Path(out), setup, workers, progress
+    )
+
+
+def prepare(
+    study: str | os.PathLike[str] | Mapping[str, Any], seeds: list[int] | None
+) -> tuple[Plan, Sources]:
+    objects: dict[str, Any] = {}
+    if isinstance(study, Mapping):
+        content = checked_study(Path("study"), _with_references(study, objects))
+        return _planned(content, seeds, objects)
     name = os.fspath(study)
+    if is_table(name):
+        sources = Sources(Path(name).parent.absolute())
+        with at(name), using(sources):
+            return plan_experiments(Path(name), seeds or DEFAULT_SEEDS), sources
     content = open_study(name)
     with at(name):
-        plan = plan_study(content, chosen_seeds or content.seeds)
-    store = Store(Path("results", plan.name) if out is None else Path(out))
-    with store.claim(plan):
-        console = Console(stderr=True, quiet=not progress)
+        return _planned(content, seeds, objects)
+
+
+def _with_references(value: Any, objects: dict[str, Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_references(each, objects) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_references(each, objects) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else referring(value, objects)
+
+
+def _planned(
+    study: Study, seeds: list[int] | None, objects: dict[str, Any]
+) -> tuple[Plan, Sources]:
+    # An id that the user's script has registered would be unknown in a worker.
+    ids = {entry.id for entry in study.tasks.values()} & gymnasium.registry.keys()
+    objects |= {name: gymnasium.registry[name] for name in ids - {*task_names()}}
+    sources = Sources(study.path.parent.absolute(), objects)
+    with using(sources):
+        return plan_study(study, seeds or study.seeds), sources
+
+
+def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
+    projects = {
+        run.folder: wandb if isinstance(wandb, str) else plan.projects.get(run.folder, plan.name)
+        for run in (plan.runs if wandb else ())
+    }
+    tracking = Tracking(tensorboard, projects)
+    tracking.check_installed()
+    return tracking
+
+
+def carry_out(
+    plan: Plan, folder: Path, setup: Setup, workers: int | None, progress: bool
+) -> Results:
+    store, console = Store(folder), Console(stderr=True, quiet=not progress)
+    with store.claim(plan), using(setup.sources):
+        for name, task in plan.tasks.items():
+            console.print(
+                f"{name} runs on {task.path}", markup=False, highlight=False, soft_wrap=True
+            )
+        if plan.projects and not setup.tracking.wandb_projects:
+            console.print("Nothing is sent to W&B, as --wandb was not given")
         audits = audit_designs(plan, console)
-        with at(name):
-            failures = train_runs(plan.runs, store, workers, console)
-        results = summarise(plan, store, audits, failures)
+        with at(plan.path.name):
+            failures = train_runs(plan.runs, store, setup, workers, console)
+        results = Results(**vars(summarise(plan, store, audits, failures)))
         write_report(results)
     return results

@@ -8,6 +8,7 @@ import numpy as np
 
 from rewardlab.analysis.memory import Memory, Once, remember, term_state
 from rewardlab.analysis.prices import Objective, Prices
+from rewardlab.analysis.purity import check_purity
 from rewardlab.analysis.space import Space, explore
 from rewardlab.errors import Undecided
 from rewardlab.rewards.expressions import Apply, Expression, calls, facts_in
@@ -80,6 +81,9 @@ class Arena:
         parts, potentials = split_potentials(formula, objective, self.task)
         terms = [FormulaTerm("", part, self.task) for part in parts]
         rows = self._rows(formula.terms, objective)
+        for term in formula.terms:
+            if calls(term.expression, "python"):
+                self._check_purity(term, rows, objective)
         # The whole formula first, so that an error names the user's own term.
         self._table(
             lambda batch, flags: self._total(formula, batch, context, flags), rows, objective
@@ -125,10 +129,18 @@ class Arena:
 
         return self._table(price, rows, objective)
 
-    def _table(
-        self, price: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
-    ) -> np.ndarray:
-        """[row, kind], with 0 for steps that cannot happen so early."""
+    def _check_purity(self, term: FormulaTerm, rows: int, objective: Objective) -> None:
+        clock, entries = self._entries(rows, objective)
+
+        def price(chosen: np.ndarray) -> np.ndarray:
+            row, kind = np.divmod(entries[chosen], clock.shape[1])
+            batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
+            return term(batch, objective.context, term.initial_state(len(kind)))[0][:, 0]
+
+        check_purity(term.name, price, len(entries))
+
+    def _entries(self, rows: int, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+        """The time gone [row, kind], and the flat places of the steps that can happen by then."""
         limit = self.task.max_steps
         clock = limit - 1 - np.arange(rows)[:, None] if rows else self.earliest[None]
         clock = np.broadcast_to(clock, (len(clock), len(self.earliest))).copy()
@@ -136,8 +148,14 @@ class Arena:
             # The last row also stands for every earlier time.
             clock[-1] = np.minimum(clock[-1], self.earliest)
         possible = (clock >= self.earliest) & ((clock < limit) | (objective.rule != "deadline"))
+        return clock, np.flatnonzero(possible)
+
+    def _table(
+        self, price: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
+    ) -> np.ndarray:
+        """[row, kind], with 0 for steps that cannot happen so early."""
+        clock, entries = self._entries(rows, objective)
         table = np.zeros(clock.shape)
-        entries = np.flatnonzero(possible)
         for first in range(0, len(entries), _PRICES_AT_A_TIME):
             row, kind = np.divmod(entries[first : first + _PRICES_AT_A_TIME], len(self.earliest))
             batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)

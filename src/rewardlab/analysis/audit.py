@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from rewardlab.analysis.arena import facts_of
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.causes import causes
 from rewardlab.analysis.comparison import compare
@@ -44,7 +45,10 @@ class Brief:
 
 
 def audit(brief: Brief) -> Audit:
-    task = brief.task
+    try:
+        task = _modelled(brief)
+    except Undecided as reason:
+        return Audit(verdict="undecided", message=str(reason))
     intent = parse_formula(brief.intent, task, brief.intent_parameters)
     judge = Judge(task, intent, brief.tolerance, brief.effort.max_states)
     sample = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
@@ -62,6 +66,17 @@ def audit(brief: Brief) -> Audit:
     if isinstance(surveyed.worst, Undecided):
         return Audit(verdict="undecided", message=str(surveyed.worst), coverage=coverage)
     return _Inquiry(brief, judge, surveyed, surveyed.worst).result(coverage)
+
+
+def _modelled(brief: Brief) -> Task:
+    task, parameters = brief.task.for_audit(), brief.proposal.parameters
+    formulas = [(brief.intent, brief.intent_parameters), (brief.proposal.reward, parameters)]
+    formulas += [(brief.other_reward, parameters)] if brief.other_reward else []
+    for text, values in formulas:
+        terms = parse_formula(text, brief.task, values).terms
+        for fact in sorted(facts_of(term.expression for term in terms) - {*task.facts}):
+            raise Undecided(f"the fact {fact!r} is not in the task's model")
+    return task
 
 
 @dataclass
@@ -113,6 +128,7 @@ class _Inquiry:
             intent=IntentRange(possible=worst.ideal.best.value, worst=worst.worst, best=worst.best),
             shortfall=worst.shortfall,
             findings=findings,
+            scanned=dict(brief.scans),
             notes=self.notes,
             unfinished=self.unfinished,
             **self.found,

@@ -16,6 +16,7 @@ from rewardlab.analysis.results import Ranges, Repair
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.wording import ranges_in_words
 from rewardlab.errors import InputError, Undecided
+from rewardlab.usercode import is_reference
 
 _CHARGES = (1, 10, 100)  # times the most that a step pays
 _MOST_PROBES = 60
@@ -39,18 +40,20 @@ class Repairer:
             yield from self._first("discount", "discount the future", [discounted])
             per_step = replace(proposal, time_limit="none", average=True)
             yield from self._first("average", "maximise the reward per step", [per_step])
-        once = self._reworded(paid_once(text, events, task.ending_facts))
-        yield from self._first("once", "pay once", once)
-        potentials = self._reworded(as_potentials(text, events, self._varying_state_facts()))
-        yield from self._first("potential", "turn it into a potential", potentials)
-        yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
+        is_formula = not is_reference(text)  # Python is not rewritten
+        if is_formula:
+            once = self._reworded(paid_once(text, events, task.ending_facts))
+            yield from self._first("once", "pay once", once)
+            potentials = self._reworded(as_potentials(text, events, self._varying_state_facts()))
+            yield from self._first("potential", "turn it into a potential", potentials)
+            yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
         patient = more_patient(proposal, self.judgement.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in self.judgement.formula.parameters:
             yield from self._reweighted(proposal, name)
         taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
-        for reward, number in named_weights(text, name):
+        for reward, number in named_weights(text, name) if is_formula else ():
             named = replace(proposal, reward=reward).setting(name, number)
             yield from self._reweighted(named, name, inline=True)
 
@@ -76,7 +79,7 @@ class Repairer:
     def _charged(self) -> Iterator[str]:
         if "failure" in self.judge.task.facts:
             failure = "failure"
-        elif self.judgement.ideal.is_goal:
+        elif self.judgement.ideal.is_goal and not is_reference(self.intent):
             goal = self.intent if self.intent.isidentifier() else f"({self.intent})"
             failure = f"(terminated and not {goal})"
         else:

@@ -119,6 +119,7 @@ class Audit(_Result):
     witness: Witness | None = None
     intended: Witness | None = None
     repairs: list[Repair] | None = None
+    scanned: dict[str, tuple[float, float]] = {}
     aligned_ranges: dict[str, Ranges] = {}
     learnability: Learnability | None = None
     comparison: Comparison | None = None
@@ -130,6 +131,15 @@ class Audit(_Result):
         """The best intent, averaged over levels as training curves are."""
         levels = self.coverage and self.coverage.levels
         return levels.mean_possible if levels else self.intent.possible
+
+    def __str__(self) -> str:
+        from rewardlab.analysis.text import audit_text  # which imports this module
+
+        return audit_text(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """What a notebook shows."""
+        printer.text(str(self))
 
     def to_json(self, episodes: bool = True) -> dict[str, Any]:
         """Without `episodes`, the witnesses and their long lists of actions are left out."""

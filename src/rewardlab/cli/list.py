@@ -1,14 +1,11 @@
 """`rewardlab list`"""
 
 import json
-from typing import Annotated
 
-import typer
+from rewardlab.cli.options import AsJson
 
 
-def list_names(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
+def list_names(as_json: AsJson = False) -> None:
     """Show the bundled studies, the gallery of faulty rewards and the built-in tasks."""
     from rewardlab.study.file import bundled_studies, read_study
     from rewardlab.tasks.gallery import GALLERY

@@ -2,15 +2,19 @@
 
 import io
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 from typer.exceptions import TyperException
 
 from rewardlab.cli.audit import audit
+from rewardlab.cli.evaluate import evaluate
 from rewardlab.cli.list import list_names
+from rewardlab.cli.options import with_plain_switches
+from rewardlab.cli.play import play
 from rewardlab.cli.run import run
 from rewardlab.cli.status import BAD_INPUT
+from rewardlab.cli.train import train
 from rewardlab.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +25,9 @@ app = typer.Typer(
 app.command("run")(run)
 # A formula may start with a minus sign.
 app.command("audit", context_settings={"ignore_unknown_options": True})(audit)
+app.command("train")(train)
+app.command("evaluate")(evaluate)
+app.command("play")(play)
 app.command("list")(list_names)
 
 
@@ -28,8 +35,13 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a design's name may be in any script
+    group: Any = typer.main.get_command(app)
+    if arguments[:1] in (["train"], ["evaluate"], ["play"]):
+        options = group.commands[arguments[0]].params
+        switches = [each.opts[0] for each in options if each.secondary_opts]
+        arguments = list(with_plain_switches(arguments, switches))
     try:
-        sys.exit(app(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False))
+        sys.exit(group(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False))
     except InputError as error:
         message = str(error)
     except TyperException as error:

@@ -66,15 +66,15 @@ class Ledger:
         )
 
 
-def evaluate(
+def play_episodes(
     problem: Problem,
     policy: Policy,
     context: Context,
     rng: np.random.Generator,
     num_episodes: int,
     levels: LevelSeeds,
-) -> Score:
-    """Play `num_episodes` episodes to their ends, however long.
+) -> np.ndarray:
+    """The totals [measure, episode] of `num_episodes` episodes played to their ends, however long.
 
     Taking the first episodes to end instead would favour short ones, which are the successes.
     """
@@ -91,4 +91,4 @@ def evaluate(
         new = playing[envs]
         totals[:, envs[new]] = finished[:, first_ending[new]]
         playing[envs] = False
-    return ledger.score(totals)
+    return totals

@@ -13,17 +13,17 @@ from rewardlab.tasks.task import Layout, Policy
 # One fixed size keeps results reproducible, and is compiled once.
 _CHUNK = 16
 
-_prepare = jax.jit(prepare)
+_prepare = jax.jit(prepare, static_argnums=0)
 
 
 @partial(jax.jit, static_argnums=0)
 def _outputs(layout: Layout, matrices: Weights, observations: jax.Array) -> jax.Array:
-    log_probabilities, values = forward(layout, matrices, observations)
-    return jnp.column_stack([jnp.exp(log_probabilities), values])
+    actor, values = forward(layout, matrices, observations)
+    return jnp.column_stack([actor if layout.continuous else jnp.exp(actor), values])
 
 
 def network_policy(layout: Layout, weights: Weights) -> Policy:
-    matrices = _prepare(weights)
+    matrices = _prepare(layout, weights)
 
     def policy(observations: np.ndarray) -> np.ndarray:
         count = len(observations)

@@ -8,12 +8,19 @@ import numpy as np
 
 from rewardlab.learn.advantages import advantages
 from rewardlab.learn.blocks import cut_into_blocks
-from rewardlab.learn.episodes import Ledger, Problem, Score, evaluate
+from rewardlab.learn.episodes import Ledger, Problem, Score, play_episodes
 from rewardlab.learn.network import initial_weights
 from rewardlab.learn.policy import network_policy
 from rewardlab.learn.settings import Evaluations, Learner
-from rewardlab.learn.update import Coefficients, Samples, initial_moments, train_epoch
+from rewardlab.learn.update import (
+    Coefficients,
+    Samples,
+    initial_moments,
+    normal_log_density,
+    train_epoch,
+)
 from rewardlab.rewards.terms import Context
+from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import EVALUATION_LEVELS, Rollout
 
 
@@ -56,6 +63,7 @@ class Trainer:
             self._environments.abandon_episodes()
             self._ledger = Ledger(self.problem, self.settings.num_envs)
         rollout = self._environments.rollout(self._policy)
+        self.last_batch = rollout.batch
         rewards, totals = self._ledger.enter(rollout.batch, self.context)
         self._optimise(rollout, self._samples(rollout, rewards))
         self.updates_done += 1
@@ -64,9 +72,10 @@ class Trainer:
     def evaluate(self, num_episodes: int) -> Score:
         """Sampled actions, on levels outside the training pool and the same ones each time."""
         rng = np.random.default_rng(self._evaluation_seed)
-        return evaluate(
+        totals = play_episodes(
             self.problem, self._policy, self.context, rng, num_episodes, EVALUATION_LEVELS
         )
+        return self._ledger.score(totals)
 
     def _samples(self, rollout: Rollout, rewards: np.ndarray) -> Samples:
         values = rollout.outputs[rollout.seen, -1]
@@ -78,9 +87,13 @@ class Trainer:
             ended=rollout.batch.ended,
             gae_lambda=self.settings.gae_lambda,
         )
+        if self.problem.task.layout.continuous:
+            logs = normal_log_density(rollout.outputs[rollout.seen, :-1], rollout.actions, np)
+        else:
+            logs = np.log(rollout.outputs[rollout.seen, rollout.actions])
         return Samples(
-            actions=rollout.actions.flatten(),
-            log_probabilities=np.log(rollout.outputs[rollout.seen, rollout.actions]).ravel(),
+            actions=rollout.actions.reshape(-1, *rollout.actions.shape[2:]).copy(),
+            log_probabilities=logs.ravel(),
             values=values.ravel(),
             advantages=estimates.astype(np.float32).ravel(),
         )
@@ -112,7 +125,7 @@ def train(
     settings: Learner,
     evaluations: Evaluations,
     seed: int,
-    on_update: Callable[[int], None] = lambda step: None,
+    on_update: Callable[[int, Score, Batch], None] = lambda *news: None,
 ) -> Training:
     trainer = Trainer(problem, settings, seed)
     curve, scores = {}, {0: trainer.evaluate(evaluations.episodes)}
@@ -122,5 +135,5 @@ def train(
         # Evenly spread, and always after the last update.
         if update * evaluations.count // settings.num_updates >= len(scores):
             scores[step] = trainer.evaluate(evaluations.episodes)
-        on_update(step)
+        on_update(step, curve[step], trainer.last_batch)
     return Training(curve, scores, jax.device_get(trainer.weights))

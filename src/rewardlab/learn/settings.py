@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, Field
 
 from rewardlab.errors import InputError, unknown
 from rewardlab.rewards.terms import TimeLimit
-from rewardlab.tasks.task import FRESH_LEVELS, LevelSeeds
+from rewardlab.tasks.task import FRESH_LEVELS, Layout, LevelSeeds
 from rewardlab.validation import Real, Settings, Whole
 
 MAX_ROLLOUT = 2**18
+_MOST_OBSERVED_BYTES = 2**28
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -84,10 +85,12 @@ class Learner(Settings):
             return InputError("unknown key 'steps'; put it above [learner], or use total_timesteps")
         return super().unknown_key(key)
 
-    def check_sizes(self) -> None:
+    def check_sizes(self, layout: Layout) -> None:
         """The checks that need several settings, which a study may give in different tables."""
         if self.rollout_size > MAX_ROLLOUT:
             raise InputError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
+        if self.rollout_size > (most := _MOST_OBSERVED_BYTES // layout.num_bytes):
+            raise InputError(f"for observations this large, num_envs * num_steps may be {most:,}")
         if self.rollout_size < 2 * self.num_minibatches:
             raise InputError(
                 f"num_minibatches = {self.num_minibatches} leaves under two samples in each, "

@@ -14,6 +14,7 @@ from rewardlab.learn.network import Weights, forward, prepare
 from rewardlab.tasks.task import Layout
 
 _ADAM = optax.scale_by_adam(eps=1e-5)
+_LARGEST_LOG_RATIO = 20.0
 
 
 class Samples(NamedTuple):
@@ -42,8 +43,15 @@ def initial_moments(weights: Weights) -> Any:
     return _ADAM.init(ravel_pytree(weights)[0])
 
 
+def normal_log_density(outputs: Any, actions: Any, xp: Any = jnp) -> Any:
+    """Up to a constant, for `outputs` that hold means and then log standard deviations."""
+    mean, log_std = xp.split(outputs, 2, axis=-1)
+    return -(((actions - mean) * xp.exp(-log_std)) ** 2 / 2 + log_std).sum(axis=-1)
+
+
 def _sample_losses(
-    log_probabilities: jax.Array,
+    layout: Layout,
+    actor: jax.Array,
     values: jax.Array,
     rows: jax.Array,
     old: Samples,
@@ -52,9 +60,16 @@ def _sample_losses(
 ) -> tuple[jax.Array, jax.Array]:
     """Each sample's loss and KL estimate, from the network's outputs for the distinct rows."""
     clip = coefficients.clip_coef
-    entropy = -(jnp.exp(log_probabilities) * log_probabilities).sum(axis=1)
-    taken = rows * log_probabilities.shape[1] + old.actions
-    log_ratio = _gather(log_probabilities.ravel(), taken) - old.log_probabilities
+    if layout.continuous:
+        entropy = actor[:, layout.num_actions :].sum(axis=1)
+        # Unlike a probability, a density has no upper bound.
+        log_ratio = normal_log_density(_gather(actor, rows), old.actions) - old.log_probabilities
+        log_ratio = jnp.minimum(log_ratio, _LARGEST_LOG_RATIO)
+    else:
+        entropy = -(jnp.exp(actor) * actor).sum(axis=1)
+        log_ratio = (
+            _gather(actor.ravel(), rows * actor.shape[1] + old.actions) - old.log_probabilities
+        )
     ratio = jnp.exp(log_ratio)
     policy_loss = -jnp.minimum(advantages * ratio, advantages * jnp.clip(ratio, 1 - clip, 1 + clip))
 
@@ -97,18 +112,22 @@ def minibatch_gradient(
     """The gradient of a minibatch's mean loss, and its mean KL estimate."""
     width = len(blocks.offsets)
     size = blocks.minibatch_bounds[minibatch + 1] - blocks.minibatch_bounds[minibatch]
-    matrices, back_to_weights = jax.vjp(prepare, weights)
+    matrices, back_to_weights = jax.vjp(partial(prepare, layout), weights)
 
     def block_loss(matrices: Weights, block: jax.Array) -> tuple[jax.Array, jax.Array]:
         start, stop = blocks.block_bounds[block], blocks.block_bounds[block + 1]
         own = blocks.offsets < stop - start
         # Later blocks' samples are blanked before the loss, where they could overflow.
         rows, (old, advantages) = jax.tree.map(
-            lambda column: jnp.where(own, jax.lax.dynamic_slice(column, [start], [width]), 0),
+            lambda column: jnp.where(
+                own.reshape(-1, *[1] * (column.ndim - 1)),
+                jax.lax.dynamic_slice_in_dim(column, start, width),
+                0,
+            ),
             (blocks.rows, samples),
         )
         outputs = forward(layout, matrices, observations[blocks.observations[block]])
-        losses, kl = _sample_losses(*outputs, rows, old, advantages, coefficients)
+        losses, kl = _sample_losses(layout, *outputs, rows, old, advantages, coefficients)
         return jnp.where(own, losses, 0).sum() / size, jnp.where(own, kl, 0).sum() / size
 
     def add_block(block: jax.Array, sums: Any) -> Any:

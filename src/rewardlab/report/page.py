@@ -7,14 +7,14 @@ from typing import Any
 
 import jinja2
 
+from rewardlab.analysis.text import brief_lines
 from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
 from rewardlab.report.final import final_rows
-from rewardlab.report.verdict import brief_lines
 from rewardlab.study.store import replacing
-from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Results
+from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Summary
 
 
-def write_report(results: Results) -> None:
+def write_report(results: Summary) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("rewardlab.report", "."),
         autoescape=True,

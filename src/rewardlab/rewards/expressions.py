@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rewardlab.rewards.functions import Function
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 
@@ -25,6 +26,7 @@ class Fact:
 class Apply:
     operation: str
     arguments: tuple["Expression", ...]
+    function: Function | None = None  # the user's, for the operation "python"
 
 
 Expression = Number | Fact | Apply
@@ -104,6 +106,8 @@ class Evaluation:
                 before = self._before(phi)
                 after = np.where(self.batch.duration == 0, before, self(phi))
                 return np.where(discount == 0, 0, discount * after) - before
+            case Apply(_, arguments, Function() as function):
+                return function(self.batch.duration.shape, *map(self, arguments))
             case Apply(operation, arguments):
                 return OPERATIONS[operation](*map(self, arguments))
 

@@ -1,8 +1,8 @@
 """Rewards and intents written as formulas over a task's facts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,13 +10,25 @@ from rewardlab.rewards.expressions import Evaluation, Expression, calls, facts_i
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.terms import Context, Reads, TermSum
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.task import Task
+
+
+class Vocabulary(Protocol):
+    """What a formula needs to know of a task."""
+
+    @property
+    def facts(self) -> Collection[str]: ...
+
+    @property
+    def state_facts(self) -> Collection[str]: ...
+
+    @property
+    def clock_facts(self) -> Collection[str]: ...
 
 
 class FormulaTerm:
     """Its state has a row per `once`: whether that has happened in each environment's episode."""
 
-    def __init__(self, name: str, expression: Expression, task: Task) -> None:
+    def __init__(self, name: str, expression: Expression, task: Vocabulary) -> None:
         self.name = name
         self.expression = expression
         # Inner calls first, because an outer one reads their values.
@@ -58,7 +70,7 @@ class Formula(TermSum):
     parameters: Mapping[str, float]  # those that it reads
 
 
-def parse_formula(text: str, task: Task, parameters: Mapping[str, float]) -> Formula:
+def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
     parser = Parser(task.facts, task.state_facts, parameters)
     terms = [FormulaTerm(name, expression, task) for name, expression in parser.terms(text)]
     return Formula(terms, {name: parameters[name] for name in sorted(parser.parameters_read)})

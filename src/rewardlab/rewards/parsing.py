@@ -7,11 +7,14 @@ import warnings
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
-from rewardlab.errors import InputError, unknown
+from rewardlab.errors import InputError, at, unknown
 from rewardlab.rewards.expressions import Apply, Expression, Fact, Number, walk
+from rewardlab.rewards.functions import load_function
+from rewardlab.usercode import is_reference
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
+_PREVIOUS = "prev_"
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
@@ -75,9 +78,24 @@ class Parser:
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """The formula's top-level summands, each with its sign and its name."""
+        if is_reference(text):
+            return [(text.strip(), self._python(text))]
         summands = top_summands(text)
         expressions = [self._convert(summand, 0) for summand in summands]
         return list(zip(map(ast.unparse, summands), expressions, strict=True))
+
+    def _python(self, reference: str) -> Apply:
+        def is_known(name: str) -> bool:
+            return name.lower().removeprefix(_PREVIOUS) in (*self._facts, *self._spellings)
+
+        def argument(name: str) -> Expression:
+            if name.lower() in (*self._facts, *self._spellings) or not name.startswith(_PREVIOUS):
+                return self._name(name)
+            return self._checked(Apply("prev", (self._name(name.removeprefix(_PREVIOUS)),)))
+
+        function = load_function(reference, is_known)
+        with at(reference):
+            return Apply("python", tuple(map(argument, function.names)), function)
 
     def _convert(self, node: ast.expr, depth: int) -> Expression:
         if depth > MAX_DEPTH:
@@ -141,6 +159,16 @@ class Parser:
                     f"and {fault!r} is not one"
                 )
         return call
+
+
+def names_in(text: str) -> set[str]:
+    """The facts and parameters that a formula cannot do without, in lower case."""
+    if is_reference(text):
+        names = load_function(text, lambda name: False).names
+        return {name.lower().removeprefix(_PREVIOUS) for name in names}
+    nodes = list(ast.walk(_syntax_tree(text)))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    return {node.id.lower() for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
 def top_summands(text: str) -> list[ast.expr]:

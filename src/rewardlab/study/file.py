@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field
 from rewardlab.errors import InputError, at, read_text, unknown
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.tasks.gallery import GALLERY
+from rewardlab.tasks.loading import MAP
 from rewardlab.validation import Settings, Whole
 
 MAX_RUNS = 10_000
@@ -105,7 +106,7 @@ def _gallery_study(name: str) -> Study:
         for label, design in exhibit.designs.items()
     }
     content = {"description": exhibit.story, "task": name, "steps": _GALLERY_STEPS}
-    return _checked(Path(name), content | {"designs": designs})
+    return checked_study(Path(name), content | {"designs": designs})
 
 
 def read_study(path: Path) -> Study:
@@ -113,10 +114,10 @@ def read_study(path: Path) -> Study:
         content = tomllib.loads(read_text(path, _MAX_MEGABYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
-    return _checked(path, content)
+    return checked_study(path, content)
 
 
-def _checked(path: Path, content: Mapping[str, Any]) -> Study:
+def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
     file = StudyFile.checked(content)
     designs = {}
     for name, design in file.designs.items():
@@ -148,7 +149,8 @@ def _tasks(entries: list[Any]) -> dict[str, TaskEntry]:
         raise InputError("the list is empty")
     tasks = {}
     for value in entries:
-        entry = TaskEntry.checked(_table(value, "id"))
+        table = _table(value, "id")
+        entry = TaskEntry.checked({"id": MAP, **table} if MAP in table else table)
         name = entry.name or entry.id
         if name in tasks:
             raise InputError(f"{name!r} stands twice; give each its own name")

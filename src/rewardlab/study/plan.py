@@ -1,10 +1,12 @@
 """From a study to its runs. Everything that can be checked without training is checked here."""
 
 import hashlib
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,9 @@ from rewardlab.rewards.terms import Context
 from rewardlab.study.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
 from rewardlab.study.runs import FormulaSpec, Run, TaskSpec
 from rewardlab.study.tables import COLUMNS
-from rewardlab.tasks.loading import is_table, load_task, read_table
+from rewardlab.tasks.loading import MAP, is_map_file, is_table, load_task, read_task_file
 from rewardlab.tasks.task import FRESH_LEVELS, Task
+from rewardlab.usercode import fingerprint
 
 _TRIAL_ENVS, _TRIAL_STEPS = 8, 1024
 _MOST_STATES = 50_000  # each has weights of its own, which every update visits
@@ -26,11 +29,16 @@ _MOST_STATES = 50_000  # each has weights of its own, which every update visits
 
 @dataclass(frozen=True)
 class Plan:
-    name: str
+    path: Path
     description: str
     runs: list[Run]
     tables: dict[str, str]  # the text of each CSV task, by its SHA-256
     tasks: dict[str, Task]
+    projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
 
 def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
@@ -55,7 +63,7 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
             runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
 
     _check_all_read(study, runs)
-    return Plan(study.path.stem, study.file.description, runs, tables, tasks)
+    return Plan(study.path, study.file.description, runs, tables, tasks)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
@@ -120,14 +128,22 @@ def _load(
     options = {**(entry.model_extra or {}), "max_steps": max_steps}
     text = digest = None
     if is_table(entry.id):
-        text = read_table(study.path.parent / entry.id)
+        text = read_task_file(study.path.parent / entry.id)
         digest = hashlib.sha256(text.encode()).hexdigest()
         tables[digest] = text
+    if is_map_file(entry.id):
+        options[MAP] = read_task_file(study.path.parent / entry.id)
     task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
     if (count := task.layout.num_states) > _MOST_STATES:
         raise InputError(f"{entry.id}: {count:,} states are over the limit of {_MOST_STATES:,}")
-    options["max_steps"] = task.max_steps
-    return TaskSpec(name=name, id=entry.id, options=options, table_sha256=digest), task
+    options["max_steps"] = None if task.limit_varies else task.max_steps
+    code = None if text else fingerprint(entry.id)
+    spec = TaskSpec(name=name, id=entry.id, options=options, table_sha256=digest, code_sha256=code)
+    try:
+        json.dumps(options, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError("its options are stored, so they must be numbers, text or lists") from None
+    return spec, task
 
 
 def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,7 +160,11 @@ def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
     parameters = _formula(text, task, study.file.parameters | entry.parameters)
     for name in _sweeps(parameters):
         raise InputError(f"it reads the swept {name!r}, so runs could not be compared on it")
-    return FormulaSpec(formula=text, parameters=parameters)
+    return _spec(text, parameters)
+
+
+def _spec(text: str, parameters: dict[str, Any]) -> FormulaSpec:
+    return FormulaSpec(formula=text, parameters=parameters, code_sha256=fingerprint(text))
 
 
 def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> Iterator[Run]:
@@ -153,7 +173,8 @@ def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> I
     with at(f"intent{on_task}"):
         intent = _intent(study, entry, task)
     # A reward that is not finite mostly shows it to a random policy, before anything is trained.
-    trial = task.environments(np.random.default_rng(0), _TRIAL_ENVS, _TRIAL_STEPS, FRESH_LEVELS)
+    steps = _TRIAL_STEPS if task.compiled else _TRIAL_STEPS // 8
+    trial = task.environments(np.random.default_rng(0), _TRIAL_ENVS, steps, FRESH_LEVELS)
     trial_batch = trial.rollout(task.random_policy).batch
 
     for name, design in study.designs.items():
@@ -171,13 +192,13 @@ def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> I
                 with at("learner"):
                     chosen = {key: swept.get(key, value) for key, value in settings.items()}
                     learner = Learner.from_preset({"gamma": task.default_gamma} | chosen)
-                    learner.check_sizes()
+                    learner.check_sizes(task.layout)
                 rule = learner.time_limit or ("bootstrap" if task.continuing else None)
                 time_limit = reward.time_limit(rule, learner.gamma)
                 run = Run(
                     task=spec,
                     design=name,
-                    reward=FormulaSpec(formula=design.reward, parameters=values),
+                    reward=_spec(design.reward, values),
                     intent=intent,
                     learner=learner.model_copy(update={"time_limit": time_limit}),
                     evaluations=study.evaluations,

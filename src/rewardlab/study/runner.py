@@ -13,10 +13,11 @@ from rewardlab.errors import InputError
 from rewardlab.study import worker
 from rewardlab.study.runs import Run
 from rewardlab.study.store import Store
+from rewardlab.usercode import UserCodeError
 
 
 def train_runs(
-    runs: Sequence[Run], store: Store, workers: int | None, console: Console
+    runs: Sequence[Run], store: Store, setup: worker.Setup, workers: int | None, console: Console
 ) -> dict[str, str]:
     """Train the runs that are not yet stored. Returns the cause of each failure, by run folder.
 
@@ -33,12 +34,12 @@ def train_runs(
         workers,
         initializer=worker.start,
         initargs=(news, os.getpid()),
-        env=worker.worker_environment(),
+        env=worker.worker_environment(setup.gpu),
     )
     failures = {}
     try:
         futures = {
-            pool.submit(worker.execute, index, run, store.folder.absolute()): index
+            pool.submit(worker.execute, index, run, store.folder.absolute(), setup): index
             for index, run in enumerate(pending)
         }
         with _Display(pending, console) as display:
@@ -49,9 +50,11 @@ def train_runs(
                 for future in ended:
                     index, error = futures.pop(future), future.exception()
                     run = pending[index]
-                    if isinstance(error, InputError):
+                    if isinstance(error, UserCodeError):
+                        failures[run.folder] = str(error)
+                    elif isinstance(error, InputError):
                         raise InputError(f"design {run.label}: {error}")
-                    if error:
+                    elif error:
                         failures[run.folder] = " ".join(f"{type(error).__name__}: {error}".split())
                     display.ended(index, failed=error is not None)
     finally:

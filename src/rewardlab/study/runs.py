@@ -4,13 +4,19 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
+from rewardlab.usercode import UserCodeError, fingerprint, is_handed_over
 from rewardlab.validation import Settings
+
+# Left out where there is no code, so that such a run keeps the folder that it has always had.
+_CodeHash = Annotated[str | None, Field(exclude_if=lambda digest: digest is None)]
 
 
 class TaskSpec(Settings):
@@ -18,11 +24,13 @@ class TaskSpec(Settings):
     id: str
     options: dict[str, Any]
     table_sha256: str | None
+    code_sha256: _CodeHash = None
 
 
 class FormulaSpec(Settings):
     formula: str
     parameters: dict[str, float]
+    code_sha256: _CodeHash = None
 
 
 class Run(Settings):
@@ -40,7 +48,7 @@ class Run(Settings):
         """Where it is stored. Runs that differ in anything that they do differ in this."""
         settings = json.dumps(self.model_dump(exclude={"seed", "swept"}), sort_keys=True)
         digest = hashlib.sha256(settings.encode()).hexdigest()[:12]
-        return f"runs/{_slug(self.task.name)}_{_slug(self.design)}_{digest}/seed-{self.seed}"
+        return f"runs/{slug(self.task.name)}_{slug(self.design)}_{digest}/seed-{self.seed}"
 
     @property
     def label(self) -> str:
@@ -51,6 +59,21 @@ class Run(Settings):
         if key in self.swept:
             return self.swept[key]
         return self.reward.parameters.get(key, self.learner.model_dump().get(key))
+
+    def check_code(self) -> None:
+        """Results must not be stored under the name of code that has since been edited."""
+        texts = (
+            (self.task.id, self.task),
+            (self.reward.formula, self.reward),
+            (self.intent.formula, self.intent),
+        )
+        for text, spec in texts:
+            if (
+                spec.code_sha256
+                and not is_handed_over(text)
+                and spec.code_sha256 != fingerprint(text)
+            ):
+                raise UserCodeError(f"{text} was changed while the study ran")
 
     def problem(self, task: Task) -> Problem:
         reward, intent = (
@@ -65,5 +88,5 @@ def design_label(design: str, swept: Mapping[str, Any]) -> str:
     return f"{design} ({settings})" if swept else design
 
 
-def _slug(name: str) -> str:
+def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]

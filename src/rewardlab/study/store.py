@@ -20,6 +20,7 @@ from rewardlab.study.runs import Run
 from rewardlab.study.tables import CURVES, EVALUATIONS, read_scores, write_scores
 
 FORMAT_VERSION = 1
+AGENT = "agent.safetensors"
 
 _STUDY, _LOCK, _PARTIAL = "study.json", ".lock", ".partial"
 _LIBRARIES = ("rewardlab", "jax", "jaxlib", "optax", "numba", "numpy", "gymnasium", "minigrid")
@@ -121,5 +122,5 @@ class Store:
         # One key, because safetensors writes several in an order that varies.
         about = {"format_version": FORMAT_VERSION, "network": "dissertation", **run.model_dump()}
         metadata = {"rewardlab": json.dumps(about)}
-        (partial / "agent.safetensors").write_bytes(safetensors.numpy.save(weights, metadata))
+        (partial / AGENT).write_bytes(safetensors.numpy.save(weights, metadata))
         partial.rename(finished)

@@ -83,16 +83,26 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Results:
+class Summary:
     name: str
     description: str
     folder: Path
     outcomes: list[Outcome]
     unfinished: dict[str, str]  # the cause, by the run's label
+    paths: dict[str, str]  # how each task was simulated, and why
 
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each seed's last evaluation, flat, as `pandas.DataFrame` takes it."""
+        return [
+            {"task": each["task"], "design": each["design"], **each["swept"], **seed}
+            | {"audit": each["audit"]["verdict"]}
+            for each in self.to_json()["results"]
+            for seed in each["seeds"]
+        ]
 
     def by_task(self) -> dict[str, list[Outcome]]:
         groups = groupby(self.outcomes, lambda outcome: outcome.run.task.name)
@@ -102,6 +112,7 @@ class Results:
         return {
             "format_version": FORMAT_VERSION,
             "study": self.name,
+            "paths": self.paths,
             "results": [outcome.to_json() for outcome in self.outcomes],
             "unfinished": self.unfinished,
         }
@@ -113,7 +124,7 @@ def _condition(run: Run) -> tuple[str, str, dict[str, Any]]:
 
 def summarise(
     plan: Plan, store: Store, audits: Mapping[Hashable, Audit], failures: Mapping[str, str]
-) -> Results:
+) -> Summary:
     """Gather the stored runs into the study's two tables and `summary.json`."""
     finished, unfinished = [], {}
     for run in plan.runs:
@@ -133,6 +144,7 @@ def summarise(
         seeds = list(group)
         first, by_seed = seeds[0][0], {run.seed: by_step for run, by_step in seeds}
         outcomes.append(Outcome(first, by_seed, audits[audit_key(first)]))
-    results = Results(plan.name, plan.description, store.folder, outcomes, unfinished)
+    paths = {name: task.path for name, task in plan.tasks.items()}
+    results = Summary(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
     write_json(store.folder / "summary.json", results.to_json())
     return results

@@ -65,7 +65,7 @@ class Scene(NamedTuple):
     y: int
     direction: int
     carried: int
-    energy: int  # 0 on a task without
+    energy: int | None
 
 
 class Replay(NamedTuple):

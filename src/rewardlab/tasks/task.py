@@ -9,11 +9,12 @@ import gymnasium
 import numpy as np
 
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.model import Model, Request, Scene
 
 MAX_STEPS_LIMIT = 1_000_000
 
-# Maps observations [n, bytes] to [n, actions + 1]: the action probabilities, then the value.
+# Maps observations [n, bytes] to [n, outputs]: the probability of each action, or for continuous
+# actions their means and then their log standard deviations; and last, the value.
 Policy = Callable[[np.ndarray], np.ndarray]
 
 
@@ -33,10 +34,24 @@ EVALUATION_LEVELS = LevelSeeds(2**40, 2**40)
 class Layout:
     """What a network must know about a task's observations and actions."""
 
-    kind: Literal["view", "state"]
+    # Packed cells; a table's state; or float32 numbers, after a raw image if there is a `shape`.
+    kind: Literal["view", "state", "numbers"]
     num_bytes: int
-    num_actions: int
+    num_actions: int  # or the size of a continuous action
     num_states: int = 0
+    shape: tuple[int, int] = (0, 0)
+    whole_grid: bool = False
+    has_mission: bool = False
+    num_numbers: int = 0
+    continuous: bool = False
+
+    @property
+    def num_cells(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def num_outputs(self) -> int:
+        return self.num_actions * (2 if self.continuous else 1) + 1
 
 
 @dataclass(frozen=True)
@@ -45,10 +60,10 @@ class Rollout:
 
     batch: Batch
     observations: np.ndarray  # [distinct, bytes]
-    outputs: np.ndarray  # [distinct, actions + 1], what the policy gave for each
+    outputs: np.ndarray  # [distinct, outputs], what the policy gave for each
     seen: np.ndarray  # [environment, step], the index of the observation acted on
     reached: np.ndarray  # the same for the observation that followed, before any reset
-    actions: np.ndarray
+    actions: np.ndarray  # [environment, step], and if they are continuous, [..., number]
 
 
 class Environments(ABC):
@@ -70,7 +85,15 @@ class Episode(ABC):
         """A member of the task's observation space."""
 
     @abstractmethod
-    def step(self, action: int) -> Batch: ...
+    def packed(self) -> np.ndarray:
+        """The same as the bytes that a policy reads."""
+
+    @abstractmethod
+    def step(self, action: Any) -> Batch:
+        """Takes a member of the task's action space."""
+
+    def picture(self) -> Scene | np.ndarray | None:
+        return None
 
     def action_mask(self) -> np.ndarray | None:
         """Which actions the state offers, if that varies."""
@@ -84,6 +107,10 @@ class Task(ABC):
     has_goal: bool  # whether the fact `success` can ever hold
     clock_facts: Collection[str] = ("t", "timeout")
     compiled: bool
+    path: str  # how it is simulated, and why
+    limit_varies = (
+        False  # whether each level has a limit of its own, so `max_steps` is only a guide
+    )
     action_names: Sequence[str]
     ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
     idle_action: int | None = None  # one that changes nothing, in any state
@@ -105,7 +132,15 @@ class Task(ABC):
     def observation_space(self) -> gymnasium.Space: ...
 
     @abstractmethod
-    def episode(self, rng: np.random.Generator) -> Episode: ...
+    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
+        """`seed` is the one from which `rng` has just been made, if it has."""
+
+    def action_space(self) -> gymnasium.Space:
+        return gymnasium.spaces.Discrete(self.layout.num_actions)
+
+    def to_action(self, chosen: np.ndarray) -> Any:
+        """From what a policy chose to a member of the action space."""
+        return int(chosen)
 
     @abstractmethod
     def environments(
@@ -118,6 +153,10 @@ class Task(ABC):
     ) -> Environments:
         """With `one_episode`, an environment repeats its last step instead of resetting."""
 
+    def for_audit(self) -> "Task":
+        """The task whose `model` is this one's. Raises Undecided if there is none."""
+        return self
+
     @abstractmethod
     def model(self, request: Request) -> Model:
         """Raises Undecided if the task cannot be spelt out."""
@@ -127,6 +166,6 @@ class Task(ABC):
         return None
 
     def random_policy(self, observations: np.ndarray) -> np.ndarray:
-        """The policy that takes every available action equally often."""
-        actions = self.layout.num_actions
-        return np.full((len(observations), actions + 1), 1 / actions, np.float32)
+        """The policy that takes every available action equally often, or a standard normal one."""
+        each = 0 if self.layout.continuous else 1 / self.layout.num_actions
+        return np.full((len(observations), self.layout.num_outputs), each, np.float32)

@@ -8,6 +8,7 @@ from rewardlab.tasks.grid.cells import (
     BOX,
     CLOSED_DOOR,
     COLOUR,
+    CONTENTS_SHIFT,
     EMPTY,
     FLOOR,
     GOAL,
@@ -17,6 +18,7 @@ from rewardlab.tasks.grid.cells import (
     LOCKED_DOOR,
     OPEN_DOOR,
     TARGET,
+    VISIBLE,
     cell_at,
     heading,
 )
@@ -30,9 +32,11 @@ X, Y, DIRECTION, TARGET_X, TARGET_Y, CARRIED, ENERGY, EVENTS, NUM_FIELDS = range
 )
 
 # The bits of EVENTS. Every change to the grid or the agent sets one.
-SUCCESS, FAILURE, MOVED, BUMPED, PICKED_UP, DROPPED, OPENED, CLOSED, TURNED, UNBOXED, ATE = (
-    1 << bit for bit in range(11)
+SUCCESS, FAILURE, MOVED, BUMPED, PICKED_UP, DROPPED, OPENED, CLOSED, TURNED, UNBOXED = (
+    1 << bit for bit in range(10)
 )
+ATE_BLUE, ATE_RED = 1 << 10, 1 << 11
+ATE = ATE_BLUE | ATE_RED
 
 
 @kernel
@@ -61,7 +65,7 @@ def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -
         record[CARRIED], cells[x, y] = EMPTY, carried
         return DROPPED
     if action == TOGGLE:
-        has_its_key = carried & ~TARGET == KEY | front & COLOUR
+        has_its_key = carried & VISIBLE == KEY | front & COLOUR
         if kind == CLOSED_DOOR or (kind == LOCKED_DOOR and has_its_key):
             cells[x, y] = front & ~KIND | OPEN_DOOR
             return OPENED | success_if_target
@@ -69,6 +73,6 @@ def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -
             cells[x, y] = front & ~KIND | CLOSED_DOOR
             return CLOSED
         if loose_box:
-            cells[x, y] = EMPTY
+            cells[x, y] = front >> CONTENTS_SHIFT or EMPTY
             return UNBOXED
     return 0

@@ -1,8 +1,8 @@
-"""A grid cell as one byte: MiniGrid's type in bits 0-3 and its colour in bits 4-6.
+"""A grid cell: MiniGrid's type in bits 0-3 and its colour in bits 4-6.
 
 MiniGrid's third channel, the state, is 0 for all but three kinds of object, so those get type
 numbers of their own. Bit 7 marks the task's target, which MiniGrid knows by identity. The mark
-travels with the object and the agent never sees it.
+travels with the object and the agent never sees it. A second byte holds what is in a box.
 """
 
 from typing import Any
@@ -11,10 +11,12 @@ import numpy as np
 
 from rewardlab.compiling import kernel
 
-UNSEEN, EMPTY, WALL, FLOOR, OPEN_DOOR, KEY, BALL, BOX, GOAL, LAVA = range(10)
+UNSEEN, EMPTY, WALL, FLOOR, OPEN_DOOR, KEY, BALL, BOX, GOAL, LAVA, AGENT = range(11)
 CLOSED_DOOR, LOCKED_DOOR, FULL_BOX = 12, 13, 14
 
 KIND, COLOUR, TARGET = 0x0F, 0x70, 0x80
+VISIBLE = KIND | COLOUR
+CONTENTS_SHIFT = 8
 RED, BLUE, GREY = 0x00, 0x20, 0x50
 GREY_WALL = WALL | GREY
 

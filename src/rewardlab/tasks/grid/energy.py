@@ -1,4 +1,4 @@
-"""Energy, meals and refills: the part of a step that EnergyBoxes adds to MiniGrid's."""
+"""Energy: EnergyBoxes' meals and refills, and the budget that any other grid can be put on."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,26 @@ import numpy as np
 
 from rewardlab.compiling import kernel
 from rewardlab.tasks.grid.actions import (
-    ATE,
+    ATE_BLUE,
+    ATE_RED,
     DIRECTION,
     ENERGY,
     FAILURE,
     PICKUP,
+    SUCCESS,
     TARGET_X,
     TARGET_Y,
     X,
     Y,
 )
-from rewardlab.tasks.grid.cells import BOX, COLOUR, FULL_BOX, KIND, heading
+from rewardlab.tasks.grid.cells import BLUE, BOX, COLOUR, FULL_BOX, KIND, heading
 from rewardlab.tasks.streams import uniform
 
 
 class Diet(NamedTuple):
     initial_energy: int = 0  # 0 on tasks without energy
+    refuel: int = 0  # what success sets the energy to, on a budget
+    has_boxes: bool = False
     meal: int = 0
     refill_chance: float = 0.0
     eating_fills_other: bool = False
@@ -63,7 +67,15 @@ def live(diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, refills
             cells[corner] = cells[corner] & COLOUR | FULL_BOX
     record[ENERGY] -= 1
     aim_at_food(cells, record)
-    return (ATE if ate else 0) | (FAILURE if record[ENERGY] <= 0 else 0)
+    meal = 0 if not ate else ATE_BLUE if cells[front] & COLOUR == BLUE else ATE_RED
+    return meal | (FAILURE if record[ENERGY] <= 0 else 0)
+
+
+@kernel
+def spend(diet: Diet, record: np.ndarray, events: int) -> int:
+    """A step on a budget, which costs one unit unless it succeeds. Returns the events."""
+    record[ENERGY] = diet.refuel if events & SUCCESS else record[ENERGY] - 1
+    return events | (FAILURE if record[ENERGY] <= 0 else 0)
 
 
 @kernel

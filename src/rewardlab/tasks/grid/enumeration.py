@@ -61,6 +61,7 @@ class _Search(NamedTuple):
     kept_fields: np.ndarray
     refill_chances: np.ndarray
     energy_cap: int
+    num_actions: int
 
 
 @kernel
@@ -121,7 +122,7 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
         if graph.first_outcome[num_choices] + margin > len(graph.target):
             return False
         key = search.known_states[state]
-        for action in range(NUM_ACTIONS):
+        for action in range(search.num_actions):
             first = count = graph.first_outcome[num_choices]
             for refills, chance in enumerate(search.refill_chances):
                 if chance == 0:
@@ -137,7 +138,7 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
                 for field in range(NUM_FIELDS):
                     search.kind_key[1, field] = record[field] * search.kept_fields[field]
                 kind = intern(search.kinds, search.kind_words)
-                if cap or record[EVENTS] & ~_LEAVE_GRID_ALONE:
+                if world.diet.has_boxes or record[EVENTS] & ~_LEAVE_GRID_ALONE:
                     loaded = intern(search.grids, search.grid_words)
                 if record[TERMINATED]:
                     count = _add(graph, first, count, chance, END, kind, refills)
@@ -160,7 +161,7 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
 
 def energy_cap(diet: Diet, max_steps: int, request: Request) -> Cap | None:
     """More energy than there are steps left cannot run out, so only a formula can tell."""
-    if not diet.initial_energy:
+    if not diet.has_boxes:
         return None
     needed = max(max_steps, diet.initial_energy)
     if "energy" in request.decisive_facts:
@@ -169,12 +170,12 @@ def energy_cap(diet: Diet, max_steps: int, request: Request) -> Cap | None:
 
 
 def enumerate_grid(
-    starts: Sequence[GridWorld], request: Request, cap: Cap | None
+    starts: Sequence[GridWorld], num_actions: int, request: Request, cap: Cap | None
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph, the state of each start, and each kind's records [kind, before or after]."""
     capacity = min(_FIRST_CAPACITY, request.max_states)
     # Most levels are small, and clearing room for the largest would cost more than searching them.
-    while not (found := _search(starts, request, cap, capacity)):
+    while not (found := _search(starts, num_actions, request, cap, capacity)):
         if capacity == request.max_states:
             raise request.too_large()
         capacity = min(8 * capacity, request.max_states)
@@ -182,12 +183,12 @@ def enumerate_grid(
 
 
 def _search(
-    starts: Sequence[GridWorld], request: Request, cap: Cap | None, capacity: int
+    starts: Sequence[GridWorld], num_actions: int, request: Request, cap: Cap | None, capacity: int
 ) -> tuple[Graph, np.ndarray, np.ndarray] | None:
-    shape, size = starts[0].cells.shape, starts[0].cells.size
+    shape, size = starts[0].cells.shape, starts[0].cells.nbytes
     grid_bytes = np.zeros(-(-size // 8) * 8, np.uint8)
     world = starts[0]._replace(
-        cells=grid_bytes[:size].reshape(shape), records=starts[0].records.copy()
+        cells=grid_bytes[:size].view(np.uint16).reshape(shape), records=starts[0].records.copy()
     )
     kept_fields = np.zeros(NUM_FIELDS, np.int32)
     kept_fields[[DURATION, TERMINATED, EVENTS]] = 1
@@ -208,7 +209,8 @@ def _search(
         kind_words=kind_key.reshape(-1).view(np.uint64),
         kept_fields=kept_fields,
         refill_chances=refill_chances(world.diet),
-        energy_cap=cap.value if cap else 0,
+        energy_cap=cap.value if cap else np.iinfo(np.int32).max,
+        num_actions=num_actions,
     )
     start_states = []
     for start in starts:
@@ -260,6 +262,11 @@ def replay_grid(
             advance(world, 0, int(actions[index - 1]), int(branches[index - 1]))
         records[index] = world.records[0]
         if index < MOST_SCENES:
-            pose = records[index, [X, Y, DIRECTION, CARRIED, ENERGY]].tolist()
-            scenes.append(Scene(world.cells[0].copy(), *pose))
+            scenes.append(scene_of(world))
     return records, scenes
+
+
+def scene_of(world: GridWorld) -> Scene:
+    x, y, direction, carried, energy = world.records[0, [X, Y, DIRECTION, CARRIED, ENERGY]].tolist()
+    shown_energy = energy if world.diet.initial_energy else None
+    return Scene(world.cells[0].copy(), x, y, direction, carried, shown_energy)

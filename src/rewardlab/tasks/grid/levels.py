@@ -1,6 +1,6 @@
 """Starting positions, and the pool from which the compiled simulator draws them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,10 @@ from rewardlab.tasks.streams import uniform
 from rewardlab.tasks.task import LevelSeeds
 
 NO_SEED = NO_TARGET = -1
+# Places in a level's `numbers`: a second cell that matters, two cells that the mission describes,
+# and from there on where each moving obstacle is.
+OTHER_X, OTHER_Y, MISSION, OBSTACLES_FROM = 0, 1, 2, 4
+POSE_FIELDS = 5
 _MOST_KEPT = 65_536
 _MOST_BYTES = 64_000_000
 # With far more seeds than places a level is rarely met twice, so keeping many gains nothing.
@@ -23,6 +27,11 @@ class Level(NamedTuple):
     direction: int
     target_x: int = NO_TARGET
     target_y: int = NO_TARGET
+    numbers: tuple[int, ...] = (NO_TARGET, NO_TARGET, 0, 0)
+
+    @property
+    def key(self) -> Hashable:
+        return self.cells.tobytes(), *self[1:]
 
 
 DrawLevel = Callable[[np.random.Generator], Level]
@@ -35,24 +44,26 @@ class LevelPool(NamedTuple):
     num_seeds: int
     seeds: np.ndarray
     cells: np.ndarray
-    poses: np.ndarray  # the fields of Level after `cells`
+    poses: np.ndarray  # the fields of Level between `cells` and `numbers`
+    numbers: np.ndarray
 
 
-def empty_pool(seeds: LevelSeeds, shape: tuple[int, ...]) -> LevelPool:
+def empty_pool(seeds: LevelSeeds, example: Level) -> LevelPool:
     places = seeds.count if seeds.count <= 16 * _MOST_KEPT else _KEPT_OF_FRESH
-    places = min(places, _MOST_KEPT, _MOST_BYTES // (shape[0] * shape[1]))
+    places = min(places, _MOST_KEPT, _MOST_BYTES // example.cells.nbytes)
     return LevelPool(
         seeds.first,
         seeds.count,
         np.full(places, NO_SEED, np.int64),
-        np.zeros((places, *shape), np.uint8),
-        np.zeros((places, len(Level._fields) - 1), np.int32),
+        np.zeros((places, *example.cells.shape), np.uint16),
+        np.zeros((places, POSE_FIELDS), np.int32),
+        np.zeros((places, len(example.numbers)), np.int32),
     )
 
 
 def full_pool(levels: Sequence[Level]) -> LevelPool:
     """A pool of equally likely levels, with nothing left to build."""
-    pool = empty_pool(LevelSeeds(0, len(levels)), levels[0].cells.shape)
+    pool = empty_pool(LevelSeeds(0, len(levels)), levels[0])
     for seed, level in enumerate(levels):
         keep(pool, seed, level)
     return pool
@@ -61,7 +72,8 @@ def full_pool(levels: Sequence[Level]) -> LevelPool:
 def keep(pool: LevelPool, seed: int, level: Level) -> None:
     place = seed % len(pool.seeds)
     pool.cells[place] = level.cells
-    pool.poses[place] = level[1:]
+    pool.poses[place] = level[1 : 1 + POSE_FIELDS]
+    pool.numbers[place] = level.numbers
     pool.seeds[place] = seed
 
 

@@ -1,18 +1,20 @@
 """A grid task behind the common interface: its facts, its levels and its environments."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from rewardlab.errors import InputError, Undecided
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
-from rewardlab.tasks.grid.cells import EMPTY
+from rewardlab.tasks.grid.cells import EMPTY, unpack
 from rewardlab.tasks.grid.energy import Diet
-from rewardlab.tasks.grid.enumeration import energy_cap, enumerate_grid, replay_grid
+from rewardlab.tasks.grid.enumeration import energy_cap, enumerate_grid, replay_grid, scene_of
 from rewardlab.tasks.grid.levels import (
+    MISSION,
     NO_SEED,
     NO_TARGET,
     DrawLevel,
@@ -22,9 +24,11 @@ from rewardlab.tasks.grid.levels import (
     empty_pool,
     full_pool,
 )
-from rewardlab.tasks.grid.world import GridWorld, begin, play_grid, step
-from rewardlab.tasks.model import Model, Replay, Request
-from rewardlab.tasks.records import CLOCK, common_readers, field
+from rewardlab.tasks.grid.options import SightOptions
+from rewardlab.tasks.grid.rules import GO_TO, OBSTACLES, PLAIN
+from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
+from rewardlab.tasks.model import Model, Replay, Request, Scene
+from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
 from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
 
@@ -36,8 +40,8 @@ def _event(bit: int) -> Reader:
 def _distance(records: np.ndarray) -> np.ndarray:
     across = np.abs(records[..., actions.X] - records[..., actions.TARGET_X])
     down = np.abs(records[..., actions.Y] - records[..., actions.TARGET_Y])
-    to_go = (records[..., actions.TARGET_X] != NO_TARGET) & ~_EVENTS["success"](records)
-    return (across + down) * to_go
+    has_won = _EVENTS["success"](records) & (records[..., TERMINATED] != 0)
+    return (across + down) * ((records[..., actions.TARGET_X] != NO_TARGET) & ~has_won)
 
 
 _EVENTS = {
@@ -50,34 +54,60 @@ _EVENTS = {
     "opened": _event(actions.OPENED),
     "closed": _event(actions.CLOSED),
 }
+_MEALS = {
+    "ate": _event(actions.ATE),
+    "ate_blue": _event(actions.ATE_BLUE),
+    "ate_red": _event(actions.ATE_RED),
+}
+
+
+class Rules(NamedTuple):
+    rule: int = PLAIN
+    num_actions: int = actions.NUM_ACTIONS
+    view_size: int = view.SIZE
+    see_through_walls: bool = False
 
 
 class GridTask(CompiledTask):
-    layout = Layout("view", view.OBSERVATION_BYTES, actions.NUM_ACTIONS)
-    action_names = actions.NAMES
-    ending_facts = ("success", "failure", "terminated")
-    idle_action = actions.DONE
+    path = "the compiled grid simulator"
 
     def __init__(
         self,
         draw_level: DrawLevel,
         all_levels: Sequence[Level] | None,
         max_steps: int,
-        see_through_walls: bool,
+        rules: Rules,
+        options: SightOptions,
         diet: Diet | None = None,
     ) -> None:
         """`all_levels` lists what `draw_level` can give, if that is a few equally likely levels."""
+        if options.fully_obs and options.agent_view_size:
+            raise InputError("fully_obs shows the whole grid, so it has no agent_view_size")
         self.draw_level = draw_level
         self.all_levels = all_levels
         self.max_steps = max_steps
-        self.see_through_walls = see_through_walls
-        self.diet = diet or Diet()
-        example = draw_level(np.random.default_rng(0))
-        self._shape = example.cells.shape
+        self.diet = diet = diet or options.budget()
+        self._example = example = draw_level(np.random.default_rng(0))
         self._pools: dict[LevelSeeds, LevelPool] = {}
+        size = WHOLE_GRID if options.fully_obs else options.agent_view_size or rules.view_size
+        self._rules = rules._replace(view_size=size)
+        width, height = example.cells.shape if options.fully_obs else (size, size)
+        self.layout = Layout(
+            kind="view",
+            num_bytes=view.observation_bytes((width, height)),
+            num_actions=rules.num_actions,
+            shape=(width, height),
+            whole_grid=options.fully_obs,
+            has_mission=example.numbers[MISSION] != 0,
+        )
         self.has_goal = example.target_x != NO_TARGET
         self.varies_by_level = not all_levels
-        self.failing = "starves" if diet else "walks into lava"
+        self.action_names = actions.NAMES
+        self.ending_facts = ("failure", "terminated", *["success"] * (not diet.refuel))
+        if rules.num_actions == actions.NUM_ACTIONS and rules.rule != GO_TO:
+            self.idle_action = actions.DONE
+        if rules.rule == PLAIN and not diet.refuel:
+            self.failing = "starves" if diet.has_boxes else "walks into lava"
 
         common = common_readers(max_steps)
         state: dict[str, Reader] = {
@@ -87,25 +117,31 @@ class GridTask(CompiledTask):
             "y": field(actions.Y),
             "distance": _distance,
         }
-        if diet:
+        if diet.initial_energy:
             state["energy"] = field(actions.ENERGY)
-            own = {"native": _event(actions.ATE), "ate": _event(actions.ATE)}
+        if diet.has_boxes:
+            own = {"native": _MEALS["ate"], **_MEALS}
             self.default_intent = "1"
         else:
             own = {"native": self._minigrid_reward}
+            own |= {"ate": _EVENTS["success"]} if diet.refuel else {}
             self.default_intent = "success"
             self.clock_facts = (*self.clock_facts, "native")
         self.state_readers = state
         self.readers = common | own | _EVENTS | state
 
     def _minigrid_reward(self, records: np.ndarray) -> np.ndarray:
-        return _EVENTS["success"](records) * (1 - 0.9 * (records[..., CLOCK] / self.max_steps))
+        reward = _EVENTS["success"](records) * (1 - 0.9 * (records[..., CLOCK] / self.max_steps))
+        return reward - _EVENTS["failure"](records) if self._rules.rule == OBSTACLES else reward
 
     def observation_space(self) -> spaces.Dict:
-        image = spaces.Box(0, 255, (view.SIZE, view.SIZE, 3), np.uint8)
-        return spaces.Dict({"image": image, "direction": spaces.Discrete(4)})
+        image = spaces.Box(0, 255, (*self.layout.shape, 3), np.uint8)
+        parts: dict[str, spaces.Space] = {"image": image, "direction": spaces.Discrete(4)}
+        if self.layout.has_mission:
+            parts["target"] = spaces.Box(0, 255, (2, 2), np.uint8)
+        return spaces.Dict(parts)
 
-    def episode(self, rng: np.random.Generator) -> Episode:
+    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
         pool = full_pool([self.draw_level(rng)])
         # Spawning takes nothing from `rng`, so the next level is also the one MiniGrid would give.
         return _GridEpisode(self, self._world(rng.spawn(1)[0], 1, pool))
@@ -122,17 +158,18 @@ class GridTask(CompiledTask):
         return _GridEnvironments(self, world, rng, num_steps, one_episode)
 
     def level_key(self, seed: int) -> Hashable:
-        cells, *pose = self.draw_level(np.random.default_rng(seed))
-        return cells.tobytes(), *pose
+        return self.draw_level(np.random.default_rng(seed)).key
 
     def model(self, request: Request) -> Model:
+        if self._rules.rule == OBSTACLES:
+            raise Undecided("the task has no model: its obstacles' moves are not enumerated")
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
         worlds = [self._world(rng, 1, full_pool([level])) for level in levels]
         for world in worlds:
             begin(world, 0)
         cap = energy_cap(self.diet, self.max_steps, request)
-        graph, starts, records = enumerate_grid(worlds, request, cap)
+        graph, starts, records = enumerate_grid(worlds, self.layout.num_actions, request, cap)
 
         def steps(kinds: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
             return self.steps_at(records[kinds, None], clock[:, None], limited)
@@ -147,20 +184,23 @@ class GridTask(CompiledTask):
         if self.all_levels:
             return full_pool(self.all_levels[: levels.count])
         if levels not in self._pools:
-            self._pools[levels] = empty_pool(levels, self._shape)
+            self._pools[levels] = empty_pool(levels, self._example)
         return self._pools[levels]
 
     def _world(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
         return GridWorld(
             max_steps=self.max_steps,
-            see_through_walls=self.see_through_walls,
+            rule=self._rules.rule,
+            view_size=self._rules.view_size,
+            see_through_walls=bool(self._rules.see_through_walls),
             diet=self.diet,
             pool=pool,
             wanted_seeds=np.full(num_envs, NO_SEED, np.int64),
             streams=new_streams(rng, num_envs),
-            cells=np.zeros((num_envs, *self._shape), np.uint8),
+            cells=np.zeros((num_envs, *self._example.cells.shape), np.uint16),
+            numbers=np.zeros((num_envs, len(self._example.numbers)), np.int32),
             records=np.zeros((num_envs, actions.NUM_FIELDS), np.int32),
-            observations=np.zeros((num_envs, view.OBSERVATION_BYTES), np.uint8),
+            observations=np.zeros((num_envs, self.layout.num_bytes), np.uint8),
         )
 
 
@@ -179,8 +219,19 @@ class _GridEpisode(Episode):
         begin(world, 0)
 
     def observation(self) -> dict[str, Any]:
-        packed = self.world.observations[0]
-        return {"image": view.images(packed), "direction": int(packed[view.DIRECTION_BYTE])}
+        packed, layout = self.packed(), self.task.layout
+        direction, *mission = packed[layout.num_cells : layout.num_cells + 3]
+        image = view.images(packed, np, layout.shape, layout.whole_grid)
+        target = {"target": np.stack(unpack(np.array(mission))[:2], axis=1)}
+        return {"image": image, "direction": int(direction)} | (
+            target if layout.has_mission else {}
+        )
 
-    def step(self, action: int) -> Batch:
-        return self.task.step_once(self.world, step, action)
+    def packed(self) -> np.ndarray:
+        return self.world.observations[0]
+
+    def picture(self) -> Scene:
+        return scene_of(self.world)
+
+    def step(self, action: Any) -> Batch:
+        return self.task.step_once(self.world, step, int(action))

@@ -1,78 +1,113 @@
-"""The agent's 7x7 view, as MiniGrid's `gen_obs` gives it.
+"""What the agent sees: MiniGrid's view ahead, or the whole grid as `FullyObsWrapper` gives it.
 
-An observation is 49 cells in MiniGrid's [x, y] order, the direction, and padding to whole words.
+An observation is the cells in MiniGrid's [x, y] order, the direction, the two cells that the
+mission describes, and padding to whole words.
 """
 
 from typing import Any
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.compiling import kernel, template
 from rewardlab.tasks.grid.cells import (
+    AGENT,
     CLOSED_DOOR,
     KIND,
     LOCKED_DOOR,
-    TARGET,
     UNSEEN,
+    VISIBLE,
     WALL,
     cell_at,
     heading,
     unpack,
 )
 
-SIZE = 7
+SIZE = 7  # MiniGrid's default
+MAX_VIEW = 31
 DIRECTION_BYTE = SIZE * SIZE
-OBSERVATION_BYTES = 56
 
-_MIDDLE = SIZE // 2
-_WHOLE_ROW = (1 << SIZE) - 1
 _OPAQUE = 1 << WALL | 1 << CLOSED_DOOR | 1 << LOCKED_DOOR
 
 
-def images(observations: Any, xp: Any = np) -> Any:
-    """MiniGrid's `image` [..., 7, 7, 3] from observations [..., bytes]."""
-    cells = observations[..., :DIRECTION_BYTE].reshape(*observations.shape[:-1], SIZE, SIZE)
-    return xp.stack(unpack(cells, xp), axis=-1)
+def observation_bytes(shape: tuple[int, int]) -> int:
+    return -(-(shape[0] * shape[1] + 3) // 8) * 8
+
+
+def images(
+    observations: Any, xp: Any = np, shape: tuple[int, int] = (SIZE, SIZE), whole: bool = False
+) -> Any:
+    """MiniGrid's `image` [..., x, y, 3] from observations [..., bytes]."""
+    cells = observations[..., : shape[0] * shape[1]].reshape(*observations.shape[:-1], *shape)
+    kind, colour, state = unpack(cells, xp)
+    if whole:  # the agent's cell keeps its direction where others keep their colour
+        colour, state = xp.where(kind == AGENT, 0, colour), xp.where(kind == AGENT, colour, state)
+    return xp.stack((kind, colour, state), axis=-1)
 
 
 @kernel
-def _widen(bits: int) -> int:
-    return (bits | bits << 1 | bits >> 1) & _WHOLE_ROW
+def survey(cells: np.ndarray, x: int, y: int, direction: int, observation: np.ndarray) -> None:
+    width, height = cells.shape
+    for column in range(width):
+        for row in range(height):
+            observation[column * height + row] = cells[column, row] & VISIBLE
+    observation[x * height + y] = AGENT | direction << 4
+    observation[width * height] = direction
 
 
-@kernel
-def look(
+@template
+def _look(
+    size: int,
     cells: np.ndarray,
-    x: int,
-    y: int,
-    direction: int,
+    pose: tuple[int, int, int],
     carried: int,
     see_through_walls: bool,
     observation: np.ndarray,
 ) -> None:
+    x, y, direction = pose
     ahead_x, ahead_y = heading(direction)
+    middle, whole_row = size // 2, (1 << size) - 1
     # Sight spreads sideways along a row through clear cells, and from each of those to the three
     # cells in front of it. A row is a set of bits, nearest row first.
-    visible = _WHOLE_ROW if see_through_walls else 1 << _MIDDLE
-    for depth in range(SIZE):
-        row = SIZE - 1 - depth
+    visible = whole_row if see_through_walls else 1 << middle
+    for depth in range(size):
+        row = size - 1 - depth
         clear = 0
-        for column in range(SIZE):
-            side = column - _MIDDLE
+        for column in range(size):
+            side = column - middle
             cell = cell_at(
                 cells, x + depth * ahead_x - side * ahead_y, y + depth * ahead_y + side * ahead_x
             )
-            observation[column * SIZE + row] = cell & ~TARGET
+            observation[column * size + row] = cell & VISIBLE
             clear |= (~_OPAQUE >> (cell & KIND) & 1) << column
         if see_through_walls:
             continue
-        reach = _widen(visible & clear)
+        reach = _widen(visible & clear) & whole_row
         while reach & ~visible:
             visible |= reach
-            reach = _widen(visible & clear)
-        for column in range(SIZE):
+            reach = _widen(visible & clear) & whole_row
+        for column in range(size):
             if not visible >> column & 1:
-                observation[column * SIZE + row] = UNSEEN
+                observation[column * size + row] = UNSEEN
         visible = reach
-    observation[_MIDDLE * SIZE + SIZE - 1] = carried & ~TARGET
-    observation[DIRECTION_BYTE] = direction
+    observation[middle * size + size - 1] = carried & VISIBLE
+    observation[size * size] = direction
+
+
+@kernel
+def _widen(bits: int) -> int:
+    return bits | bits << 1 | bits >> 1
+
+
+@kernel
+def look(
+    size: int,
+    cells: np.ndarray,
+    pose: tuple[int, int, int],
+    carried: int,
+    see_through_walls: bool,
+    observation: np.ndarray,
+) -> None:
+    if size == SIZE:  # with a constant size, the loops unroll
+        _look(SIZE, cells, pose, carried, see_through_walls, observation)
+    else:
+        _look(size, cells, pose, carried, see_through_walls, observation)

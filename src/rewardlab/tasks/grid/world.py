@@ -13,42 +13,45 @@ from rewardlab.tasks.grid.actions import (
     ENERGY,
     EVENTS,
     FAILURE,
+    FORWARD,
     SUCCESS,
     X,
     Y,
     act,
 )
 from rewardlab.tasks.grid.cells import EMPTY
-from rewardlab.tasks.grid.energy import Diet, aim_at_food, draw_refills, live
-from rewardlab.tasks.grid.levels import LevelPool, next_level
-from rewardlab.tasks.grid.view import look
+from rewardlab.tasks.grid.energy import Diet, aim_at_food, draw_refills, live, spend
+from rewardlab.tasks.grid.levels import MISSION, OBSTACLES_FROM, LevelPool, next_level
+from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked, move_obstacles
+from rewardlab.tasks.grid.view import look, survey
 from rewardlab.tasks.records import close_step
+
+WHOLE_GRID = 0  # in place of a view's size
 
 
 class GridWorld(NamedTuple):
     max_steps: int
+    rule: int
+    view_size: int
     see_through_walls: bool
     diet: Diet
     pool: LevelPool
     wanted_seeds: np.ndarray
     streams: np.ndarray
     cells: np.ndarray  # [environment, x, y]
+    numbers: np.ndarray  # [environment, number], of its level
     records: np.ndarray
     observations: np.ndarray
 
 
 @kernel
 def _observe(world: GridWorld, env: int) -> None:
-    record = world.records[env]
-    look(
-        world.cells[env],
-        record[X],
-        record[Y],
-        record[DIRECTION],
-        record[CARRIED],
-        world.see_through_walls,
-        world.observations[env],
-    )
+    cells, record, observation = world.cells[env], world.records[env], world.observations[env]
+    pose = record[X], record[Y], record[DIRECTION]
+    if world.view_size == WHOLE_GRID:
+        survey(cells, *pose, observation)
+    else:
+        look(world.view_size, cells, pose, record[CARRIED], world.see_through_walls, observation)
 
 
 @kernel
@@ -61,38 +64,56 @@ def begin(world: GridWorld, env: int) -> bool:
     for x in range(cells.shape[0]):
         for y in range(cells.shape[1]):
             cells[x, y] = world.pool.cells[place, x, y]
+    for index, number in enumerate(world.pool.numbers[place]):
+        world.numbers[env, index] = number
     record[:] = 0
     for offset, number in enumerate(world.pool.poses[place]):
         record[X + offset] = number
     record[CARRIED] = EMPTY
     record[ENERGY] = world.diet.initial_energy
-    if world.diet.initial_energy:
+    if world.diet.has_boxes:
         aim_at_food(cells, record)
     _observe(world, env)
+    after_direction = (world.view_size**2 or cells.size) + 1
+    for offset in range(2):
+        world.observations[env, after_direction + offset] = world.numbers[env, MISSION + offset]
     return True
 
 
 @kernel
-def advance(world: GridWorld, env: int, action: int, refills: int) -> None:
-    """A step, once chance has had its say."""
+def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
+    """A step, once chance has had its say: which boxes refill, or whether the way was blocked."""
     cells, record, diet = world.cells[env], world.records[env], world.diet
-    has_energy = diet.initial_energy > 0
-    events = act(cells, record, action, has_energy)
+    if world.rule in (PLAIN, OBSTACLES):
+        events = act(cells, record, action, diet.has_boxes)
+    else:
+        events = act_by_rule(world.rule, cells, record, world.numbers[env], action)
+    if world.rule == OBSTACLES and action == FORWARD and luck:
+        events |= FAILURE
     if diet.view_lag:
         _observe(world, env)
-    if has_energy:
-        events |= live(diet, cells, record, action, refills)
+    endings = SUCCESS | FAILURE
+    if diet.has_boxes:
+        events |= live(diet, cells, record, action, luck)
+    elif diet.initial_energy:
+        events, endings = spend(diet, record, events), FAILURE
     # Most of an untrained agent's actions change nothing, and the view is most of a step's cost.
-    if not diet.view_lag and (has_energy or events & ~BUMPED):
+    if not diet.view_lag and (diet.has_boxes or world.rule == OBSTACLES or events & ~BUMPED):
         _observe(world, env)
     record[EVENTS] = events
-    close_step(record, action, 1, events & (SUCCESS | FAILURE) != 0, world.max_steps)
+    close_step(record, action, 1, events & endings != 0, world.max_steps)
 
 
 @kernel
 def step(world: GridWorld, env: int, action: int) -> None:
-    refills = draw_refills(world.diet, world.streams, env) if world.diet.initial_energy else 0
-    advance(world, env, action, refills)
+    luck = 0
+    if world.diet.has_boxes:
+        luck = draw_refills(world.diet, world.streams, env)
+    elif world.rule == OBSTACLES:
+        cells, record = world.cells[env], world.records[env]
+        luck = int(is_blocked(cells, record))
+        move_obstacles(cells, record, world.numbers[env, OBSTACLES_FROM:], world.streams, env)
+    advance(world, env, action, luck)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """A table behind the common interface."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
@@ -48,6 +50,8 @@ def _sorted_outcomes(table: Transitions) -> Outcomes:
 
 
 class TableTask(CompiledTask):
+    path = "the compiled table simulator"
+
     def __init__(self, table: Transitions, max_steps: int) -> None:
         self.table = table
         self.max_steps = max_steps
@@ -75,7 +79,7 @@ class TableTask(CompiledTask):
     def observation_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.layout.num_states)
 
-    def episode(self, rng: np.random.Generator) -> Episode:
+    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
         return _TableEpisode(self, self._world(rng, 1))
 
     def environments(
@@ -151,12 +155,15 @@ class _TableEpisode(Episode):
     def observation(self) -> int:
         return int(self.world.records[0, STATE])
 
+    def packed(self) -> np.ndarray:
+        return self.world.observations[0]
+
     def action_mask(self) -> np.ndarray:
         return self.task.available(self.world.observations[0]).astype(np.int8)
 
-    def step(self, action: int) -> Batch:
+    def step(self, action: Any) -> Batch:
         # Gymnasium wants every action to work. A stand-in adds no behaviour that the table lacks,
         # whereas doing nothing would add a way to wait.
         available = self.action_mask()
-        taken = action if available[action] else int(available.argmax())
+        taken = int(action) if available[int(action)] else int(available.argmax())
         return self.task.step_once(self.world, step, taken)

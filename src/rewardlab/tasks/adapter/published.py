@@ -1,15 +1,17 @@
 """Gymnasium tasks that publish their transitions as `P`, read into a table for the audit."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from rewardlab.errors import InputError, Undecided
+from rewardlab.errors import Undecided
+from rewardlab.tasks.records import field
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_ACTIONS, PROBABILITY_TOLERANCE, Transitions
+from rewardlab.tasks.table.world import STATE
 
 _HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 _TRIAL_STEPS = 2000
@@ -25,6 +27,7 @@ class _PublishedTask(TableTask):
         super().__init__(table, max_steps)
         self.default_intent = "native"
         self.varies_by_level = not hasattr(env, "initial_state_distrib")
+        self.state_readers = {**self.state_readers, "obs": field(STATE)}
         self._env = env
 
     def level_key(self, seed: int) -> Hashable:
@@ -37,36 +40,18 @@ class _PublishedTask(TableTask):
         return np.flatnonzero(chances), chances[chances > 0]
 
 
-def published_task(name: str, max_steps: int | None, options: Mapping[str, Any]) -> TableTask:
-    try:
-        wrapped = gymnasium.make(name, **options)
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise Undecided(f"{name} cannot be built here: {error}") from None
-    except (
-        AssertionError,
-        ImportError,
-        KeyError,
-        TypeError,
-        ValueError,
-        gymnasium.error.Error,
-    ) as error:
-        raise InputError(f"{name} cannot be built with {dict(options)}: {error}") from None
-    env: Any = wrapped.unwrapped
+def published_task(wrapped: Any, max_steps: int, reason: str) -> TableTask:
+    """`reason` is why the grid simulator does not cover the environment."""
+    env = wrapped.unwrapped
     spaces = (env.observation_space, env.action_space)
     numbered = all(
         isinstance(each, gymnasium.spaces.Discrete) and not each.start for each in spaces
     )
     if not (hasattr(env, "P") and numbered and env.action_space.n <= MAX_ACTIONS):
-        raise Undecided(
-            f"{name} has no model: the grid simulator does not cover it, "
-            "and it does not publish its transitions as P"
-        )
-    max_steps = max_steps or getattr(wrapped.spec, "max_episode_steps", None)
-    if not max_steps:
-        raise InputError(f"{name} has no time limit of its own, so it needs max_steps")
+        raise Undecided(f"the task has no model: {reason}, and it publishes no transitions as P")
     while isinstance(wrapped, gymnasium.Wrapper):
         if type(wrapped) not in _HARMLESS_WRAPPERS:
-            raise Undecided(f"{name} has the wrapper {type(wrapped).__name__}, which P leaves out")
+            raise Undecided(f"it has the wrapper {type(wrapped).__name__}, which P leaves out")
         wrapped = wrapped.env
     # Random steps seldom get far enough to catch this one.
     if getattr(env, "fickle_passenger", False):
@@ -92,7 +77,7 @@ def _read(env: Any) -> Transitions:
         ) from None
     choice = (state * num_actions + action).astype(np.int64)
     totals = np.bincount(choice, chance, num_states * num_actions)
-    next_state = np.where(done, state, next_state)
+    reached, next_state = next_state, np.where(done, state, next_state)
     in_range = (chance >= 0) & (next_state >= 0) & (next_state < num_states)
     if not (np.abs(totals - 1) <= PROBABILITY_TOLERANCE).all() or not in_range.all():
         raise Undecided("its P has probabilities that do not sum to 1, or states that do not exist")
@@ -106,7 +91,7 @@ def _read(env: Any) -> Transitions:
         probability=chance / totals[choice],
         done=done != 0,
         duration=np.ones(len(rows), np.int64),
-        facts={"native": reward},
+        facts={"native": reward, "obs": reached},
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from rewardlab.analysis.results import Audit, Coverage, Learnability, Repair, Witness
 from rewardlab.analysis.wording import counted, figure, ranges_in_words, share
@@ -14,10 +14,11 @@ _RULES = {
 }
 
 
-def audit_text(audit: Audit, scans: Mapping[str, tuple[float, float]]) -> str:
+def audit_text(audit: Audit) -> str:
     head = [f"{audit.verdict}: {audit.message}"]
     head += [
-        ranges_in_words(name, each, scans[name]) for name, each in audit.aligned_ranges.items()
+        ranges_in_words(name, each, audit.scanned[name])
+        for name, each in audit.aligned_ranges.items()
     ]
     head += audit.unfinished
     sections = {

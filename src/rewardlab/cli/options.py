@@ -1,0 +1,72 @@
+"""What several commands' options have in common."""
+
+import tomllib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rewardlab.errors import InputError
+
+_TRUE, _FALSE = ("true", "yes", "on", "t", "y", "1"), ("false", "no", "off", "f", "n", "0")
+
+
+def option(*names: str, help: str, default: str | bool = False, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, show_default=default, metavar=metavar)
+
+
+AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
+MaxSteps = Annotated[int | None, option(help="The length of an episode.", default="the task's")]
+Intent = Annotated[str | None, option(help="The formula for what you want.", default="the task's")]
+Parameters = Annotated[
+    list[str] | None, option("--set", help="A parameter's value.", metavar="NAME=VALUE")
+]
+TaskOptions = Annotated[
+    list[str] | None, option("--option", help="An option of the task.", metavar="NAME=VALUE")
+]
+EnvId = Annotated[str | None, option(help="The task.", default="the agent's own")]
+AgentName = Annotated[str | None, option(help="An agent under trained-models/.")]
+Checkpoint = Annotated[Path | None, option(help="An agent's file, .safetensors or .pth.")]
+Reward = Annotated[str | None, option(help="A formula.", default="the agent's own")]
+FullyObs = Annotated[bool | None, option(help="Whether the agent sees the whole grid.")]
+Random = Annotated[bool, option(help="Act at random.")]
+RunCode = Annotated[
+    bool, option("--run-code", help="Allow the Python task or reward that the agent's file names.")
+]
+
+
+def pairs(name: str, items: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in items or ():
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{name} {item!r}: write it as NAME=VALUE")
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{name}: {key!r} is given twice")
+    return found
+
+
+def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
+    """Values as a study file would read them. Text needs no quotes, and True is true."""
+
+    def typed(text: str) -> Any:
+        try:
+            return tomllib.loads(f"value = {text.lower() if text.isalpha() else text}")["value"]
+        except tomllib.TOMLDecodeError:
+            return text
+
+    return {key: typed(text) for key, text in pairs(name, items).items()}
+
+
+def with_plain_switches(arguments: list[str], switches: Collection[str]) -> Iterator[str]:
+    """The original's `--flag true` and `--flag false`, as `--flag` and `--no-flag`."""
+    waiting = list(reversed(arguments))
+    while waiting:
+        word = waiting.pop()
+        name, _, value = word.partition("=")
+        if name in switches and not value and waiting and waiting[-1].lower() in _TRUE + _FALSE:
+            value = waiting.pop()
+        if name in switches and value.lower() in _TRUE + _FALSE:
+            word = name if value.lower() in _TRUE else name.replace("--", "--no-", 1)
+        yield word

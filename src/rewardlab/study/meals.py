@@ -1,0 +1,53 @@
+"""The original study's measures of behaviour on energy tasks."""
+
+import numpy as np
+
+from rewardlab.learn.settings import Learner
+from rewardlab.tasks.facts import Batch
+
+_COUNTS = {
+    "average_eat_count": "ate",
+    "average_red_count": "ate_red",
+    "average_blue_count": "ate_blue",
+    "average_agent_distance": "moved",
+}
+_NO_MEAL = 0
+
+
+class Meals:
+    """Adds them up by episode, across rollouts."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._forget()
+
+    def _forget(self) -> None:
+        self._carried = np.zeros((len(_COUNTS) + 1, self._learner.num_envs))
+        self._last_box = np.full(self._learner.num_envs, _NO_MEAL)
+
+    def enter(self, batch: Batch) -> dict[str, float]:
+        """Means over the episodes that ended in this batch."""
+        if self._learner.reset_each_rollout:
+            self._forget()
+        columns = {name: batch.facts[fact] for name, fact in _COUNTS.items() if fact in batch.facts}
+        if "ate_red" in batch.facts:
+            columns["switches"] = self._switches(batch)
+        totals = {}
+        for index, (name, column) in enumerate(columns.items()):
+            running, self._carried[index] = batch.episode_totals(column, self._carried[index])
+            totals[name] = running[batch.ended]
+        if (switches := totals.pop("switches", None)) is not None:
+            # A first meal has none before it, so an episode needs two to have a rate.
+            later_meals = totals["average_eat_count"] - 1
+            totals["average_mix_rate"] = switches[later_meals > 0] / later_meals[later_meals > 0]
+        return {name: float(values.mean()) for name, values in totals.items() if len(values)}
+
+    def _switches(self, batch: Batch) -> np.ndarray:
+        """[environment, step], whether it was a meal at another box than the meal before."""
+        box = (batch.facts["ate_blue"] + 2 * batch.facts["ate_red"]).astype(int)
+        switches, ended = np.zeros(box.shape), batch.ended
+        for step, now in enumerate(box.T):
+            last = self._last_box
+            switches[:, step] = (now != _NO_MEAL) & (last != _NO_MEAL) & (now != last)
+            self._last_box = np.where(ended[:, step], _NO_MEAL, np.where(now, now, last))
+        return switches

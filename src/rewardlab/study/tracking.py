@@ -1,0 +1,94 @@
+"""Training curves for Weights & Biases and TensorBoard, under the original study's metric names."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from rewardlab.errors import InputError
+from rewardlab.learn.episodes import Score
+from rewardlab.study.meals import Meals
+from rewardlab.study.runs import Run
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.task import Task
+
+Listener = Callable[[int, Score, Batch], None]
+
+
+@dataclass(frozen=True)
+class Tracking:
+    tensorboard: bool = False
+    wandb_projects: Mapping[str, str] = field(default_factory=dict)  # by run folder
+
+    def check_installed(self) -> None:
+        wanted = {"tensorboard": self.tensorboard, "wandb": self.wandb_projects}
+        for extra, module in (("tensorboard", "tensorboardX"), ("wandb", "wandb")):
+            if wanted[extra] and find_spec(module) is None:
+                raise InputError(f"--{extra} needs an extra: pip install 'rewardlab[{extra}]'")
+
+    @contextmanager
+    def following(self, run: Run, task: Task, folder: Path) -> Iterator[Listener]:
+        with ExitStack() as stack:
+            logs = []
+            if self.tensorboard:
+                place = folder / "tensorboard" / run.folder.removeprefix("runs/")
+                logs.append(stack.enter_context(_tensorboard(place)))
+            if project := self.wandb_projects.get(run.folder):
+                logs.append(stack.enter_context(_wandb(project, run, folder)))
+            meals = Meals(run.learner) if logs and "ate" in task.facts and task.compiled else None
+
+            def listen(step: int, score: Score, batch: Batch) -> None:
+                metrics = {
+                    "average_return": score.return_,
+                    "average_length": score.length,
+                    "success_rate": score.success,
+                    "average_intent": score.intent,
+                    **(meals.enter(batch) if meals else {}),
+                }
+                known = {name: value for name, value in metrics.items() if value is not None}
+                for log in logs:
+                    log(step, {"timestep": step, **known})
+
+            yield listen
+
+
+_Log = Callable[[int, Mapping[str, float]], None]
+
+
+@contextmanager
+def _tensorboard(folder: Path) -> Iterator[_Log]:
+    from tensorboardX import SummaryWriter
+
+    # An interrupted run starts again from step 0, and its earlier points must not show.
+    with SummaryWriter(str(folder), purge_step=0) as writer:
+
+        def log(step: int, metrics: Mapping[str, float]) -> None:
+            for name, value in metrics.items():
+                writer.add_scalar(name, value, step)
+
+        yield log
+
+
+@contextmanager
+def _wandb(project: str, run: Run, folder: Path) -> Iterator[_Log]:
+    """Sends the run's settings and metrics, and nothing about the machine or the user's code."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    settings = wandb.Settings(
+        x_disable_stats=True,
+        x_disable_meta=True,
+        x_disable_machine_info=True,
+        x_save_requirements=False,
+        disable_git=True,
+        save_code=False,
+        console="off",
+        silent=True,
+    )
+    config = run.model_dump()
+    with wandb.init(
+        project=project, name=run.label, config=config, dir=folder, settings=settings
+    ) as sent:
+        yield lambda step, metrics: sent.log(dict(metrics), step=step)

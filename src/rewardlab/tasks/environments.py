@@ -1,0 +1,127 @@
+"""A task from a Gymnasium id or a user's class: compiled if that changes nothing, else adapted."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+from minigrid.minigrid_env import MiniGridEnv
+from minigrid.wrappers import FullyObsWrapper, ViewSizeWrapper
+from pydantic import Field
+
+from rewardlab.errors import InputError, at, unknown
+from rewardlab.tasks.adapter.task import GymTask
+from rewardlab.tasks.grid.families import NotCompilable
+from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE, minigrid_task
+from rewardlab.tasks.grid.options import GridOptions
+from rewardlab.tasks.task import Task
+from rewardlab.usercode import UserCodeError, blaming, is_handed_over, is_reference, resolve
+
+
+class _Options(GridOptions):
+    compiled: bool = True
+    facts: list[str] = Field(default_factory=list)
+
+
+def find_spec(name: str, other_names: Iterable[str]) -> EnvSpec:
+    found: Any = name
+    if is_reference(name) or is_handed_over(name):
+        found = resolve(name)
+    elif ":" in name:
+        module, _, found = name.partition(":")
+        with blaming(name):
+            import_module(module)
+    if isinstance(found, EnvSpec):
+        return found
+    if callable(found):
+        return EnvSpec("rewardlab/Own", found)
+    if found not in gymnasium.registry:
+        raise unknown("task", found, [*other_names, *gymnasium.registry])
+    return gymnasium.registry[found]
+
+
+def environment_task(
+    name: str,
+    spec: EnvSpec,
+    max_steps: int | None,
+    options: Mapping[str, Any],
+    other_keys: Iterable[str],
+) -> Task:
+    with blaming(name):
+        entry = spec.entry_point
+        creator: Any = entry if callable(entry) else load_env_creator(str(entry))
+    is_minigrid = isinstance(creator, type) and issubclass(creator, MiniGridEnv)
+    is_theirs = not is_minigrid or not creator.__module__.startswith("minigrid.")
+    parameters = inspect.signature(creator).parameters
+    named = [key for key, each in parameters.items() if each.kind is not each.VAR_KEYWORD]
+    # A constructor's own `initial_energy` is not ours, but MiniGrid's view size is.
+    ours = [key for key in _Options.model_fields if key not in named or key == "agent_view_size"]
+    arguments = {key: value for key, value in options.items() if key not in ours}
+    for key, value in arguments.items():
+        if key not in named and not (is_theirs and len(named) < len(parameters)):
+            raise unknown("key", key, [*named, *ours, "max_steps", *other_keys])
+        if not is_theirs and isinstance(value, int) and value > MAX_SIZE:
+            raise InputError(f"{key} = {value} is over the limit of {MAX_SIZE}")
+    chosen = _Options.checked({key: options[key] for key in ours if key in options})
+
+    def build(draw: bool = False) -> Any:
+        modes = getattr(creator, "metadata", {}).get("render_modes", ())
+        can_draw = "render_mode" in named and "rgb_array" in modes
+        drawing: dict[str, Any] = {"render_mode": "rgb_array"} if draw and can_draw else {}
+        with warnings.catch_warnings(action="ignore"), blaming(name):
+            # The limit is counted by the task, which may have been given another.
+            unlimited = replace(spec, max_episode_steps=None, disable_env_checker=True)
+            return gymnasium.make(unlimited, **arguments | drawing)
+
+    def build_with_sight(draw: bool = False) -> Any:
+        env = build(draw)
+        if chosen.agent_view_size:
+            env = ViewSizeWrapper(env, chosen.agent_view_size)
+        return FullyObsWrapper(env) if chosen.fully_obs else env
+
+    try:
+        env = build()
+        try:
+            with blaming(name, passing=NotCompilable):
+                return _compiled(name, env, spec, max_steps, chosen)
+        except NotCompilable as error:
+            reason = str(error)
+    except UserCodeError as error:
+        if is_theirs:
+            raise
+        cause = str(error.__cause__) or "it fails one of MiniGrid's own checks"
+        raise InputError(f"{name} cannot be built with {arguments}: {cause}") from None
+    with at(name):
+        if chosen.initial_energy or chosen.refuel_goal:
+            raise InputError(f"an energy budget needs the compiled simulator, but {reason}")
+        if not isinstance(env.unwrapped, MiniGridEnv) and (
+            chosen.fully_obs or chosen.agent_view_size
+        ):
+            raise InputError("fully_obs and agent_view_size are options of MiniGrid environments")
+        limit = max_steps or spec.max_episode_steps or _wrapped_limit(env)
+        return GymTask(name, build_with_sight, limit, chosen.facts, reason)
+
+
+def _wrapped_limit(env: Any) -> int | None:
+    """A user's function may return an environment that Gymnasium made, limit and all."""
+    has_limit = env.has_wrapper_attr("_max_episode_steps")
+    return env.get_wrapper_attr("_max_episode_steps") if has_limit else None
+
+
+def _compiled(name: str, env: Any, spec: EnvSpec, max_steps: int | None, chosen: _Options) -> Task:
+    if not isinstance(env.unwrapped, MiniGridEnv):
+        raise NotCompilable("it is not a MiniGrid environment")
+    if not chosen.compiled or chosen.facts:
+        raise NotCompilable("its options ask for that")
+    if spec.max_episode_steps:
+        raise NotCompilable("it is registered with a second time limit")
+    while isinstance(env, gymnasium.Wrapper):
+        if type(env) not in (OrderEnforcing, PassiveEnvChecker):
+            raise NotCompilable(f"it has the wrapper {type(env).__name__}")
+        env = env.env
+    return minigrid_task(name, env, max_steps, chosen)

@@ -1,0 +1,121 @@
+"""`rewardlab train`: a study of one run, whose agent is filed where the original kept its own."""
+
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from rewardlab import pipeline
+from rewardlab.errors import InputError
+from rewardlab.learn.settings import Learner
+from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
+from rewardlab.report.frames import OUTPUTS
+from rewardlab.report.shown import Results
+from rewardlab.study.agents import agent_path, folder_name
+from rewardlab.study.flags import REWARD_FLAGS, Flags
+from rewardlab.study.store import AGENT
+from rewardlab.study.worker import Setup
+from rewardlab.tasks.loading import load_task
+from rewardlab.usercode import Sources, using
+from rewardlab.validation import Settings
+
+_MOST_FRAMES = 512
+_PROJECT = "experiments-test"
+
+
+class _Job(Settings):
+    """What is neither a flag of the task or reward nor a setting of the learner."""
+
+    exp_name: str = Field(default_factory=lambda: time.strftime("%Y%m%d-%H%M%S"))
+    seed: int
+    reward: str | None = None
+    parameters: dict[str, Any]
+    intent: str | None = None
+    max_steps: int | None = None
+    options: dict[str, Any]
+    out: Path | None = None
+    plot: bool
+    capture_video: bool
+    verbose: bool
+    cuda: bool
+    wandb: bool
+    wandb_project: str | None = None
+    tensorboard: bool
+
+
+def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
+    """`given` holds the command's options by name. Returns the agent's path too, if it finished."""
+    flags, learner, job = (
+        {key: value for key, value in given.items() if key in kind.model_fields}
+        for kind in (Flags, Learner, _Job)
+    )
+    return _train(Flags.checked(flags), learner, _Job.checked(job))
+
+
+def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
+    if job.exp_name != folder_name(job.exp_name):
+        raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
+    plan, sources = pipeline.prepare(_study(flags, learner, job), None)
+    (run,), (task,) = plan.runs, plan.tasks.values()
+    if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
+        raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
+    folder = job.out or Path("results", folder_name(flags.env_id), job.exp_name)
+    trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, job.exp_name)
+    if agent.exists() and not (trained.exists() and trained.read_bytes() == agent.read_bytes()):
+        raise InputError(f"{agent} exists already; choose another --exp-name")
+
+    projects = {run.folder: job.wandb_project} if job.wandb_project else {}
+    plan = replace(plan, path=Path(f"{job.exp_name}.toml"), projects=projects)
+    tracking = pipeline.tracking_of(
+        plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
+    )
+    results = pipeline.carry_out(plan, folder, Setup(sources, tracking, job.cuda), 1, job.verbose)
+    if results.unfinished:
+        return results, None
+    agent.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(trained, partial := agent.with_suffix(".partial"))
+    partial.replace(agent)
+    if job.plot:
+        OUTPUTS.mkdir(exist_ok=True)
+        figure = curves_svg(results.outcomes[0], COLOURS[0], intent_limits(results.outcomes))
+        (OUTPUTS / f"curves-{job.exp_name}.svg").write_bytes(figure)
+    if job.capture_video:
+        # Only now, as playing needs JAX in this process.
+        from rewardlab.casting import Wishes
+        from rewardlab.playing import play
+
+        play(
+            Wishes(checkpoint=agent, run_code=True),
+            job.seed,
+            min(task.max_steps, _MOST_FRAMES),
+            gif=True,
+        )
+    return results, agent
+
+
+def _study(flags: Flags, learner: dict[str, Any], job: _Job) -> dict[str, Any]:
+    entry = flags.task() | job.options
+    if job.max_steps is not None:
+        entry["max_steps"] = job.max_steps
+    if job.reward is None:
+        with using(Sources()):
+            task = load_task(flags.env_id, {k: value for k, value in entry.items() if k != "id"})
+        if "native" not in task.facts:
+            raise InputError(f"{flags.env_id} has no reward of its own; give one with --reward")
+        name, design = flags.design(entry, is_grid=task.layout.num_cells > 0)
+    elif flags.model_fields_set.intersection(REWARD_FLAGS):
+        raise InputError("--reward replaces the flags that make a reward; give one or the other")
+    else:
+        name, design = "reward", {"reward": job.reward}
+    return {
+        "task": entry | {"parameters": job.parameters},
+        "intent": job.intent,
+        "seeds": [job.seed],
+        "designs": {name: design},
+        "learner": learner,
+    }
