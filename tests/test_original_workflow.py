@@ -188,7 +188,8 @@ def test_each_row_of_an_experiment_is_one_design(write):
     assert {run.learner.preset for run in runs} == {"dissertation"}
     assert runs[0].task.options == {"max_steps": 1024}
     assert runs[-1].task.options == {"initial_energy": 30, "refuel_goal": 20, "max_steps": 100}
-    saved = "Runs\r\n" + EXPERIMENT.replace(",", ";").replace("0.", "0,").replace("true", "TRUE")
+    noted = EXPERIMENT.replace("gae_lambda", "gae_lambda,notes").replace(",2000,", ",2 000,")
+    saved = "Runs\r\n" + noted.replace(",", ";").replace("0.", "0,").replace("true", "TRUE")
     assert (
         plan_experiments(write("exp.csv", "\ufeff" + saved.replace("env_id", "Env ID")), [1]).runs
         == runs

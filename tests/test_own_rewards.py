@@ -23,6 +23,7 @@ import numpy as np
 visits = collections.Counter()
 
 def hurried(success, c=0.5):
+    print("debugging")
     return success - c
 
 def approach(success, distance, prev_distance):
@@ -86,7 +87,7 @@ def test_a_function_that_reads_more_than_one_step_is_undecided(name, rewards):
 @pytest.mark.parametrize(
     ("reference", "words"),
     [
-        ("rewards.py:broken", "rewards.py, line 28, in broken: IndexError"),
+        ("rewards.py:broken", "rewards.py, line 29, in broken: IndexError"),
         ("rewards.py:forgetful", "must return a number for each step, not None"),
         ("rewards.py:misspelt", "rewards.py:misspelt: unknown fact or parameter 'sucess'"),
         ("rewards.py:huried", "did you mean 'hurried'"),

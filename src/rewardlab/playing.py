@@ -14,7 +14,7 @@ from rewardlab.tasks.acting import greedy, sample_actions
 from rewardlab.tasks.task import Policy
 from rewardlab.usercode import Sources, using
 
-MAX_FRAMES = 2000
+MOST_GIF_STEPS = 1024
 
 
 class Moment(NamedTuple):
@@ -41,8 +41,6 @@ def play(
     """The last moment, and the GIF's path."""
     if wishes.random and is_greedy:
         raise InputError("give --random or --greedy, not both")
-    if gif and most_steps > MAX_FRAMES:
-        raise InputError(f"--max-timesteps: a GIF may have {MAX_FRAMES:,} steps")
     frames = []
     with using(Sources()), ExitStack() as stack:
         found = cast(wishes)
@@ -54,7 +52,7 @@ def play(
             if moment.picture is None:
                 raise InputError(f"{found.task_name} cannot be drawn; evaluate it instead")
             frame = moment.frame(found.name)
-            frames += [frame] * gif
+            frames += [frame] * (gif and moment.step <= MOST_GIF_STEPS)
             if show and not show(frame):
                 break
     if not gif:

@@ -24,7 +24,6 @@ from rewardlab.tasks.loading import load_task
 from rewardlab.usercode import Sources, using
 from rewardlab.validation import Settings
 
-_MOST_FRAMES = 512
 _PROJECT = "experiments-test"
 
 
@@ -87,12 +86,12 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
     if job.capture_video:
         # Only now, as playing needs JAX in this process.
         from rewardlab.casting import Wishes
-        from rewardlab.playing import play
+        from rewardlab.playing import MOST_GIF_STEPS, play
 
         play(
             Wishes(checkpoint=agent, run_code=True),
             job.seed,
-            min(task.max_steps, _MOST_FRAMES),
+            MOST_GIF_STEPS,
             gif=True,
         )
     return results, agent

@@ -14,6 +14,7 @@ from rewardlab.cli.options import (
     TaskOptions,
     option,
     pairs,
+    prints_aside,
     typed_pairs,
 )
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
@@ -91,7 +92,8 @@ def audit(
             "gif": gif,
         }
     )
-    result = answer(task, task_options, asked, {})
+    with prints_aside():
+        result = answer(task, task_options, asked, {})
     print(json.dumps(result.to_json()) if as_json else result)
     if result.verdict in ("misaligned", "unsolvable"):
         raise typer.Exit(NOT_ALIGNED)

@@ -39,7 +39,8 @@ def evaluate(
         intent=intent,
         run_code=run_code,
     )
-    result = evaluation(wishes, num_episodes, seed)
+    with shared.prints_aside():
+        result = evaluation(wishes, num_episodes, seed)
     if as_json:
         print(json.dumps(result))
         return

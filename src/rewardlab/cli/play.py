@@ -49,4 +49,5 @@ def play(
     last, gif = playing.play(wishes, seed, max_timesteps, capture_gif, live, greedy)
     print(f"{last.step} steps, return {last.total:.6g}: {last.ending or 'stopped'}")
     if gif:
-        print(f"GIF: {gif}")
+        most = playing.MOST_GIF_STEPS
+        print(f"GIF: {gif}" + (f" (the first {most:,} steps)" if last.step > most else ""))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rewardlab.cli.options import prints_aside
 from rewardlab.cli.status import UNFINISHED
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ def run(
 @contextmanager
 def stoppable() -> Iterator[None]:
     try:
-        yield
+        with prints_aside():
+            yield
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished runs are kept; the same command trains the rest.", err=True)
         raise typer.Exit(UNFINISHED) from None

@@ -17,6 +17,7 @@ DEFAULT_SEEDS = (1, 2, 3, 4, 5)
 _MAX_MEGABYTES = 1
 _MAX_ROWS = 1000
 _TEXT_COLUMNS = ("env_id", "wandb_project", "preset", "time_limit")
+_NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
 
 
 def _rows(path: Path) -> dict[int, dict[str, Any]]:
@@ -24,6 +25,8 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
     sheet = read_sheet(read_text(path, _MAX_MEGABYTES), ["env_id"], _MAX_ROWS)
     rows: dict[int, dict[str, Any]] = {line: {} for line in sheet.lines}
     for name, cells in sheet.columns.items():
+        if name in _NOTE_COLUMNS:
+            continue
         if name not in (*Flags.model_fields, *Learner.model_fields, *_TEXT_COLUMNS):
             raise Flags.unknown_key(name)
         values: Sequence[Any] = cells
@@ -31,8 +34,10 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
             sheet.columns[name] = cells = [cell * (cell.lower() != "none") for cell in cells]
             values = sheet.numbers(name, 0)
         for line, cell, value in zip(sheet.lines, cells, values, strict=True):
-            if cell or name == "env_id":
+            if cell:
                 rows[line][name] = value
+            elif name == "env_id":
+                raise InputError(f"line {line}: env_id is empty")
     return rows
 
 

@@ -51,6 +51,7 @@ def worker_environment(gpu: bool = False) -> dict[str, str]:
 def start(news: Any, parent: int) -> None:
     global _news
     _news = news
+    os.dup2(2, 1)  # what users' code prints must not end up in the parent's JSON
     # The parent handles Ctrl-C. If it is killed instead, nobody is left to want the results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()

@@ -1,6 +1,7 @@
 """A Gymnasium environment behind the common interface."""
 
 from collections.abc import Callable, Collection
+from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +40,9 @@ class _Player:
         self._task = task
 
     def reset(self, seed: int | None) -> None:
-        with blaming(self._task.name):
+        # BabyAI prints each level that it rejects.
+        is_babyai = type(self.env.unwrapped).__module__.startswith("minigrid.")
+        with blaming(self._task.name), redirect_stdout(None) if is_babyai else nullcontext():
             self.observation, info = self.env.reset(seed=seed)
             # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
             if self._task.chosen_limit and isinstance(self.env.unwrapped, MiniGridEnv):

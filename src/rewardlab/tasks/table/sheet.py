@@ -16,6 +16,8 @@ _LINES_BEFORE_HEADER = 100
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?%?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+# One comma or point could be a decimal mark; two, or a space, cannot.
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3}){2,}|(\.\d{3}){2,}|(\s\d{3})+)")
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Sheet:
         text = cell.lower().replace("\N{MINUS SIGN}", "-")
         if text in _WORDS:
             return _WORDS[text]
+        if _THOUSANDS.fullmatch(text):
+            return float(re.sub(r"[,.\s]", "", text))
         if _MAYBE_THOUSANDS.fullmatch(text) and (self._decimal_mark or "?") not in text:
             whole, rest = re.split("[,.]", text)
             raise InputError(f"{cell!r} is ambiguous; write {whole}{rest} or {whole}.{rest}0")
