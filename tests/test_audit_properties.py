@@ -232,3 +232,21 @@ def test_the_chance_of_random_success_is_that_of_the_real_minigrid():
         wins += step[1] > 0
     chance = audit.learnability.random_success
     assert wins / 3000 == pytest.approx(chance, abs=4 * (chance / 3000) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("MiniGrid-DoorKey-5x5-v0", {"initial_energy": 13}),
+        ("MiniGrid-PutNear-6x6-N2-v1", {}),
+        ("MiniGrid-ObstructedMaze-1Dlh-v0", {}),
+        ("EnergyBoxesHard", {}),
+    ],
+)
+def test_the_model_gets_every_fact_as_the_simulator_does(task, options):
+    settings = options | {"max_steps": 25}
+    for fact in rewardlab.make(task, **settings).task.facts:
+        audit = rewardlab.audit(
+            task, fact, gamma=1, level_seed=2, repair=False, effort=0.1, **settings
+        )
+        assert audit.value == pytest.approx(audit.witness.undiscounted), fact

@@ -9,11 +9,13 @@ from minigrid.wrappers import ImgObsWrapper
 from players import errand_runner, meddler, winner
 
 import rewardlab
+from rewardlab.fingerprints import fingerprint
 from rewardlab.learn.episodes import Ledger, Problem
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
+from rewardlab.usercode import Sources, using
 
 LAVA = "MiniGrid-DistShift1-v0"
 REWARDS = """
@@ -193,3 +195,28 @@ def test_the_wrapper_looks_for_other_names_in_info():
         played("porb")
     with pytest.raises(rewardlab.InputError, match="no state fact"):
         played("prev(rare)", facts=["rare"])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("WEIGHTS = [1", "WEIGHTS = [2"),
+        ("SCALE = 3", "SCALE = 4"),
+        ("k=5", "k=6"),
+        ("sum(", "max("),
+    ],
+)
+def test_any_edit_that_a_notebooks_function_can_see_changes_its_hash(edit):
+    cell = (
+        "from functools import partial\nWEIGHTS = [1]\nSCALE = 3\n"
+        "def helper():\n    return sum(SCALE * each for each in WEIGHTS)\n"
+        "reward = partial(lambda success, k: success * k * helper(), k=5)"
+    )
+
+    def digest(text):
+        namespace = {"__name__": "notebook"}
+        exec(text, namespace)
+        with using(Sources(objects={"python:reward": namespace["reward"]})):
+            return fingerprint("python:reward")
+
+    assert digest(cell) == digest("\n" + cell) != digest(cell.replace(*edit))

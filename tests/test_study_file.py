@@ -156,3 +156,12 @@ def test_list_names_studies_and_tasks(command):
     status, out, _ = command("list")
     assert status == 0
     assert all(name in out for name in ("farming", "EnergyBoxesHard", "MiniGrid-Unlock-v0"))
+
+
+def test_a_study_keeps_the_folders_in_which_format_1_stored_it(write):
+    text = 'task = ["EnergyBoxes", "MiniGrid-DoorKey-5x5-v0"]\nsteps = 30000\ndesigns.a = "native"'
+    runs = plan_study(read_study(write("s.toml", text)), [1]).runs
+    assert [run.folder for run in runs] == [
+        "runs/EnergyBoxes_a_02ec45ce0adc/seed-1",
+        "runs/MiniGrid-DoorKey-5x5-v0_a_c0947a3f62f0/seed-1",
+    ]

@@ -1,9 +1,9 @@
 """`rewardlab train`: a study of one run, whose agent is filed where the original kept its own."""
 
 import shutil
-import time
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ _PROJECT = "experiments-test"
 class _Job(Settings):
     """What is neither a flag of the task or reward nor a setting of the learner."""
 
-    exp_name: str = Field(default_factory=lambda: time.strftime("%Y%m%d-%H%M%S"))
+    exp_name: str = Field(default_factory=lambda: f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3])
     seed: int
     reward: str | None = None
     parameters: dict[str, Any]

@@ -1,7 +1,5 @@
-"""Users' own Python: finding it, telling when it has changed, and saying where it failed."""
+"""Users' own Python: finding it, and saying where it failed."""
 
-import hashlib
-import inspect
 import re
 import sys
 import traceback
@@ -9,18 +7,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from rewardlab.errors import InputError, unknown
 
-_FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
+FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
 _OBJECT_PREFIX = "python:"
-_LIBRARIES = {"rewardlab", "gymnasium", "minigrid", "numpy", "importlib", "contextlib"}
+LIBRARIES = {"rewardlab", "gymnasium", "minigrid", "numpy", "importlib", "contextlib"}
 
 
 class UserCodeError(InputError):
@@ -52,16 +47,16 @@ def using(sources: Sources) -> Iterator[None]:
         _scope.reset(token)
 
 
-def _current() -> tuple[Sources, dict[Path, ModuleType]]:
+def scope() -> tuple[Sources, dict[Path, ModuleType]]:
     return _scope.get() or (Sources(), {})
 
 
 def is_reference(text: str) -> bool:
-    return text.startswith(_OBJECT_PREFIX) or bool(_FILE_REFERENCE.fullmatch(text.strip()))
+    return text.startswith(_OBJECT_PREFIX) or bool(FILE_REFERENCE.fullmatch(text.strip()))
 
 
 def is_handed_over(name: str) -> bool:
-    return name in _current()[0].objects
+    return name in scope()[0].objects
 
 
 def referring(value: Any, objects: dict[str, Any]) -> Any:
@@ -76,14 +71,14 @@ def referring(value: Any, objects: dict[str, Any]) -> Any:
 
 def resolve(reference: str) -> Any:
     """The object that `file.py:name` names. If the file registers a Gymnasium id, that id."""
-    sources, modules = _current()
+    sources, modules = scope()
     if reference in sources.objects:
         return sources.objects[reference]
-    if not (match := _FILE_REFERENCE.fullmatch(reference.strip())):
+    if not (match := FILE_REFERENCE.fullmatch(reference.strip())):
         raise InputError(f"{reference} was handed over in Python, and is not at hand here")
     path, name = (sources.folder / match[1]).resolve(), match[2]
     if path not in modules:
-        source, module = _read(path, match[1]), ModuleType(f"_rewardlab_{path.stem}")
+        source, module = read_source(path, match[1]), ModuleType(f"_rewardlab_{path.stem}")
         module.__file__, sys.modules[module.__name__] = str(path), module
         # As for a script, the files beside it can be imported.
         with blaming(match[1]), using(Sources(path.parent)):
@@ -97,47 +92,11 @@ def resolve(reference: str) -> Any:
     return found
 
 
-def _read(path: Path, name: str) -> bytes:
+def read_source(path: Path, name: str) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{name}: cannot be read: {error.strerror}") from None
-
-
-def fingerprint(text: str) -> str | None:
-    """The SHA-256 of the code that a formula or a task's name refers to, if it does."""
-    sources, _ = _current()
-    if text in sources.objects:
-        code = _code_of(sources.objects[text]).encode()
-    elif match := _FILE_REFERENCE.fullmatch(text.strip()):
-        code = _read(sources.folder / match[1], match[1])
-    elif (match := re.fullmatch(r"([\w.]+):.+", text)) and (spec := find_spec(match[1])):
-        code = _read(Path(str(spec.origin)), match[1]) if spec.has_location else b""
-    else:
-        return None
-    return hashlib.sha256(code).hexdigest()
-
-
-def _code_of(value: Any) -> str:
-    """Its functions' instructions and the values that they read: a notebook has no file."""
-    if isinstance(value, type):
-        own = [each for each in value.__mro__ if each.__module__ == value.__module__]
-        return repr([(key, _code_of(member)) for each in own for key, member in vars(each).items()])
-    if inspect.iscode(value):
-        return repr((value.co_code, value.co_names, [_code_of(each) for each in value.co_consts]))
-    if inspect.isfunction(value):
-        outside = inspect.getclosurevars(value)
-        read = {**outside.nonlocals, **outside.globals}.items()
-        shallow = {key: getattr(each, "__code__", each) for key, each in sorted(read)}
-        parts = {key: _code_of(each) for key, each in shallow.items() if not isinstance(each, type)}
-        return repr((_code_of(value.__code__), parts, value.__defaults__, value.__kwdefaults__))
-    if entry_point := getattr(value, "entry_point", None):
-        is_own = isinstance(entry_point, str) and entry_point.partition(".")[0] not in _LIBRARIES
-        code = fingerprint(entry_point) if is_own else _code_of(entry_point)
-        return repr((code, value.kwargs, value.max_episode_steps))
-    if isinstance(value, np.ndarray):
-        return repr(value.tolist())
-    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def blame(name: str, error: Exception) -> UserCodeError:
@@ -148,7 +107,7 @@ def blame(name: str, error: Exception) -> UserCodeError:
     own = [
         f"{frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name}"
         for frame, line in frames
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in LIBRARIES
     ]
     cause = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     return UserCodeError(f"{own[-1] if own else name}: {cause}")

@@ -50,7 +50,8 @@ class Repairer:
         patient = more_patient(proposal, self.judgement.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in self.judgement.formula.parameters:
-            yield from self._reweighted(proposal, name)
+            if name not in self.judge.intent.parameters:  # or typing it in would move the intent
+                yield from self._reweighted(proposal, name)
         taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
         for reward, number in named_weights(text, name) if is_formula else ():

@@ -99,7 +99,7 @@ def _repairs(audit: Audit) -> Iterator[str]:
 def _arguments(repair: Repair, before: Coverage) -> str:
     """What to type in place of the formula."""
     words = [shlex.quote(repair.reward)]
-    words += [f"--set {name}={value:g}" for name, value in repair.parameters.items()]
+    words += [f"--set {name}={value:.15g}" for name, value in repair.parameters.items()]
     if repair.gamma != before.gamma:
         words.append(f"--gamma {repair.gamma:g}")
     if repair.time_limit != before.time_limit:
@@ -157,8 +157,8 @@ def _coverage(covered: Coverage | None) -> Iterator[str]:
     elif covered.starts:
         many = f"All {covered.starts} starts, weighted by their chances."
         yield many if covered.starts > 1 else "The task's only level."
-    values = "".join(f", {name} = {value:g}" for name, value in covered.parameters.items())
-    discount = f"gamma = {covered.gamma:g}" if covered.criterion != "average" else "on average"
+    values = "".join(f", {name} = {value:.15g}" for name, value in covered.parameters.items())
+    discount = f"gamma = {covered.gamma:.15g}" if covered.criterion != "average" else "on average"
     yield f"Reward {covered.reward}{values}, {discount}."
     limit = counted(covered.max_steps, covered.time_unit)
     yield f"Intent {covered.intent}, over a limit of {limit}, {_RULES[covered.time_limit]}."

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rewardlab.errors import InputError, at
+from rewardlab.fingerprints import fingerprint
 from rewardlab.learn.episodes import Ledger
 from rewardlab.learn.settings import Learner
 from rewardlab.rewards.formula import parse_formula
@@ -21,7 +22,6 @@ from rewardlab.study.runs import FormulaSpec, Run, TaskSpec
 from rewardlab.study.tables import COLUMNS
 from rewardlab.tasks.loading import MAP, is_map_file, is_table, load_task, read_task_file
 from rewardlab.tasks.task import FRESH_LEVELS, Task
-from rewardlab.usercode import fingerprint
 
 _TRIAL_ENVS, _TRIAL_STEPS = 8, 1024
 _MOST_STATES = 50_000  # each has weights of its own, which every update visits

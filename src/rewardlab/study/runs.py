@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from rewardlab.fingerprints import fingerprint
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
-from rewardlab.usercode import UserCodeError, fingerprint, is_handed_over
+from rewardlab.usercode import UserCodeError, is_handed_over
 from rewardlab.validation import Settings
 
 # Left out where there is no code, so that such a run keeps the folder that it has always had.

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from rewardlab.errors import InputError, at, read_text, unknown
-from rewardlab.tasks.environments import environment_task, find_spec
 from rewardlab.tasks.gallery import GALLERY
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
+from rewardlab.tasks.routing import environment_task, find_spec
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
