@@ -50,6 +50,10 @@ def test_the_discounted_optimum_is_that_of_brute_force(seed, write):
     [
         ("pay", lambda row, t, prized: row.pay),
         ("pay + once(prize)", lambda row, t, prized: row.pay + (row.prize and not prized)),
+        (
+            "pay + once(prize) * (t > 2)",
+            lambda row, t, prized: row.pay + (row.prize and not prized and t > 2),
+        ),
         ("pay * (1 - t / 3) - 0.1", lambda row, t, prized: row.pay * (3 - t) / 3 - Fraction(1, 10)),
     ],
 )
@@ -99,6 +103,19 @@ def test_a_potential_or_a_scale_changes_no_verdict(seed, write):
         changed = audit_table(write, rows, reward, **settings)
         assert changed.verdict == plain.verdict
         assert numbers(changed)[1:] == pytest.approx(numbers(plain)[1:], abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_scan_agrees_with_audits_of_single_values(seed, write):
+    rng = np.random.default_rng(seed)
+    rows = random_table(rng, seed % 2, seed % 3, states=5)
+    settings = {"gamma": [0.9, 1][seed % 4 // 2], "max_steps": 10}
+    reward = "pay + w * want + prize"
+    ranges = audit_table(write, rows, reward, scan={"w": (-2, 2)}, **settings).aligned_ranges["w"]
+    near_edges = [edge + side for span in ranges for edge in span for side in (-2e-6, 2e-6)]
+    for value in np.clip([*rng.uniform(-2, 2, 12), *near_edges], -2, 2).tolist():
+        verdict = audit_table(write, rows, reward, parameters={"w": value}, **settings).verdict
+        assert (verdict == "aligned") == any(low <= value <= high for low, high in ranges)
 
 
 def plain_induction(rows, limit, gamma):

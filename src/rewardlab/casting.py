@@ -54,6 +54,7 @@ class Cast:
 def cast(wishes: Wishes) -> Cast:
     agent = _agent(wishes)
     task_name, task, options = _task(wishes, agent)
+    policy = _policy(agent, task) if agent and not wishes.random else task.random_policy
     run = agent.run if agent else None
     reward = _reward(wishes, agent, task_name, task, options)
     intent = _chosen(wishes.intent, run.intent if run else None, wishes)
@@ -68,7 +69,7 @@ def cast(wishes: Wishes) -> Cast:
         task_name=task_name,
         problem=Problem(task, *formulas),
         context=Context(gamma, formulas[0].time_limit(rule, gamma)),
-        policy=_policy(agent, task) if agent and not wishes.random else task.random_policy,
+        policy=policy,
         reward=reward,
         intent=intent,
     )
