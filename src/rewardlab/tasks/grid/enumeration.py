@@ -187,8 +187,11 @@ def _search(
 ) -> tuple[Graph, np.ndarray, np.ndarray] | None:
     shape, size = starts[0].cells.shape, starts[0].cells.nbytes
     grid_bytes = np.zeros(-(-size // 8) * 8, np.uint8)
+    # Nobody looks at the view here, and it is most of a step's cost.
     world = starts[0]._replace(
-        cells=grid_bytes[:size].view(np.uint16).reshape(shape), records=starts[0].records.copy()
+        view_size=1,
+        cells=grid_bytes[:size].view(np.uint16).reshape(shape),
+        records=starts[0].records.copy(),
     )
     kept_fields = np.zeros(NUM_FIELDS, np.int32)
     kept_fields[[DURATION, TERMINATED, EVENTS]] = 1
