@@ -142,6 +142,7 @@ def test_a_map_is_the_minigrid_that_it_shows(write):
         ({"map": "#>.\n#."}, "row 2 has 2 cells, and row 1 has 3"),
         ({"map": "####\n#> G"}, "row 2 has the unknown sign ' '; write free cells"),
         ({"map": ">.?G"}, "add it to the legend"),
+        ({"map": ">" + "." * 64 + ("\n" + "." * 65) * 64, "fully_obs": True}, "4,096 cells"),
         ({"map": "..G"}, "one agent"),
         ({"map": ">G", "legend": {"Q": "red kye"}}, "did you mean 'key'"),
         ({"map": ">G", "refuel_goal": 3}, "needs initial_energy"),

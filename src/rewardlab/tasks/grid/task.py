@@ -32,6 +32,8 @@ from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
 from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
 
+_MOST_SEEN_CELLS = 4096  # the network grows with the view
+
 
 def _event(bit: int) -> Reader:
     return lambda records: records[..., actions.EVENTS] & bit != 0
@@ -92,6 +94,8 @@ class GridTask(CompiledTask):
         size = WHOLE_GRID if options.fully_obs else options.agent_view_size or rules.view_size
         self._rules = rules._replace(view_size=size)
         width, height = example.cells.shape if options.fully_obs else (size, size)
+        if width * height > _MOST_SEEN_CELLS:
+            raise InputError(f"fully_obs: the grid is over the limit of {_MOST_SEEN_CELLS:,} cells")
         self.layout = Layout(
             kind="view",
             num_bytes=view.observation_bytes((width, height)),
