@@ -228,7 +228,7 @@ def test_training_rollouts_replay_in_minigrid(task_id):
         rollout = environments.rollout(task.random_policy)
         assert len(np.unique(rollout.observations, axis=0)) == len(rollout.observations)
         views = [
-            {"image": view.images(row), "direction": row[view.DIRECTION_BYTE]}
+            {"image": view.images(row), "direction": row[view.SIZE**2]}
             for row in rollout.observations
         ]
         batch = rollout.batch

@@ -48,7 +48,7 @@ class Case:
         rows = self.rollout.observations[self.seen[chosen]]
         old = Samples(*(column[chosen] for column in self.samples))
         gradient = jax.jit(jax.grad(plain_ppo.loss, has_aux=True), static_argnums=4)
-        return gradient(weights, view.images(rows), rows[:, view.DIRECTION_BYTE], old, settings)
+        return gradient(weights, view.images(rows), rows[:, view.SIZE**2], old, settings)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_an_epoch_equals_plain_adam_steps():
 def test_the_rollouts_cached_outputs_are_the_plain_networks():
     case = Case("MiniGrid-KeyCorridorS3R2-v0", 100, num_minibatches=1)
     rows = case.rollout.observations
-    logs, values = plain_ppo.network(case.weights, view.images(rows), rows[:, view.DIRECTION_BYTE])
+    logs, values = plain_ppo.network(case.weights, view.images(rows), rows[:, view.SIZE**2])
     expected = np.column_stack([np.exp(logs), values])
     np.testing.assert_allclose(case.rollout.outputs, expected, atol=1e-5)
     taken = np.bincount(case.samples.actions, minlength=7) / len(case.seen)

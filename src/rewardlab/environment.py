@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from rewardlab.pricing import Pricing, Purse
+from rewardlab.pricing import Pricing
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task
@@ -26,7 +26,8 @@ class TaskEnv(gymnasium.Env):
         self.observation_space = task.observation_space()
         self.action_space = task.action_space()
         unpaid = pricing.reward == "native" and "native" not in task.facts
-        self._purse = Purse(pricing.model_copy(update={"reward": "0"}) if unpaid else pricing, task)
+        pricing = pricing.model_copy(update={"reward": "0"}) if unpaid else pricing
+        self._purse = pricing.purse(pricing.formula(task))
         self.time_limit = self._purse.context.time_limit
         self._episode: Episode | None = None
         self.last_step: Batch | None = None

@@ -9,6 +9,7 @@ import numpy as np
 
 from rewardlab.casting import Cast, Wishes, cast
 from rewardlab.errors import InputError, at
+from rewardlab.pricing import Purse
 from rewardlab.report.frames import OUTPUTS, Picture, captioned, save_gif, window
 from rewardlab.tasks.acting import greedy, sample_actions
 from rewardlab.tasks.task import Policy
@@ -65,16 +66,16 @@ def _moments(
     found: Cast, policy: Policy, seed: int, most_steps: int, draw: bool
 ) -> Iterator[Moment]:
     """The level is the one that `seed` gives in Gymnasium."""
-    task, reward = found.problem.task, found.problem.reward
+    task, purse = found.problem.task, Purse(found.problem.reward, found.context)
     episode = task.episode(np.random.default_rng(seed), seed)
-    rng, state, total = np.random.default_rng([seed, 1]), reward.initial_state(1), 0.0
+    rng, total = np.random.default_rng([seed, 1]), 0.0
     yield Moment(0, 0.0, 0.0, None, episode.picture() if draw else None)
     for step in range(1, most_steps + 1):
         (chosen,) = sample_actions(task.layout, policy(episode.packed()[None]), rng)
         batch = episode.step(task.to_action(chosen))
         with at("reward"):
-            paid, state = reward(batch, found.context, state)
-        total += paid.item()
+            paid = purse.pay(batch)
+        total += paid
         ending = "timeout" if batch.timeout.item() else None
         if batch.terminated.item():
             named = (
@@ -83,6 +84,6 @@ def _moments(
                 if name in task.facts and batch.facts[name].item()
             )
             ending = next(named, "terminated")
-        yield Moment(step, paid.item(), total, ending, episode.picture() if draw else None)
+        yield Moment(step, paid, total, ending, episode.picture() if draw else None)
         if ending:
             return

@@ -3,10 +3,24 @@
 from pydantic import Field
 
 from rewardlab.errors import at
-from rewardlab.rewards.formula import Vocabulary, parse_formula
-from rewardlab.rewards.terms import Context, TimeLimit
+from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
+from rewardlab.rewards.terms import Context, TermSum, TimeLimit
 from rewardlab.tasks.facts import Batch
 from rewardlab.validation import Real, Settings
+
+
+class Purse:
+    def __init__(self, reward: TermSum, context: Context) -> None:
+        self._reward = reward
+        self.context = context
+        self.reset()
+
+    def reset(self) -> None:
+        self._state = self._reward.initial_state(1)
+
+    def pay(self, step: Batch) -> float:
+        paid, self._state = self._reward(step, self.context, self._state)
+        return paid.item()
 
 
 class Pricing(Settings):
@@ -15,18 +29,9 @@ class Pricing(Settings):
     time_limit: TimeLimit | None
     parameters: dict[str, Real]
 
-
-class Purse:
-    def __init__(self, pricing: Pricing, vocabulary: Vocabulary) -> None:
+    def formula(self, vocabulary: Vocabulary) -> Formula:
         with at("reward"):
-            self.reward = parse_formula(pricing.reward, vocabulary, pricing.parameters)
-        rule = self.reward.time_limit(pricing.time_limit, pricing.gamma)
-        self.context = Context(pricing.gamma, rule)
-        self.reset()
+            return parse_formula(self.reward, vocabulary, self.parameters)
 
-    def reset(self) -> None:
-        self._state = self.reward.initial_state(1)
-
-    def pay(self, step: Batch) -> float:
-        paid, self._state = self.reward(step, self.context, self._state)
-        return paid.item()
+    def purse(self, reward: Formula) -> Purse:
+        return Purse(reward, Context(self.gamma, reward.time_limit(self.time_limit, self.gamma)))

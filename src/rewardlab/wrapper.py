@@ -9,8 +9,9 @@ import numpy as np
 
 from rewardlab.environment import TaskEnv
 from rewardlab.errors import InputError, unknown
-from rewardlab.pricing import Pricing, Purse
-from rewardlab.rewards.expressions import calls, facts_in
+from rewardlab.pricing import Pricing
+from rewardlab.rewards.expressions import calls, facts_of
+from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.parsing import names_in
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.adapter.watcher import Watcher, batch_of
@@ -53,28 +54,29 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         pricing = Pricing.checked({"reward": referring(formula, objects), **settings})
         self._ours = env.unwrapped if isinstance(env.unwrapped, TaskEnv) else None
         with using(Sources(objects=objects)):
-            if self._ours:
-                self._purse = Purse(pricing, self._ours.task)
-            else:
-                self._watch(pricing, declared)
+            reward = (
+                pricing.formula(self._ours.task) if self._ours else self._watch(pricing, declared)
+            )
+        self._purse = pricing.purse(reward)
         self.time_limit = self._purse.context.time_limit
 
-    def _watch(self, pricing: Pricing, declared: list[str]) -> None:
+    def _watch(self, pricing: Pricing, declared: list[str]) -> Formula:
         self._watcher = watcher = Watcher(
             self.env, getattr(self.env.spec, "max_episode_steps", None)
         )
         known = {*watcher.facts, *map(str.lower, pricing.parameters)}
         from_info = {*names_in(pricing.reward), *declared} - known
         self._facts = [*watcher.facts, *from_info]
-        self._purse = Purse(
-            pricing, _Names(self._facts, {*watcher.state_facts, *from_info}, watcher.clock_facts)
+        reward = pricing.formula(
+            _Names(self._facts, {*watcher.state_facts, *from_info}, watcher.clock_facts)
         )
-        terms = [term.expression for term in self._purse.reward.terms]
+        terms = [term.expression for term in reward.terms]
         looking_back = (
             c for term in terms for name in ("prev", "potential") for c in calls(term, name)
         )
-        self._needed_at_reset = {name for call in looking_back for name in facts_in(call)}
-        self._unseen = {name for term in terms for name in facts_in(term)} & from_info - {*declared}
+        self._needed_at_reset = facts_of(looking_back)
+        self._unseen = (from_info - {*declared}) & reward.facts
+        return reward
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -11,7 +11,7 @@ from rewardlab.analysis.prices import Objective, Prices
 from rewardlab.analysis.purity import check_purity
 from rewardlab.analysis.space import Space, explore
 from rewardlab.errors import Undecided
-from rewardlab.rewards.expressions import Apply, Expression, calls, facts_in
+from rewardlab.rewards.expressions import Apply, calls
 from rewardlab.rewards.formula import Formula, FormulaTerm
 from rewardlab.rewards.terms import Context, Reads
 from rewardlab.rewards.weights import Weights, weights_of
@@ -38,10 +38,6 @@ def split_potentials(formula: Formula, objective: Objective, task: Task) -> tupl
         else:
             parts[part] = weight
     return parts, potentials
-
-
-def facts_of(expressions: Iterable[Expression]) -> frozenset[str]:
-    return frozenset().union(*map(facts_in, expressions))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from rewardlab.analysis.arena import facts_of
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.causes import causes
 from rewardlab.analysis.comparison import compare
@@ -73,8 +72,7 @@ def _modelled(brief: Brief) -> Task:
     formulas = [(brief.intent, brief.intent_parameters), (brief.proposal.reward, parameters)]
     formulas += [(brief.other_reward, parameters)] if brief.other_reward else []
     for text, values in formulas:
-        terms = parse_formula(text, brief.task, values).terms
-        for fact in sorted(facts_of(term.expression for term in terms) - {*task.facts}):
+        for fact in sorted(parse_formula(text, brief.task, values).facts - {*task.facts}):
             raise Undecided(f"the fact {fact!r} is not in the task's model")
     return task
 
@@ -117,7 +115,7 @@ class _Inquiry:
             "starts": len(space.starts),
             "states": space.num_states,
             "transitions": space.num_outcomes,
-            "chance": not space.is_deterministic or len(space.starts) > 1,
+            "chance": space.has_chance,
             "intent_is_goal": worst.ideal.is_goal,
         }
         return Audit(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.arena import Arena, facts_of, split_potentials
+from rewardlab.analysis.arena import Arena, split_potentials
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.horizon import Solved, best_within
 from rewardlab.analysis.memory import onces_of
@@ -22,6 +22,7 @@ from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Verdict
 from rewardlab.analysis.schedule import Policies
 from rewardlab.errors import InputError, Undecided, at
+from rewardlab.rewards.expressions import facts_of
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads
 from rewardlab.tasks.model import Model, Request
@@ -91,7 +92,7 @@ class Judge:
         decisive = [facts_of(split_potentials(*each, task)[0]) for each in priced]
         request = Request(
             level_seed=level,
-            facts=facts_of(term.expression for formula, _ in priced for term in formula.terms)
+            facts=frozenset().union(*(formula.facts for formula, _ in priced))
             | ({"success"} if task.has_goal else set()),
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
@@ -221,5 +222,4 @@ def time_to(goal: Prices, among: Solved, budget: Budget, slowest: bool = False) 
     found = best_within(among.policies, Prices(parts, 0, gamma, goal.duration, goal.timed), budget)
     with np.errstate(divide="ignore"):
         time = float(-np.log(abs(found.value) / among.value) / rate)
-    is_whole = among.policies.space.is_deterministic and len(among.policies.space.starts) == 1
-    return Timed(float(np.round(time)) if is_whole else time, found.policies)
+    return Timed(time if among.policies.space.has_chance else float(np.round(time)), found.policies)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rewardlab.analysis.arena import facts_of
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.causes import more_patient
 from rewardlab.analysis.judge import Judge, Judgement
@@ -71,7 +70,7 @@ class Repairer:
         """On a table, a fact of endings alone counts as a state fact, but makes no potential."""
         arena = self.judgement.arena
         before = arena.model.steps(arena.model_kind, arena.earliest, False).before
-        read = facts_of(term.expression for term in self.judgement.formula.terms)
+        read = self.judgement.formula.facts
         return {name for name in before if name not in read or np.ptp(before[name])}
 
     def _largest_pay(self) -> float:

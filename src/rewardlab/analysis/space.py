@@ -62,6 +62,11 @@ class Space:
     def is_deterministic(self) -> bool:
         return np.count_nonzero(self.graph.probability) == self.num_choices
 
+    @property
+    def has_chance(self) -> bool:
+        """Whether one policy can give different episodes."""
+        return not self.is_deterministic or len(self.starts) > 1
+
     @cached_property
     def predecessors(self) -> sparse.csc_array:
         return self.links(np.ones(self.num_choices, bool)).tocsc()

@@ -63,7 +63,7 @@ def typical_walk(policies: Policies, intent: Prices, mean: float, below: bool) -
     rng, space = np.random.default_rng(0), policies.space
     walks = [_walk(policies, rng)]
     while (
-        not (space.is_deterministic and len(space.starts) == 1)
+        space.has_chance
         and len(walks) < _MOST_SAMPLES
         and sum(len(walk.states) for walk in walks) < _MOST_SAMPLED_STEPS
     ):

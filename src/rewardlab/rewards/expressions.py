@@ -1,6 +1,6 @@
 """The tree of a formula, and what each of its nodes is worth on a batch."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -82,6 +82,10 @@ def calls(expression: Expression, operation: str) -> list[Apply]:
 
 def facts_in(expression: Expression) -> set[str]:
     return {node.name for node in walk(expression) if isinstance(node, Fact)}
+
+
+def facts_of(expressions: Iterable[Expression]) -> frozenset[str]:
+    return frozenset().union(*map(facts_in, expressions))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rewardlab.rewards.expressions import Evaluation, Expression, calls, facts_in, walk
+from rewardlab.rewards.expressions import Evaluation, Expression, calls, facts_in, facts_of, walk
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.terms import Context, Reads, TermSum
 from rewardlab.tasks.facts import Batch
@@ -68,6 +68,10 @@ class FormulaTerm:
 class Formula(TermSum):
     terms: Sequence[FormulaTerm]
     parameters: Mapping[str, float]  # those that it reads
+
+    @property
+    def facts(self) -> frozenset[str]:
+        return facts_of(term.expression for term in self.terms)
 
 
 def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:

@@ -108,9 +108,7 @@ class Task(ABC):
     clock_facts: Collection[str] = ("t", "timeout")
     compiled: bool
     path: str  # how it is simulated, and why
-    limit_varies = (
-        False  # whether each level has a limit of its own, so `max_steps` is only a guide
-    )
+    limit_varies = False  # whether each level has a limit of its own
     action_names: Sequence[str]
     ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
     idle_action: int | None = None  # one that changes nothing, in any state

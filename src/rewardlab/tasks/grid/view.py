@@ -24,7 +24,6 @@ from rewardlab.tasks.grid.cells import (
 
 SIZE = 7  # MiniGrid's default
 MAX_VIEW = 31
-DIRECTION_BYTE = SIZE * SIZE
 
 _OPAQUE = 1 << WALL | 1 << CLOSED_DOOR | 1 << LOCKED_DOOR
 
