@@ -196,6 +196,11 @@ def test_each_row_of_an_experiment_is_one_design(write):
     )
 
 
+def test_a_row_outside_minigrid_is_paid_its_own_reward(write):
+    (run,) = plan_experiments(write("exp.csv", "env_id,time_cost\nCartPole-v1,0.5"), [1]).runs
+    assert run.reward.formula == "native - time_cost"
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -159,7 +159,7 @@ def _reward(
     flags = Flags.checked({"env_id": name, "cont_energy_wrapper": on_budget, **given})
     if "native" not in task.facts:
         return FormulaSpec(formula="0", parameters={})
-    _, design = flags.design(options, is_grid=task.layout.num_cells > 0)
+    _, design = flags.design(task, options)
     return FormulaSpec(formula=design["reward"], parameters=design["parameters"])
 
 

@@ -20,7 +20,6 @@ from rewardlab.study.agents import agent_path, folder_name
 from rewardlab.study.flags import REWARD_FLAGS, Flags
 from rewardlab.study.store import AGENT
 from rewardlab.study.worker import Setup
-from rewardlab.tasks.loading import load_task
 from rewardlab.usercode import Sources, using
 from rewardlab.validation import Settings
 
@@ -103,10 +102,7 @@ def _study(flags: Flags, learner: dict[str, Any], job: _Job) -> dict[str, Any]:
         entry["max_steps"] = job.max_steps
     if job.reward is None:
         with using(Sources()):
-            task = load_task(flags.env_id, {k: value for k, value in entry.items() if k != "id"})
-        if "native" not in task.facts:
-            raise InputError(f"{flags.env_id} has no reward of its own; give one with --reward")
-        name, design = flags.design(entry, is_grid=task.layout.num_cells > 0)
+            name, design = flags.design_for(entry)
     elif flags.model_fields_set.intersection(REWARD_FLAGS):
         raise InputError("--reward replaces the flags that make a reward; give one or the other")
     else:

@@ -51,7 +51,8 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
         with at(f"line {line}"):
             flags = Flags.checked(row)
             entry = flags.task()
-            name, design = flags.design(entry)
+            with at("task"):
+                name, design = flags.design_for(entry)
             content = {
                 "task": entry | {"name": _task_name(entry, entries)},
                 "designs": {name: design},

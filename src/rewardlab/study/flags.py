@@ -8,6 +8,8 @@ from pydantic import Field
 from rewardlab.errors import InputError, unknown
 from rewardlab.learn.settings import Learner
 from rewardlab.tasks.grid.energy_boxes import VARIANTS
+from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.task import Task
 from rewardlab.validation import Real, Settings, Whole
 
 _FOUR_ROOMS, _FOUR_ROOMS_LIMIT = "MiniGrid-FourRooms-v0", 1024
@@ -61,10 +63,17 @@ class Flags(Settings):
             task["max_steps"] = _FOUR_ROOMS_LIMIT
         return task
 
-    def design(
-        self, options: Mapping[str, Any], is_grid: bool = True
-    ) -> tuple[str, dict[str, Any]]:
+    def design_for(self, entry: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """As `design`, for a task's table in a study."""
+        options = {key: value for key, value in entry.items() if key != "id"}
+        task = load_task(self.env_id, options)
+        if "native" not in task.facts:
+            raise InputError(f"{self.env_id} has no reward of its own; give one with --reward")
+        return self.design(task, options)
+
+    def design(self, task: Task, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         """Its name in the dissertation, and its table. `options` are the task's."""
+        is_grid = task.layout.num_cells > 0
         if self.has_energy:
             variant = VARIANTS.get(self.env_id)
             start = options.get("initial_energy") or (variant and variant.initial_energy)
