@@ -98,9 +98,9 @@ def test_each_run_saves_its_agent_settings_and_versions(stored):
     run = json.loads((folders[0] / "run.json").read_text())
     assert (run["format_version"], run["design"], run["seed"]) == (1, NAME, 1)
     assert (run["learner"]["time_limit"], run["learner"]["clip_coef"]) == ("bootstrap", 0.2)
-    assert {"rewardlab", "jax", "minigrid", "numba"} <= set(run["versions"])
+    assert {"rewardlab", "llvmlite", "minigrid", "numba"} <= set(run["versions"])
     with safe_open(folders[0] / "agent.safetensors", "numpy") as agent:
-        assert agent.get_tensor("conv1.weight").shape == (16, 4, 3, 3)
+        assert agent.get_tensor("input.weight").shape == (49 * 24 + 4, 128)
         assert json.loads(agent.metadata()["rewardlab"])["reward"] == run["reward"]
 
 
@@ -117,7 +117,7 @@ def test_the_report_is_offline_and_names_stay_text(stored):
 
 def test_one_worker_gives_the_same_results_as_two(stored, write, command, monkeypatch):
     write("study.toml", STUDY)
-    monkeypatch.setenv("PJRT_NPROC", "2")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     status, out, _ = command("run", "study.toml", "--workers", "1", "--json")
     assert status == 0
     assert (

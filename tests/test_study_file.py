@@ -88,7 +88,7 @@ def test_seeds(given, seeds):
         (TASK + DESIGN + "[learner]\ngamma = [1, 1.0]", ["gamma", "twice"]),
         (TASK + DESIGN + "[learner]\nnum_envs = true", ["num_envs", "number"]),
         (TASK + DESIGN + "[learner]\nnum_steps = 1e9", ["num_steps", "limit"]),
-        (TASK + DESIGN + "[learner]\nnum_envs = 1\nnum_steps = 8", ["num_minibatches"]),
+        (TASK + DESIGN + "[learner]\nnum_envs = 1\nnum_steps = 7", ["num_minibatches"]),
         (TASK + DESIGN + "[learner]\ntarget_kl = -1", ["target_kl = -1"]),
         (TASK + DESIGN + "[learner]\ntime_cost = 0.1", ["time_cost", "formula"]),
         (TASK + DESIGN + '[learner]\npreset = "disertation"', ["'dissertation'"]),
@@ -158,10 +158,11 @@ def test_list_names_studies_and_tasks(command):
     assert all(name in out for name in ("farming", "EnergyBoxesHard", "MiniGrid-Unlock-v0"))
 
 
-def test_a_study_keeps_the_folders_in_which_format_1_stored_it(write):
-    text = 'task = ["EnergyBoxes", "MiniGrid-DoorKey-5x5-v0"]\nsteps = 30000\ndesigns.a = "native"'
-    runs = plan_study(read_study(write("s.toml", text)), [1]).runs
-    assert [run.folder for run in runs] == [
-        "runs/EnergyBoxes_a_02ec45ce0adc/seed-1",
-        "runs/MiniGrid-DoorKey-5x5-v0_a_c0947a3f62f0/seed-1",
-    ]
+@pytest.mark.parametrize(
+    ("preset", "digest"), [("default", "c1195e30096e"), ("dissertation", "f96f7222f8c7")]
+)
+def test_a_study_keeps_the_folder_in_which_a_release_stored_it(write, preset, digest):
+    """A change of defaults needs an entry in `study/earlier.py`."""
+    text = f'task = "EnergyBoxes"\ndesigns.a = "ate"\nlearner.preset = "{preset}"'
+    (run,) = plan_study(read_study(write("s.toml", text)), [1]).runs
+    assert run.folder == f"runs/EnergyBoxes_a_{digest}/seed-1"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rewardlab
+from rewardlab.learn.cpu.network import Network
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.policy import network_policy
 from rewardlab.learn.ppo import Trainer, train
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
@@ -25,12 +25,13 @@ def table(text, max_steps):
 
 
 def fit(problem, seed=1, **settings):
-    return train(problem, Learner.from_preset(settings), Evaluations(count=2), seed)
+    return train(Trainer(problem, Learner.from_preset(settings), Evaluations(count=2), seed))
 
 
 def outputs_at_start(task, weights):
     environments = task.environments(np.random.default_rng(0), 1, 1, FRESH_LEVELS)
-    return environments.rollout(network_policy(task.layout, weights)).outputs[0]
+    name = "sparse" if "input.weight" in weights else "dissertation"
+    return environments.rollout(Network(task.layout, name, weights).policy).outputs[0]
 
 
 def test_a_timeout_is_not_learnt_as_death():
@@ -66,10 +67,8 @@ def test_gamma_decides_between_now_and_later(gamma, waits):
 
 def test_no_step_is_spent_on_a_reset():
     rows = "a,go,b,0\nb,go,c,0\nc,go,,1\n"
-    trainer = Trainer(
-        problem(table("state,action,next_state,done\n" + rows, 10), "1"), Learner(**SMALL), 1
-    )
-    scores = [trainer.update() for _ in range(3)]
+    task = table("state,action,next_state,done\n" + rows, 10)
+    scores = fit(problem(task, "1"), total_timesteps=768, **SMALL).curve.values()
     assert sum(score.episodes for score in scores) == 8 * 32
     assert {(score.length, score.return_) for score in scores} == {(3, 3)}
 
@@ -95,7 +94,7 @@ def grid_weights(seed=1, **settings):
     task = load_task("MiniGrid-DoorKey-5x5-v0", {"max_steps": 20})
     settings = SMALL | {"total_timesteps": 768, "learning_rate": 0.003} | settings
     weights = fit(problem(task, "success + moved"), seed, **settings).weights
-    return np.concatenate([array.ravel() for array in weights.values()])
+    return np.append(weights["actor.1.bias"][:7], weights["critic.0.bias"][:64])
 
 
 def test_global_generators_are_neither_read_nor_moved():
@@ -112,6 +111,7 @@ def test_global_generators_are_neither_read_nor_moved():
 
 CHANGES = {
     "preset": "dissertation",
+    "network": "dissertation",
     "total_timesteps": 512,
     "learning_rate": 0.001,
     "anneal_lr": False,
@@ -120,7 +120,7 @@ CHANGES = {
     "gamma": 0.5,
     "gae_lambda": 0.5,
     "num_minibatches": 3,
-    "update_epochs": 2,
+    "update_epochs": 5,
     "clip_coef": 0.01,
     "clip_vloss": True,
     "norm_adv": False,
@@ -147,7 +147,7 @@ def test_target_kl_stops_after_the_epoch_that_passes_it():
 def test_evaluating_does_not_change_training():
     paid = problem(load_task("EnergyBoxes", {}), "ate")
     settings = Learner(total_timesteps=2560, **SMALL)
-    rarely, often = (train(paid, settings, Evaluations(count=count), 1) for count in (3, 50))
+    rarely, often = (train(Trainer(paid, settings, Evaluations(count=n), 1)) for n in (3, 50))
     assert rarely.curve == often.curve
     assert list(rarely.evaluations) == [0, 1024, 1792, 2560]
     assert list(often.evaluations) == [0, *often.curve]

@@ -1,4 +1,8 @@
-"""The deduplicated update against plain PPO."""
+"""Both devices' updates against plain PPO."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
 
 import jax
 import numpy as np
@@ -8,106 +12,229 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardlab.learn import update
 from rewardlab.learn.advantages import advantages
-from rewardlab.learn.blocks import BLOCK_ROWS, cut_into_blocks
-from rewardlab.learn.network import initial_weights
-from rewardlab.learn.policy import network_policy
-from rewardlab.learn.update import Coefficients, Samples
-from rewardlab.tasks.grid import view
+from rewardlab.learn.cpu.minibatches import group, new_minibatch
+from rewardlab.learn.cpu.network import Network
+from rewardlab.learn.cpu.update import Updater
+from rewardlab.learn.experience import Coefficients, Experience, minibatch_bounds
+from rewardlab.learn.gpu.network import forward
+from rewardlab.learn.gpu.update import BatchedUpdater
+from rewardlab.learn.networks import initial_weights
+from rewardlab.learn.settings import Learner
 from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import LevelSeeds
 
 SETTINGS = Coefficients(1e-3, 0.2, True, True, ent_coef=0.05, vf_coef=0.7, max_grad_norm=0.1)
+NETWORKS = ("sparse", "dissertation")
+TABLE = "state,action,next_state\n" + "".join(
+    f"s{state},a{action},s{(3 * state + action) % 40}\n"
+    for state in range(40)
+    for action in range(2 + state % 19)
+)
+TASKS = {
+    "view": ("MiniGrid-DoorKey-8x8-v0", {}),
+    "repeats": ("EnergyBoxesHard", {}),
+    "mission": ("MiniGrid-PutNear-6x6-N2-v1", {}),
+    "view of 3": ("MiniGrid-Unlock-v0", {"agent_view_size": 3}),
+    "view of 5": ("MiniGrid-Unlock-v0", {"agent_view_size": 5}),
+    "view of 9": ("MiniGrid-KeyCorridorS3R2-v0", {"agent_view_size": 9}),
+    "whole grid": ("MiniGrid-Unlock-v0", {"fully_obs": True}),
+    "image and text": ("MiniGrid-Fetch-5x5-N2-v0", {"compiled": False}),
+    "table": ("t.csv", {"max_steps": 30}, TABLE),
+    "numbers": ("CartPole-v1", {}),
+    "continuous": ("Pendulum-v1", {}),
+}
+plain_gradient = jax.jit(jax.grad(plain_ppo.loss, has_aux=True), static_argnums=5)
 
 
 class Case:
     """A real rollout, with old outputs far enough from the network's for both clips to act."""
 
-    def __init__(self, task_id, num_steps, num_minibatches):
-        rng = np.random.default_rng(0)
-        task = load_task(task_id, {})
-        self.layout = task.layout
-        self.weights = initial_weights(task.layout, rng)
-        self.weights["actor.2.weight"] *= 50
-        environments = task.environments(rng, 16, num_steps, LevelSeeds(0, 50))
-        self.rollout = rollout = environments.rollout(network_policy(task.layout, self.weights))
-        self.seen, actions = rollout.seen.ravel(), rollout.actions.ravel()
-        noise = rng.normal(0, 0.3, (3, len(actions))).astype(np.float32)
-        self.samples = Samples(
-            actions,
-            np.log(rollout.outputs[self.seen, actions]) + noise[0],
-            rollout.outputs[self.seen, -1] + noise[1],
-            noise[2] + np.float32(0.1),
-        )
-        self.order = rng.permutation(len(actions))
-        self.blocks = cut_into_blocks(self.seen, self.order, num_minibatches)
-
-    def plain_gradient(self, weights, minibatch, settings):
-        chosen = self.order[slice(*self.blocks.minibatch_bounds[minibatch : minibatch + 2])]
-        rows = self.rollout.observations[self.seen[chosen]]
-        old = Samples(*(column[chosen] for column in self.samples))
-        gradient = jax.jit(jax.grad(plain_ppo.loss, has_aux=True), static_argnums=4)
-        return gradient(weights, view.images(rows), rows[:, view.SIZE**2], old, settings)
-
-
-@pytest.mark.parametrize(
-    ("task_id", "num_steps", "settings"),
-    [
-        ("MiniGrid-DoorKey-8x8-v0", 100, SETTINGS),  # blocks that fill up with observations
-        ("EnergyBoxesHard", 500, SETTINGS),  # and with samples
-        ("MiniGrid-DoorKey-8x8-v0", 100, SETTINGS._replace(clip_vloss=False, norm_adv=False)),
-    ],
-)
-def test_gradient_equals_plain_ppo(task_id, num_steps, settings):
-    case = Case(task_id, num_steps, num_minibatches=3)
-    assert np.diff(case.blocks.first_block).min() > 1
-
-    @jax.jit
-    def ours(weights, observations, samples, blocks, minibatch):
-        in_order = update.sorted_samples(samples, blocks, settings.norm_adv)
-        return update.minibatch_gradient(
-            case.layout, weights, observations, in_order, blocks, minibatch, settings
+    def __init__(self, kind, name, coefficients=SETTINGS, seed=0, **settings):
+        rng, task = np.random.default_rng(seed), load_task(*TASKS[kind])
+        sizes = {"num_envs": 11, "num_steps": 47, "num_minibatches": 2, "update_epochs": 2}
+        self.settings = settings = Learner(network=name, **sizes | {"target_kl": 1e9} | settings)
+        self.layout = layout = task.layout
+        self.weights = {
+            name: array + rng.normal(0, 0.03, array.shape).astype(np.float32)
+            for name, array in initial_weights(layout, name, rng).items()
+        }
+        self.network = Network(layout, name, self.weights)
+        environments = task.environments(rng, 11, settings.num_steps, LevelSeeds(0, 50))
+        self.rollout = rollout = environments.rollout(self.network.policy)
+        self.inputs = plain_ppo.inputs_of(layout, rollout.observations)
+        noise = rng.normal(0, 0.3, rollout.outputs.shape).astype(np.float32)
+        old = rollout.outputs + noise
+        if not layout.continuous:
+            old[:, :-1] = rollout.outputs[:, :-1] * np.exp(noise[:, :-1])
+        actions = rollout.actions.reshape(-1, *rollout.actions.shape[2:])
+        estimates = rng.normal(0.1, 0.3, len(actions)).astype(np.float32)
+        taken = rollout.seen.ravel(), actions, estimates
+        self.experience = Experience(
+            rollout.observations, old, *taken, coefficients, new_streams(rng, 1)
         )
 
-    for minibatch in range(3):
-        arrays = (case.weights, case.rollout.observations, case.samples, case.blocks)
-        gradient, kl = ours(*arrays, minibatch)
-        expected, expected_kl = case.plain_gradient(case.weights, minibatch, settings)
-        assert float(kl) == pytest.approx(float(expected_kl), rel=1e-4)
-        for name, array in expected.items():
-            assert np.abs(array).max() > 0
-            np.testing.assert_allclose(gradient[name], array, atol=2e-5 * np.abs(array).max())
+    def plain_gradient(self, weights, chosen):
+        given, seen = self.experience, self.experience.seen[chosen]
+        inputs = plain_ppo.Inputs(*(part[seen] for part in self.inputs))
+        samples = given.outputs[seen], given.actions[chosen], given.advantages[chosen]
+        return plain_gradient(weights, inputs, *samples, given.coefficients)
+
+    def plain_update(self):
+        optimiser = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(1e-3, eps=1e-5))
+        weights, state = self.weights, optimiser.init(self.weights)
+        for order in self.experience.orders(self.settings):
+            for start, stop in pairwise(minibatch_bounds(self.settings)):
+                gradient, kl = self.plain_gradient(weights, order[start:stop])
+                step, state = jax.jit(optimiser.update)(gradient, state)
+                weights = jax.tree.map(np.add, weights, step)
+            if kl > self.settings.target_kl:
+                break
+        return weights
+
+    def assert_gradient_is_plain(self):
+        updater, parameters = Updater(self.network, self.settings), self.network.parameters
+        chosen = next(self.experience.orders(self.settings))[: self.settings.rollout_size // 2]
+        kl = updater.add_gradient(self.experience, *updater.read(self.experience), chosen)
+        expected, expected_kl = self.plain_gradient(self.weights, chosen)
+        assert kl == pytest.approx(float(expected_kl), rel=1e-4)
+        for name, found in parameters.named(parameters.gradient).items():
+            largest = np.abs(expected[name]).max()
+            assert largest > 0
+            np.testing.assert_allclose(found, expected[name], atol=3e-5 * largest, err_msg=name)
+            found[...] = 0
+        assert not parameters.gradient.any()  # none went to padding
+
+    def assert_moved_to(self, expected):
+        for name, found in self.network.weights().items():
+            assert np.abs(expected[name] - self.weights[name]).max() > 1e-4
+            np.testing.assert_allclose(found, expected[name], atol=2e-5, err_msg=name)
 
 
-def test_an_epoch_equals_plain_adam_steps():
-    case = Case("MiniGrid-DoorKey-8x8-v0", 64, num_minibatches=4)
-    optimiser = optax.chain(optax.clip_by_global_norm(0.1), optax.adam(1e-3, eps=1e-5))
-    expected, state = case.weights, optimiser.init(case.weights)
-    for minibatch in range(4):
-        gradient, _ = case.plain_gradient(expected, minibatch, SETTINGS)
-        step, state = optimiser.update(gradient, state)
-        expected = optax.apply_updates(expected, step)
-    moments = update.initial_moments(case.weights)
-    arrays = (case.rollout.observations, case.samples, case.blocks)
-    weights, _, _ = update.train_epoch(case.layout, case.weights, moments, *arrays, SETTINGS)
-    for name, array in expected.items():
-        assert np.abs(array - case.weights[name]).max() > 1e-4
-        np.testing.assert_allclose(weights[name], array, atol=5e-6)
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("kind", TASKS)
+def test_outputs_and_gradient_equal_plain_ppo(kind, name):
+    case = Case(kind, name)
+    actor, values = jax.jit(plain_ppo.network)(case.weights, case.inputs)
+    expected = np.column_stack([actor if case.layout.continuous else np.exp(actor), values])
+    np.testing.assert_allclose(case.rollout.outputs, expected, atol=2e-5)
+    batched = jax.jit(forward, static_argnums=(0, 1))
+    actor, values = batched(case.layout, name, case.weights, case.rollout.observations)
+    found = np.column_stack([actor if case.layout.continuous else np.exp(actor), values])
+    np.testing.assert_allclose(found, expected, atol=2e-5)
+    case.assert_gradient_is_plain()
 
 
-def test_the_rollouts_cached_outputs_are_the_plain_networks():
-    case = Case("MiniGrid-KeyCorridorS3R2-v0", 100, num_minibatches=1)
-    rows = case.rollout.observations
-    logs, values = plain_ppo.network(case.weights, view.images(rows), rows[:, view.SIZE**2])
-    expected = np.column_stack([np.exp(logs), values])
-    np.testing.assert_allclose(case.rollout.outputs, expected, atol=1e-5)
-    taken = np.bincount(case.samples.actions, minlength=7) / len(case.seen)
-    np.testing.assert_allclose(taken, expected[case.seen, :7].mean(axis=0), atol=0.04)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_gradient_without_value_clipping_or_normalising(name):
+    Case(
+        "view", name, SETTINGS._replace(clip_vloss=False, norm_adv=False)
+    ).assert_gradient_is_plain()
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_gradient_of_more_rows_than_fit_at_a_time(name):
+    case = Case("view", name)
+    case.network.rows_at_a_time = 7
+    case.assert_gradient_is_plain()
+
+
+def test_more_distinct_patches_than_were_expected(monkeypatch):
+    monkeypatch.setattr("rewardlab.learn.cpu.dissertation._FIRST_CAPACITY", 2)
+    Case("view", "dissertation").assert_gradient_is_plain()
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_an_image_may_hold_any_bytes(name):
+    case = Case("image and text", name)
+    rows, start = case.rollout.observations[:20].copy(), 4 * case.layout.num_numbers
+    rows[:, start:] = np.random.default_rng(0).choice(
+        [0, 1, 3, 6, 11, 12, 255], rows[:, start:].shape
+    )
+    _, expected = plain_ppo.network(case.weights, plain_ppo.inputs_of(case.layout, rows))
+    np.testing.assert_allclose(case.network.policy(rows)[:, -1], expected, rtol=1e-3)
+    np.testing.assert_allclose(forward(case.layout, name, case.weights, rows)[1], expected, 1e-3)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_an_answer_does_not_depend_on_what_else_is_asked(name):
+    case = Case("view", name)
+    rows, rng = case.rollout.observations, np.random.default_rng(0)
+    for count in (1, 3, 65, 2500):
+        chosen = rng.integers(len(rows), size=count)
+        np.testing.assert_array_equal(
+            case.network.policy(rows[chosen]), case.rollout.outputs[chosen]
+        )
+
+
+def test_actions_follow_the_policy():
+    case = Case("view", "sparse", num_steps=400)
+    seen, actions = case.experience.seen, case.experience.actions
+    expected = case.rollout.outputs[seen, :7].mean(axis=0)
+    np.testing.assert_allclose(np.bincount(actions) / len(seen), expected, atol=0.02)
+
+
+UPDATES = [
+    ("view", "sparse"),
+    ("view", "dissertation"),
+    ("table", "sparse"),
+    ("continuous", "sparse"),
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), UPDATES)
+def test_an_update_equals_plain_adam_steps_on_both_devices(kind, name):
+    alone, *together = (Case(kind, name, seed=seed) for seed in (0, 0, 1))
+    expected = [case.plain_update() for case in together]
+    Updater(alone.network, alone.settings)(alone.experience)
+    alone.assert_moved_to(expected[0])
+    update = BatchedUpdater({0: together[0].network, 5: together[1].network}, alone.settings, "cpu")
+    update({0: together[0].experience, 5: together[1].experience})
+    for case, weights in zip(together, expected, strict=True):
+        case.assert_moved_to(weights)
+
+
+def test_in_a_batch_each_seed_stops_at_its_own_kl():
+    stopping, going = (Case("view", "sparse", target_kl=0.03) for _ in range(2))
+    going.experience = replace(going.experience, outputs=going.rollout.outputs)
+    expected = stopping.plain_update(), going.plain_update()
+    for case, weights, stops in zip((stopping, going), expected, (True, False), strict=True):
+        case.settings = case.settings.model_copy(update={"update_epochs": 1})
+        assert np.array_equal(case.plain_update()["input.bias"], weights["input.bias"]) == stops
+    settings = going.settings.model_copy(update={"update_epochs": 2})
+    update = BatchedUpdater({0: stopping.network, 1: going.network}, settings, "cpu")
+    update({0: stopping.experience, 1: going.experience})
+    stopping.assert_moved_to(expected[0])
+    going.assert_moved_to(expected[1])
+
+
+def test_every_order_of_the_samples_is_as_likely():
+    experience = replace(Case("repeats", "sparse").experience, seen=np.zeros(3))
+    rng, settings = np.random.default_rng(0), Learner(update_epochs=1)
+    shuffled = (replace(experience, shuffling=new_streams(rng, 1)) for _ in range(6000))
+    counts = Counter(tuple(next(each.orders(settings))) for each in shuffled)
+    assert len(counts) == 6
+    assert list(counts.values()) == pytest.approx([1000] * 6, abs=100)
+
+
+@given(st.integers(1, 3000), st.integers(1, 3000))
+def test_a_minibatch_holds_each_sample_once_at_its_own_observation(size, distinct):
+    rng = np.random.default_rng(size)
+    seen, minibatch = rng.integers(distinct, size=3000, dtype=np.uint32), new_minibatch(size, 3000)
+    for _ in range(2):
+        chosen = rng.permutation(3000).astype(np.uint32)[:size]
+        count = group(chosen, seen, minibatch)
+        assert minibatch.rows[:count].tolist() == list(dict.fromkeys(seen[chosen].tolist()))
+        assert sorted(minibatch.samples) == sorted(chosen)
+        rows = np.repeat(minibatch.rows[:count], np.diff(minibatch.bounds[: count + 1]))
+        np.testing.assert_array_equal(seen[minibatch.samples], rows)
 
 
 def test_the_network_starts_as_the_dissertations_does():
-    weights = initial_weights(load_task("EnergyBoxes", {}).layout, np.random.default_rng(0))
+    weights = initial_weights(
+        load_task("EnergyBoxes", {}).layout, "dissertation", np.random.default_rng(0)
+    )
     assert sum(array.size for array in weights.values()) == 55_544
     for name, gain in {
         "actor.0": 2**0.5,
@@ -120,27 +247,6 @@ def test_the_network_starts_as_the_dissertations_does():
         assert not weights[f"{name}.bias"].any()
     assert np.abs(weights["conv1.weight"]).max() == pytest.approx(1 / 6, rel=0.02)
     assert np.abs(weights["conv2.weight"]).max() == pytest.approx(1 / 12, rel=0.02)
-
-
-@given(st.integers(16, 6000), st.integers(1, 3000), st.integers(1, 8))
-def test_blocks_hold_each_sample_once_at_its_own_observation(count, distinct, num_minibatches):
-    rng = np.random.default_rng(count)
-    seen, order = rng.integers(distinct, size=count, dtype=np.int32), rng.permutation(count)
-    blocks = cut_into_blocks(seen, order, num_minibatches)
-    for minibatch in range(num_minibatches):
-        start, stop = blocks.minibatch_bounds[minibatch : minibatch + 2]
-        found, rows_used = [], 0
-        numbers = range(*blocks.first_block[minibatch : minibatch + 2])
-        for block in numbers:
-            span = slice(*blocks.block_bounds[block : block + 2])
-            samples, rows = blocks.samples[span], blocks.rows[span]
-            assert len(samples) <= len(blocks.offsets) and rows.max() < BLOCK_ROWS
-            np.testing.assert_array_equal(blocks.observations[block, rows], seen[samples])
-            found += samples.tolist()
-            rows_used += rows.max() + 1
-        assert sorted(found) == sorted(order[start:stop])
-        # Only a block that is full of samples can split an observation with the next.
-        assert rows_used <= len(set(seen[found])) + len(found) // len(blocks.offsets)
 
 
 @given(st.integers(0, 1000), st.floats(0, 1))
@@ -158,19 +264,3 @@ def test_advantages_are_the_weighted_sums_of_their_definition(seed, gae_lambda):
                 break
             weight *= gae_lambda * discounts[env, step]
         assert found[env, start] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    "options", [{"agent_view_size": 5}, {"agent_view_size": 9}, {"fully_obs": True}]
-)
-def test_other_views_pass_plain_convolutions(options):
-    task = load_task("MiniGrid-Unlock-v0", options)
-    layout, rng = task.layout, np.random.default_rng(0)
-    weights = initial_weights(layout, rng)
-    rollout = task.environments(rng, 4, 8, LevelSeeds(0, 9)).rollout(
-        network_policy(layout, weights)
-    )
-    rows = rollout.observations
-    images = view.images(rows, np, layout.shape, layout.whole_grid)
-    logs, values = plain_ppo.network(weights, images, rows[:, layout.num_cells])
-    np.testing.assert_allclose(rollout.outputs, np.column_stack([np.exp(logs), values]), atol=1e-5)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rewardlab.errors import InputError, at
+from rewardlab.learn.cpu.network import Network
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.network import initial_weights
-from rewardlab.learn.policy import network_policy
+from rewardlab.learn.networks import initial_weights
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Context
 from rewardlab.study.agents import MODELS, Agent, find_agent, read_agent
@@ -164,7 +164,7 @@ def _reward(
 
 
 def _policy(agent: Agent, task: Task) -> Policy:
-    needed = initial_weights(task.layout, np.random.default_rng(0))
+    needed = initial_weights(task.layout, agent.network, np.random.default_rng(0))
     for name in sorted(needed.keys() | agent.weights.keys()):
         has, wants = (
             each[name].shape if name in each else None for each in (agent.weights, needed)
@@ -174,7 +174,7 @@ def _policy(agent: Agent, task: Task) -> Policy:
                 f"{agent.path} does not fit this task's observations and actions: its {name} has "
                 f"the shape {has}, and the task needs {wants}; check --env-id and --fully-obs"
             )
-    weights: Any = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
+    weights = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise InputError(f"{agent.path} holds weights that are not finite")
-    return network_policy(task.layout, weights)
+    return Network(task.layout, agent.network, weights).policy

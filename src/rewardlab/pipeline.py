@@ -9,13 +9,14 @@ import gymnasium
 from rich.console import Console
 
 from rewardlab.errors import InputError, at
-from rewardlab.report.page import write_report
 from rewardlab.report.shown import Results
 from rewardlab.study.audits import audit_designs
+from rewardlab.study.devices import place
+from rewardlab.study.earlier import as_begun
 from rewardlab.study.experiments import DEFAULT_SEEDS, plan_experiments
 from rewardlab.study.file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.plan import Plan, plan_study
-from rewardlab.study.runner import train_runs
+from rewardlab.study.runner import training
 from rewardlab.study.store import Store
 from rewardlab.study.summary import summarise
 from rewardlab.study.tracking import Tracking
@@ -30,6 +31,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     seeds: int | str | list[int] | None = None,
     workers: int | None = None,
+    device: str = "auto",
     progress: bool = True,
     wandb: bool | str = False,
     tensorboard: bool = False,
@@ -44,10 +46,10 @@ def run(
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
     plan, sources = prepare(study, chosen_seeds)
-    setup = Setup(sources, tracking_of(plan, wandb, tensorboard))
-    return carry_out(
-        plan, Path("results", plan.name) if out is None else Path(out), setup, workers, progress
-    )
+    folder = Path("results", plan.name) if out is None else Path(out)
+    plan = as_begun(plan, Store(folder))
+    setup = Setup(sources, tracking_of(plan, wandb, tensorboard), place(plan.runs, device))
+    return carry_out(plan, folder, setup, workers, progress)
 
 
 def prepare(
@@ -107,9 +109,17 @@ def carry_out(
             )
         if plan.projects and not setup.tracking.wandb_projects:
             console.print("Nothing is sent to W&B, as --wandb was not given")
-        audits = audit_designs(plan, console)
-        with at(plan.path.name):
-            failures = train_runs(plan.runs, store, setup, workers, console)
+        if plan.is_earlier:
+            console.print(
+                "This folder keeps the learner's defaults of 0.2, with which it was begun"
+            )
+        # Neither the audit nor loading Matplotlib need hold the workers up.
+        with training(plan.runs, store, setup, workers) as finish:
+            audits = audit_designs(plan, console)
+            from rewardlab.report.page import write_report
+
+            with at(plan.path.name):
+                failures = finish(console)
         results = Results(**vars(summarise(plan, store, audits, failures)))
         write_report(results)
     return results

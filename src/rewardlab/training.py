@@ -13,12 +13,13 @@ from pydantic import Field
 from rewardlab import pipeline
 from rewardlab.errors import InputError
 from rewardlab.learn.settings import Learner
-from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
 from rewardlab.report.frames import OUTPUTS
 from rewardlab.report.shown import Results
 from rewardlab.study.agents import agent_path, folder_name
+from rewardlab.study.devices import place
+from rewardlab.study.earlier import as_begun
 from rewardlab.study.flags import REWARD_FLAGS, Flags
-from rewardlab.study.store import AGENT
+from rewardlab.study.store import AGENT, Store
 from rewardlab.study.worker import Setup
 from rewardlab.usercode import Sources, using
 from rewardlab.validation import Settings
@@ -40,7 +41,8 @@ class _Job(Settings):
     plot: bool
     capture_video: bool
     verbose: bool
-    cuda: bool
+    cuda: bool | None = None
+    device: str | None = None
     wandb: bool
     wandb_project: str | None = None
     tensorboard: bool
@@ -59,10 +61,11 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
     if job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
     plan, sources = pipeline.prepare(_study(flags, learner, job), None)
+    folder = job.out or Path("results", folder_name(flags.env_id), job.exp_name)
+    plan = as_begun(plan, Store(folder))
     (run,), (task,) = plan.runs, plan.tasks.values()
     if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
         raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
-    folder = job.out or Path("results", folder_name(flags.env_id), job.exp_name)
     trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, job.exp_name)
     if agent.exists() and not (trained.exists() and trained.read_bytes() == agent.read_bytes()):
         raise InputError(f"{agent} exists already; choose another --exp-name")
@@ -72,18 +75,21 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
     tracking = pipeline.tracking_of(
         plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
     )
-    results = pipeline.carry_out(plan, folder, Setup(sources, tracking, job.cuda), 1, job.verbose)
+    setup = Setup(sources, tracking, place(plan.runs, _device(job)))
+    results = pipeline.carry_out(plan, folder, setup, 1, job.verbose)
     if results.unfinished:
         return results, None
     agent.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(trained, partial := agent.with_suffix(".partial"))
     partial.replace(agent)
     if job.plot:
+        from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
+
         OUTPUTS.mkdir(exist_ok=True)
         figure = curves_svg(results.outcomes[0], COLOURS[0], intent_limits(results.outcomes))
         (OUTPUTS / f"curves-{job.exp_name}.svg").write_bytes(figure)
     if job.capture_video:
-        # Only now, as playing needs JAX in this process.
+        # Only now, as playing needs the network in this process.
         from rewardlab.casting import Wishes
         from rewardlab.playing import MOST_GIF_STEPS, play
 
@@ -94,6 +100,12 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
             gif=True,
         )
     return results, agent
+
+
+def _device(job: _Job) -> str:
+    if job.device and job.cuda is not None:
+        raise InputError("--device replaces --cuda; give one or the other")
+    return job.device or ("cpu" if job.cuda is False else "auto")
 
 
 def _study(flags: Flags, learner: dict[str, Any], job: _Job) -> dict[str, Any]:

@@ -28,6 +28,7 @@ def run(
     workers: Annotated[
         int | None, typer.Option(help="Runs at a time.", show_default="one per core")
     ] = None,
+    device: Annotated[str, typer.Option(help="Where updates run: auto, cpu or gpu.")] = "auto",
     wandb: Annotated[bool, typer.Option("--wandb", help="Send training curves to W&B.")] = False,
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write training curves for TensorBoard.")
@@ -41,7 +42,13 @@ def run(
         from rewardlab import pipeline
 
         results = pipeline.run(
-            study, out=out, seeds=seeds, workers=workers, wandb=wandb, tensorboard=tensorboard
+            study,
+            out=out,
+            seeds=seeds,
+            workers=workers,
+            device=device,
+            wandb=wandb,
+            tensorboard=tensorboard,
         )
     show(results, as_json)
 

@@ -1,4 +1,4 @@
-"""Prices a task's steps and adds them up by episode. This module does not import JAX."""
+"""Prices a task's steps and adds them up by episode."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Every setting of the learner. This module does not import JAX."""
+"""Every setting of the learner."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -6,17 +6,20 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from rewardlab.errors import InputError, unknown
+from rewardlab.learn.networks import NetworkName
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.task import FRESH_LEVELS, Layout, LevelSeeds
 from rewardlab.validation import Real, Settings, Whole
 
 MAX_ROLLOUT = 2**18
+SEEDS_TOGETHER = 8  # in one update on a GPU
 _MOST_OBSERVED_BYTES = 2**28
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Spelt out in full, so that no change of a default can reach it.
     "dissertation": {
+        "network": "dissertation",
         "learning_rate": 2.5e-4,
         "anneal_lr": False,
         "num_envs": 32,
@@ -34,6 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "target_kl": None,
         "time_limit": "deadline",
         "reset_each_rollout": True,
+        "level_pool": 65_536,
     },
 }
 
@@ -48,27 +52,28 @@ def _none_is(word: str) -> BeforeValidator:
 
 class Learner(Settings):
     preset: str = "default"
+    network: NetworkName = "sparse"
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
-    learning_rate: Real = Field(1e-3, gt=0, le=1)
+    learning_rate: Real = Field(4e-3, gt=0, le=1)
     anneal_lr: bool = True
-    num_envs: Whole = Field(32, ge=1, le=4096)
+    num_envs: Whole = Field(16, ge=1, le=4096)
     num_steps: Whole = Field(256, ge=1)
     gamma: Real = Field(0.99, ge=0, le=1)
     gae_lambda: Real = Field(0.95, ge=0, le=1)
-    num_minibatches: Whole = Field(16, ge=1, le=4096)
+    num_minibatches: Whole = Field(4, ge=1, le=4096)
     update_epochs: Whole = Field(4, ge=1, le=1000)
     clip_coef: Real = Field(0.2, gt=0)
     # Clipping lets the critic move about `clip_coef` an update, whatever the reward's scale, and
     # so would handicap designs that pay in larger numbers.
     clip_vloss: bool = False
     norm_adv: bool = True
-    ent_coef: Real = Field(0.01, ge=0)
+    ent_coef: Real = Field(0.02, ge=0)
     vf_coef: Real = Field(0.5, ge=0)
     max_grad_norm: Real = Field(0.5, gt=0)
     target_kl: Annotated[Annotated[Real, Field(gt=0)] | None, _none_is("none")] = None
     time_limit: TimeLimit | None = None  # None leaves it to the reward and gamma
     reset_each_rollout: bool = False
-    level_pool: Annotated[_PoolSize | None, _none_is("fresh")] = 65_536
+    level_pool: Annotated[_PoolSize | None, _none_is("fresh")] = 8192
 
     @classmethod
     def from_preset(cls, values: Mapping[str, Any]) -> Self:

@@ -9,6 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from rewardlab.errors import InputError, at, unknown
+from rewardlab.learn.networks import NetworkName
 from rewardlab.study.pth import read_pth
 from rewardlab.study.runs import Run
 from rewardlab.study.store import FORMAT_VERSION
@@ -23,6 +24,10 @@ class Agent:
     path: Path
     weights: dict[str, np.ndarray]
     run: Run | None  # the original's agents do not say how they were trained
+
+    @property
+    def network(self) -> NetworkName:
+        return self.run.learner.network if self.run else "dissertation"
 
     @property
     def name(self) -> str:
@@ -62,6 +67,8 @@ def read_agent(path: Path) -> Agent:
                 about = json.loads(file.metadata()["rewardlab"])
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             version = about["format_version"]
+            if version == FORMAT_VERSION:  # where only some learners name their network
+                about["learner"] = {"network": about["network"]} | about["learner"]
         except (SafetensorError, OSError, KeyError, TypeError, ValueError):
             raise InputError("it is not an agent that rewardlab saved") from None
         if version != FORMAT_VERSION:

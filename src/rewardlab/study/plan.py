@@ -35,6 +35,7 @@ class Plan:
     tables: dict[str, str]  # the text of each CSV task, by its SHA-256
     tasks: dict[str, Task]
     projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
+    is_earlier: bool = False  # whether it has the defaults of an earlier release
 
     @property
     def name(self) -> str:

@@ -1,8 +1,10 @@
 """Runs on all cores, with a progress display."""
 
 import os
-from collections.abc import Sequence
-from concurrent.futures import wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any
 
 import loky
 from loky.backend import get_context
@@ -16,50 +18,75 @@ from rewardlab.study.store import Store
 from rewardlab.usercode import UserCodeError
 
 
-def train_runs(
-    runs: Sequence[Run], store: Store, setup: worker.Setup, workers: int | None, console: Console
-) -> dict[str, str]:
-    """Train the runs that are not yet stored. Returns the cause of each failure, by run folder.
+@contextmanager
+def training(
+    runs: Sequence[Run], store: Store, setup: worker.Setup, workers: int | None
+) -> Iterator[Callable[[Console], dict[str, str]]]:
+    """Start the runs that are not yet stored.
 
-    Even a single worker is a process of its own, whose threads can be fixed before JAX starts.
+    Gives a function that waits for them, and returns the cause of each failure by run folder.
+    Even a single worker is a process of its own, whose threads can be fixed before NumPy loads.
     """
     pending = [run for run in runs if not store.is_finished(run)]
     if not pending:
-        return {}
-    workers = min(workers or loky.cpu_count(), len(pending))
-    stored = f"; {len(runs) - len(pending)} are already stored" if len(pending) < len(runs) else ""
-    console.print(f"Training {len(pending)} runs, {workers} at a time{stored}")
+        yield lambda console: {}
+        return
+    jobs, batched = setup.placement.jobs(pending), setup.placement.batched
+    workers = min(workers or loky.cpu_count(), len(jobs))
     news = get_context().SimpleQueue()
     pool = loky.ProcessPoolExecutor(
         workers,
         initializer=worker.start,
         initargs=(news, os.getpid()),
-        env=worker.worker_environment(setup.gpu),
+        env=worker.worker_environment(),
     )
-    failures = {}
-    try:
-        futures = {
-            pool.submit(worker.execute, index, run, store.folder.absolute(), setup): index
-            for index, run in enumerate(pending)
-        }
+
+    def submit(job: list[int]) -> Future:
+        shared = store.folder.absolute(), setup
+        if pending[job[0]].condition in batched:
+            return pool.submit(worker.execute_together, {at: pending[at] for at in job}, *shared)
+        return pool.submit(worker.execute, job[0], pending[job[0]], *shared)
+
+    def finish(console: Console) -> dict[str, str]:
+        on_gpu, stored = sum(run.condition in batched for run in pending), len(runs) - len(pending)
+        how = f"{on_gpu} of them in batches on the GPU" if on_gpu else f"{workers} at a time"
+        console.print(
+            f"Training {len(pending)} runs, {how}" + f"; {stored} are already stored" * bool(stored)
+        )
         with _Display(pending, console) as display:
-            while futures:
-                ended, _ = wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
-                while not news.empty():
-                    display.trained(*news.get())
-                for future in ended:
-                    index, error = futures.pop(future), future.exception()
-                    run = pending[index]
-                    if isinstance(error, UserCodeError):
-                        failures[run.folder] = str(error)
-                    elif isinstance(error, InputError):
-                        raise InputError(f"design {run.label}: {error}")
-                    elif error:
-                        failures[run.folder] = " ".join(f"{type(error).__name__}: {error}".split())
-                    display.ended(index, failed=error is not None)
+            return _follow(futures, pending, news, display)
+
+    try:
+        futures = {submit(job): job for job in jobs}
+        yield finish
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _follow(
+    futures: dict[Future, list[int]], runs: Sequence[Run], news: Any, display: "_Display"
+) -> dict[str, str]:
+    failures = {}
+    while futures:
+        ended, _ = wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
+        while not news.empty():
+            display.trained(*news.get())
+        for future in sorted(ended, key=futures.__getitem__):
+            for index in futures.pop(future):
+                error = future.exception() or (future.result() or {}).get(index)
+                if error:
+                    failures[runs[index].folder] = _cause(runs[index], error)
+                display.ended(index, failed=error is not None)
     return failures
+
+
+def _cause(run: Run, error: BaseException) -> str:
+    """Bad input would stop the other runs too, so it stops the study."""
+    if isinstance(error, UserCodeError):
+        return str(error)
+    if isinstance(error, InputError):
+        raise InputError(f"design {run.label}: {error}")
+    return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 class _Display(Progress):

@@ -45,11 +45,17 @@ class Run(Settings):
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
     @property
+    def condition(self) -> str:
+        """Runs that differ in anything that they do, besides the seed, differ in this."""
+        settings = self.model_dump(exclude={"seed", "swept"})
+        if self.learner.network == "dissertation":  # as in folders that name no network
+            del settings["learner"]["network"]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+        return f"{slug(self.task.name)}_{slug(self.design)}_{digest}"
+
+    @property
     def folder(self) -> str:
-        """Where it is stored. Runs that differ in anything that they do differ in this."""
-        settings = json.dumps(self.model_dump(exclude={"seed", "swept"}), sort_keys=True)
-        digest = hashlib.sha256(settings.encode()).hexdigest()[:12]
-        return f"runs/{slug(self.task.name)}_{slug(self.design)}_{digest}/seed-{self.seed}"
+        return f"runs/{self.condition}/seed-{self.seed}"
 
     @property
     def label(self) -> str:

@@ -23,7 +23,8 @@ FORMAT_VERSION = 1
 AGENT = "agent.safetensors"
 
 _STUDY, _LOCK, _PARTIAL = "study.json", ".lock", ".partial"
-_LIBRARIES = ("rewardlab", "jax", "jaxlib", "optax", "numba", "numpy", "gymnasium", "minigrid")
+_LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
+_GPU_LIBRARIES = ("jax", "jaxlib", "optax")
 
 
 @contextmanager
@@ -83,11 +84,14 @@ class Store:
             raise InputError(f"holds files that are not a study's results; {advice}") from None
         if stored != FORMAT_VERSION:
             raise InputError(f"holds results in the unknown format {stored!r}; {advice}")
-        planned = {self.folder / run.folder for run in plan.runs}
-        for path in sorted(self.folder.glob("runs/*/seed-*")):
-            if path not in planned and path.suffix != _PARTIAL:
-                name = path.relative_to(self.folder)
-                raise InputError(f"holds a different study (this one has no {name}); {advice}")
+        for name in self.strangers(plan):
+            raise InputError(f"holds a different study (this one has no {name}); {advice}")
+
+    def strangers(self, plan: Plan) -> list[Path]:
+        """The finished runs here that are not the plan's."""
+        stored = {path.relative_to(self.folder) for path in self.folder.glob("runs/*/seed-*")}
+        others = stored - {Path(run.folder) for run in plan.runs}
+        return sorted(path for path in others if path.suffix != _PARTIAL)
 
     def table_path(self, digest: str) -> Path:
         return self.folder / "tables" / f"{digest}.csv"
@@ -105,6 +109,7 @@ class Store:
         evaluations: Mapping[int, Score],
         weights: dict[str, np.ndarray],
         seconds: float,
+        device: str,
     ) -> None:
         finished = self.folder / run.folder
         partial = finished.with_name(finished.name + _PARTIAL)
@@ -113,14 +118,18 @@ class Store:
         for name, scores in ((CURVES, curve), (EVALUATIONS, evaluations)):
             with replacing(partial / name) as file:
                 write_scores(file, list(run.swept), [(run, scores)])
+        libraries = _LIBRARIES + _GPU_LIBRARIES * (device == "gpu")
         versions = {"python": platform.python_version()} | {
-            name: version(name) for name in _LIBRARIES
+            name: version(name) for name in libraries
         }
-        write_json(
-            partial / "run.json", run.model_dump() | {"versions": versions, "seconds": seconds}
-        )
+        how = {"versions": versions, "device": device, "seconds": seconds}
+        write_json(partial / "run.json", run.model_dump() | how)
         # One key, because safetensors writes several in an order that varies.
-        about = {"format_version": FORMAT_VERSION, "network": "dissertation", **run.model_dump()}
+        about = {
+            "format_version": FORMAT_VERSION,
+            "network": run.learner.network,
+            **run.model_dump(),
+        }
         metadata = {"rewardlab": json.dumps(about)}
         (partial / AGENT).write_bytes(safetensors.numpy.save(weights, metadata))
         partial.rename(finished)

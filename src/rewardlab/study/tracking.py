@@ -26,7 +26,7 @@ class Tracking:
         wanted = {"tensorboard": self.tensorboard, "wandb": self.wandb_projects}
         for extra, module in (("tensorboard", "tensorboardX"), ("wandb", "wandb")):
             if wanted[extra] and find_spec(module) is None:
-                raise InputError(f"--{extra} needs an extra: pip install 'rewardlab[{extra}]'")
+                raise InputError(f"--{extra} needs an extra: pip install '.[{extra}]'")
 
     @contextmanager
     def following(self, run: Run, task: Task, folder: Path) -> Iterator[Listener]:
@@ -86,6 +86,7 @@ def _wandb(project: str, run: Run, folder: Path) -> Iterator[_Log]:
         save_code=False,
         console="off",
         silent=True,
+        reinit="create_new",  # seeds that share a GPU are followed side by side
     )
     config = run.model_dump()
     with wandb.init(

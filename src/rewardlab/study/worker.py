@@ -1,19 +1,23 @@
-"""What happens inside a worker process: one run at a time, on one thread."""
+"""What happens inside a worker process: one run or one batch of seeds at a time."""
 
+import math
 import os
 import random
 import signal
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rewardlab.compiling import cache_folder
 from rewardlab.learn.episodes import Score
+from rewardlab.study.devices import GPU_ENVIRONMENT, Placement
 from rewardlab.study.runs import Run, TaskSpec
 from rewardlab.study.store import Store
 from rewardlab.study.tracking import Tracking
@@ -21,6 +25,10 @@ from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task, read_task_file
 from rewardlab.tasks.task import Task
 from rewardlab.usercode import Sources, using
+
+if TYPE_CHECKING:
+    from rewardlab.learn.experience import Experience
+    from rewardlab.learn.ppo import Trainer
 
 _SECONDS_BETWEEN_NEWS = 0.2
 _news: Any = None
@@ -32,14 +40,14 @@ class Setup:
 
     sources: Sources
     tracking: Tracking
-    gpu: bool = False  # whether JAX may use one, if it finds one
+    placement: Placement = field(default_factory=Placement)
 
 
-def worker_environment(gpu: bool = False) -> dict[str, str]:
+def worker_environment() -> dict[str, str]:
     """Must be in force before NumPy and JAX load. The number of threads changes float results."""
     threads = ("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
     return dict.fromkeys((*threads, "VECLIB_MAXIMUM_THREADS"), "1") | {
-        "JAX_PLATFORMS": "" if gpu else "cpu",
+        **GPU_ENVIRONMENT,
         "JAX_ENABLE_X64": "0",
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
@@ -74,11 +82,57 @@ def _task(spec_json: str, folder: Path) -> Task:
 
 
 def execute(index: int, run: Run, folder: Path, setup: Setup) -> None:
-    """Train and save one run, sending (index, steps so far) to the parent now and then."""
-    # Imported here because the parent imports this module too, and has no use for JAX.
+    """Train and save one run on the CPU."""
     from rewardlab.learn.ppo import train
 
-    started = last_news = time.perf_counter()
+    with using(setup.sources), _training(index, run, folder, setup, "cpu") as trainer:
+        train(trainer)
+
+
+def execute_together(runs: dict[int, Run], folder: Path, setup: Setup) -> dict[int, Exception]:
+    """Train and save seeds of one condition, with their updates batched. Returns what failed."""
+    from rewardlab.learn.gpu.update import BatchedUpdater
+
+    indices, networks = list(runs), {}
+    failures: dict[int, Exception] = {}
+
+    def course(place: int, run: Run) -> Generator["Experience", None, None]:
+        with _training(indices[place], run, folder, setup, "gpu") as trainer:
+            networks[place] = trainer.network
+            for experience in trainer.experiences():
+                # The other seeds run meanwhile, and users' code may draw from these in each.
+                generators = random.getstate(), np.random.get_state()  # noqa: NPY002
+                yield experience
+                random.setstate(generators[0])
+                np.random.set_state(generators[1])  # noqa: NPY002
+
+    def advance() -> dict[int, "Experience"]:
+        experiences = {}
+        for place, each in enumerate(courses):
+            try:
+                if experience := next(each, None):
+                    experiences[place] = experience
+            except Exception as error:
+                failures[indices[place]] = error
+        return experiences
+
+    with using(setup.sources), ExitStack() as stack:
+        courses = [stack.enter_context(closing(course(*each))) for each in enumerate(runs.values())]
+        if experiences := advance():
+            update = BatchedUpdater(networks, runs[indices[0]].learner, setup.placement.platform)
+        while experiences:
+            update(experiences)
+            experiences = advance()
+    return failures
+
+
+@contextmanager
+def _training(index: int, run: Run, folder: Path, setup: Setup, device: str) -> Iterator["Trainer"]:
+    """Sends (index, steps so far) to the parent now and then, and saves the run at the end."""
+    # Imported here because the parent imports this module too, and has no use for the learner.
+    from rewardlab.learn.ppo import Trainer
+
+    started, last_news = time.perf_counter(), -math.inf
 
     def on_update(step: int, score: Score, batch: Batch) -> None:
         nonlocal last_news
@@ -87,15 +141,15 @@ def execute(index: int, run: Run, folder: Path, setup: Setup) -> None:
             last_news = time.perf_counter()
             _news.put((index, step))
 
-    with using(setup.sources):
-        run.check_code()
-        task = _task(run.task.model_dump_json(), folder)
-        if not task.compiled:
-            _task.cache_clear()  # its environments could carry something into the next run
-        # Only users' code can draw from these, and then it should repeat too.
-        random.seed(run.seed)
-        np.random.seed(run.seed)  # noqa: NPY002
-        with setup.tracking.following(run, task, folder) as track:
-            training = train(run.problem(task), run.learner, run.evaluations, run.seed, on_update)
-    seconds = time.perf_counter() - started
-    Store(folder).save(run, training.curve, training.evaluations, training.weights, seconds)
+    run.check_code()
+    task = _task(run.task.model_dump_json(), folder)
+    if not task.compiled:
+        _task.cache_clear()  # its environments could carry something into the next run
+    # Only users' code can draw from these, and then it should repeat too.
+    random.seed(run.seed)
+    np.random.seed(run.seed)  # noqa: NPY002
+    with setup.tracking.following(run, task, folder) as track:
+        trainer = Trainer(run.problem(task), run.learner, run.evaluations, run.seed, on_update)
+        yield trainer
+    training, seconds = trainer.result(), time.perf_counter() - started
+    Store(folder).save(run, training.curve, training.evaluations, training.weights, seconds, device)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.compiling import inlined
 
 FREE = -1
+_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 class Distinct(NamedTuple):
@@ -28,15 +29,17 @@ def clear(distinct: Distinct) -> None:
     distinct.used[0] = 0
 
 
-@kernel
+@inlined
 def intern(distinct: Distinct, words: np.ndarray) -> int:
     """The index of this observation, which is added if it is new."""
-    mixed = np.uint64(0)
-    for word in words:
-        mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(32)
+    mixed = salt = np.uint64(0)
+    for word in words:  # no product waits for the one before
+        salt += _GOLDEN
+        product = (word ^ word >> _HALF ^ salt) * _GOLDEN
+        mixed += product ^ product >> _HALF
+    mixed = mixed * _GOLDEN >> _HALF
     last_slot = len(distinct.slots) - 1
-    slot = np.int64(mixed >> np.uint64(1)) & last_slot
+    slot = np.int64(mixed) & last_slot
     while distinct.slots[slot] != FREE:
         index = distinct.slots[slot]
         same = True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.compiling import inlined
 from rewardlab.tasks.grid.cells import (
     BALL,
     BOX,
@@ -39,7 +39,7 @@ ATE_BLUE, ATE_RED = 1 << 10, 1 << 11
 ATE = ATE_BLUE | ATE_RED
 
 
-@kernel
+@inlined
 def act(cells: np.ndarray, record: np.ndarray, action: int, fixed_boxes: bool) -> int:
     """Take one action and return its events. Picking up or opening the target is success."""
     ahead_x, ahead_y = heading(record[DIRECTION])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.compiling import inlined, kernel
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.grid.actions import (
     BUMPED,
@@ -44,7 +44,7 @@ class GridWorld(NamedTuple):
     observations: np.ndarray
 
 
-@kernel
+@inlined
 def _observe(world: GridWorld, env: int) -> None:
     cells, record, observation = world.cells[env], world.records[env], world.observations[env]
     pose = record[X], record[Y], record[DIRECTION]
@@ -80,7 +80,7 @@ def begin(world: GridWorld, env: int) -> bool:
     return True
 
 
-@kernel
+@inlined
 def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
     """A step, once chance has had its say: which boxes refill, or whether the way was blocked."""
     cells, record, diet = world.cells[env], world.records[env], world.diet
@@ -104,7 +104,7 @@ def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
     close_step(record, action, 1, events & endings != 0, world.max_steps)
 
 
-@kernel
+@inlined
 def step(world: GridWorld, env: int, action: int) -> None:
     luck = 0
     if world.diet.has_boxes:

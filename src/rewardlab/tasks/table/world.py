@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.compiling import inlined, kernel
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
 from rewardlab.tasks.streams import uniform
@@ -36,7 +36,11 @@ class TableWorld(NamedTuple):
     observations: np.ndarray
 
 
-@kernel
+def states_of(observations: np.ndarray) -> np.ndarray:
+    return observations[:, :MASK_OFFSET].copy().view(np.int32).ravel()
+
+
+@inlined
 def _enter(world: TableWorld, env: int, state: int) -> None:
     world.records[env, STATE] = state
     observation, first = world.observations[env], world.outcomes.first[state]
@@ -53,7 +57,7 @@ def begin(world: TableWorld, env: int) -> bool:
     return True
 
 
-@kernel
+@inlined
 def step(world: TableWorld, env: int, action: int) -> None:
     """Take an action that the state offers."""
     outcomes, record = world.outcomes, world.records[env]

@@ -1,0 +1,1 @@
+"""The update of several seeds at once, in JAX. Only this package needs the `cuda` extra."""

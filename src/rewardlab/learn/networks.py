@@ -1,0 +1,100 @@
+"""The two actor-critic networks: their shapes and first weights. `cpu` and `gpu` compute them.
+
+Each turns an observation into features, and those pass separate ReLU layers for actor and critic.
+Convolution kernels are [out, in, x, y], and all other matrices [in, out].
+
+`sparse` lists what an observation holds: a wall here, a key there, a table's state, a number. Each
+of those inputs has a row of `input.weight`, and the features are the ReLU of their sum. The actor
+reads the first half and the critic the second, so the two share nothing.
+
+`dissertation` passes a view through two stages of 3x3 convolution, ReLU and 2x2 max-pooling. A
+table's state looks its features up, and a Gymnasium environment's numbers are features as they are.
+"""
+
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from rewardlab.tasks.grid.cells import EMPTY, UNSEEN
+from rewardlab.tasks.task import Layout
+
+NetworkName = Literal["sparse", "dissertation"]
+Weights = dict[str, np.ndarray]
+
+HEADS = ("actor", "critic")
+HIDDEN = {"sparse": (64,), "dissertation": (256, 64)}
+SPARSE_WIDTH = 64  # features for each head
+CHANNELS = (16, 32)  # after each convolution
+MISSION_SIGNAL = 8  # about as large as the raw channels beside it
+UNAVAILABLE = -1e30  # such an action's logit: finite, so that p * log p is 0 and not NaN
+
+# The sparse network's inputs for one cell begin at these places. The last code of a kind stands for
+# all higher ones too, by its amount: only users' own objects have those.
+TYPES, COLOURS, STATES, FITS, CELL_INPUTS = 0, 12, 19, 22, 24
+DIRECTIONS = 4
+_CELL_SCALE = 0.05
+
+
+def pooled_shape(layout: Layout, stages: int) -> tuple[int, int]:
+    """An image under four cells wide is padded to that."""
+    width, height = (max(side, 4) >> stages if side else 0 for side in layout.shape)
+    return width, height
+
+
+def background(layout: Layout) -> int:
+    """The commonest type of cell, which the sparse network knows by its having no inputs."""
+    return EMPTY if layout.whole_grid else UNSEEN
+
+
+def num_image_inputs(layout: Layout) -> int:
+    return layout.num_cells * CELL_INPUTS + DIRECTIONS if layout.num_cells else 0
+
+
+def num_features(layout: Layout, network: NetworkName) -> int:
+    """That each head reads."""
+    if network == "sparse":
+        return SPARSE_WIDTH
+    width, height = (1, 1) if layout.kind == "state" else pooled_shape(layout, 2)
+    return width * height * CHANNELS[-1] + layout.num_numbers
+
+
+def initial_weights(layout: Layout, network: NetworkName, rng: np.random.Generator) -> Weights:
+    weights = (_sparse_inputs if network == "sparse" else _dissertation_inputs)(layout, rng)
+    if layout.continuous:
+        weights["actor.log_std"] = np.zeros(layout.num_actions)
+    hidden = HIDDEN[network]
+    for head, size, last_gain in zip(HEADS, (layout.num_actions, 1), (0.01, 1.0), strict=True):
+        sizes = (num_features(layout, network), *hidden, size)
+        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+            gain = last_gain if layer == len(hidden) else 2**0.5
+            weights[f"{head}.{layer}.weight"] = gain * _orthogonal(inputs, outputs, rng)
+            weights[f"{head}.{layer}.bias"] = np.zeros(outputs)
+    return {name: array.astype(np.float32, order="C") for name, array in weights.items()}
+
+
+def _sparse_inputs(layout: Layout, rng: np.random.Generator) -> Weights:
+    counts = (num_image_inputs(layout), layout.num_numbers, layout.num_states)
+    scales = (_CELL_SCALE, max(layout.num_numbers, 1) ** -0.5, 1)
+    width = len(HEADS) * SPARSE_WIDTH
+    rows = rng.standard_normal((sum(counts), width), np.float32)
+    rows *= np.repeat(scales, counts)[:, None]
+    return {"input.weight": rows, "input.bias": np.zeros(width)}
+
+
+def _dissertation_inputs(layout: Layout, rng: np.random.Generator) -> Weights:
+    if layout.kind == "state":
+        return {"embedding.weight": rng.standard_normal((layout.num_states, CHANNELS[-1]))}
+    weights = {}
+    channels = (6 if layout.has_mission else 4, *CHANNELS) if layout.num_cells else ()
+    for stage, (inputs, outputs) in enumerate(pairwise(channels), 1):
+        bound = (9 * inputs) ** -0.5
+        weights[f"conv{stage}.weight"] = rng.uniform(-bound, bound, (outputs, inputs, 3, 3))
+        weights[f"conv{stage}.bias"] = rng.uniform(-bound, bound, outputs)
+    return weights
+
+
+def _orthogonal(rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diag(r))
+    return q if rows >= columns else q.T

@@ -1,0 +1,78 @@
+"""Where each run's updates are computed."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import loky
+
+from rewardlab.errors import InputError, unknown
+from rewardlab.learn.settings import SEEDS_TOGETHER
+from rewardlab.study.runs import Run
+
+DEVICES = ("auto", "cpu", "gpu")
+# Several workers share the GPU, and by default each would reserve most of its memory.
+GPU_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_PROBE = "import jax, optax; jax.devices('gpu')"
+
+
+@dataclass(frozen=True)
+class Placement:
+    batched: frozenset[str] = frozenset()  # the conditions whose seeds update together
+    platform: str = "cpu"  # JAX's name for where they do
+
+    def jobs(self, runs: Sequence[Run]) -> list[list[int]]:
+        """The indices of the runs that one worker trains at a time."""
+        jobs: list[list[int]] = []
+        unfilled: dict[str, list[int]] = {}
+        for index, run in enumerate(runs):
+            job = unfilled.pop(run.condition, [])
+            jobs += [] if job else [job]
+            job.append(index)
+            if run.condition in self.batched and len(job) < SEEDS_TOGETHER:
+                unfilled[run.condition] = job
+        return jobs
+
+
+def place(runs: Sequence[Run], device: str) -> Placement:
+    if (device := device.lower()) not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    wanted = {"cpu": set(), "gpu": {run.condition for run in runs}}.get(device)
+    if wanted is None:
+        wanted = _worth_a_gpu(runs)
+    if not wanted:
+        return Placement()
+    try:
+        return Placement(frozenset(wanted), find_gpu())
+    except InputError:
+        if device == "gpu":
+            raise
+        return Placement()
+
+
+def _worth_a_gpu(runs: Sequence[Run]) -> set[str]:
+    """Rollouts stay on the CPU, so a GPU can pay only if updates dominate and no core idles."""
+    seeds = Counter(run.condition for run in runs if run.learner.network == "dissertation")
+    full = {condition: count for condition, count in seeds.items() if count >= SEEDS_TOGETHER}
+    return set(full) if sum(full.values()) >= SEEDS_TOGETHER * loky.cpu_count() else set()
+
+
+def find_gpu() -> str:
+    """Its platform. Another process asks, so that this one neither loads JAX nor holds the GPU."""
+    if not find_spec("jax_plugins"):
+        raise InputError("device gpu needs an NVIDIA GPU and an extra: pip install '.[cuda]'")
+    probe = subprocess.run(
+        [sys.executable, "-P", "-c", _PROBE],
+        env=os.environ | GPU_ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if probe.returncode:
+        cause = "".join(probe.stderr.strip().splitlines()[-1:])
+        raise InputError(f"device gpu: JAX finds no GPU that it can use: {cause:.200}")
+    return "gpu"

@@ -1,0 +1,66 @@
+"""What earlier releases stored still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+STORED = Path(__file__).with_name("stored")
+AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))
+EARLIER_DEFAULTS = """
+[learner]
+network = "dissertation"
+learning_rate = 0.001
+num_envs = 32
+num_steps = 256
+num_minibatches = 16
+ent_coef = 0.01
+level_pool = 65536
+"""
+
+
+@pytest.fixture
+def study(write):
+    shutil.copytree(STORED / "door-key", "results/door-key")
+    return (STORED / "door-key.toml").read_text()
+
+
+def kept(folder):
+    paths = [*folder.glob("*.csv"), *folder.glob("runs/*/seed-1/*")]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("spelt_out", [False, True])
+def test_a_study_opens_whole_and_trains_nothing(study, write, command, spelt_out):
+    write("door-key.toml", study + EARLIER_DEFAULTS * spelt_out)
+    for _ in range(2):
+        status, out, err = command("run", "door-key.toml", "--json")
+        assert (status, "Training" in err, "defaults of 0.2" in err) == (0, False, not spelt_out)
+        before = json.loads((STORED / "door-key/summary.json").read_text())["results"]
+        assert [each["seeds"] for each in json.loads(out)["results"]] == [before[0]["seeds"]]
+        assert kept(Path("results/door-key")) == kept(STORED / "door-key")
+
+
+def test_a_new_seed_joins_it_with_the_same_settings(study, write, command):
+    write("door-key.toml", study)
+    assert command("run", "door-key.toml", "--seeds", "2")[0] == 0
+    old, new = sorted(Path("results/door-key").glob("runs/*/*/run.json"))
+    learners = [json.loads(path.read_text())["learner"] for path in (old, new)]
+    assert learners[1] == learners[0] | {"network": "dissertation"}
+
+
+@pytest.mark.parametrize("setting", ['network = "sparse"', "learning_rate = 0.004"])
+def test_a_setting_that_the_study_gives_is_never_overruled(study, write, command, setting):
+    write("door-key.toml", f"{study}[learner]\n{setting}")
+    status, _, err = command("run", "door-key.toml")
+    assert (status, "holds a different study" in err) == (2, True)
+
+
+def test_its_agent_plays_as_well_as_it_did(write, command):
+    status, out, _ = command(
+        "evaluate", "--checkpoint", str(AGENT), "--num-episodes", "500", "--json"
+    )
+    (result,) = json.loads((STORED / "door-key/summary.json").read_text())["results"]
+    assert (status, json.loads(out)["intent"]) == (0, 1)
+    assert json.loads(out)["length"] == pytest.approx(result["median"]["length"], rel=0.1)
