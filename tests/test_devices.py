@@ -59,7 +59,7 @@ def test_batched_seeds_learn_what_they_would_alone(gpu):
     assert len(alone) == len(batched) == 9 and not results.unfinished
     for seed, weights in batched.items():
         for name, array in weights.items():
-            # Each of 36 steps moves a weight by up to 0.004, and Adam magnifies rounding.
+            # Each of 36 steps moves a weight by about 0.002, and Adam magnifies rounding.
             assert np.abs(array - alone[seed][name]).mean() < 2e-4
     np.testing.assert_equal(last["seed-8"], batched["seed-8"])
     for device in ("cpu", "gpu"):

@@ -50,7 +50,7 @@ def test_a_new_seed_joins_it_with_the_same_settings(study, write, command):
     assert learners[1] == learners[0] | {"network": "dissertation"}
 
 
-@pytest.mark.parametrize("setting", ['network = "sparse"', "learning_rate = 0.004"])
+@pytest.mark.parametrize("setting", ['network = "sparse"', "learning_rate = 0.002"])
 def test_a_setting_that_the_study_gives_is_never_overruled(study, write, command, setting):
     write("door-key.toml", f"{study}[learner]\n{setting}")
     status, _, err = command("run", "door-key.toml")

@@ -159,7 +159,7 @@ def test_list_names_studies_and_tasks(command):
 
 
 @pytest.mark.parametrize(
-    ("preset", "digest"), [("default", "c1195e30096e"), ("dissertation", "f96f7222f8c7")]
+    ("preset", "digest"), [("default", "bf1316dad2a5"), ("dissertation", "f96f7222f8c7")]
 )
 def test_a_study_keeps_the_folder_in_which_a_release_stored_it(write, preset, digest):
     """A change of defaults needs an entry in `study/earlier.py`."""

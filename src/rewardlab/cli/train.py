@@ -40,7 +40,7 @@ def train(
     options: TaskOptions = None,
     preset: Annotated[str | None, _learner("default or dissertation.", "default")] = None,
     network: Annotated[str | None, _learner("sparse or dissertation.", "sparse")] = None,
-    learning_rate: Annotated[float | None, _learner("Adam's.", 0.004)] = None,
+    learning_rate: Annotated[float | None, _learner("Adam's.", 0.002)] = None,
     anneal_lr: Annotated[bool | None, _learner("Lower it towards 0.", "true")] = None,
     num_envs: Annotated[int | None, _learner("Environments.", 16)] = None,
     num_steps: Annotated[int | None, _learner("Steps of each in a rollout.", 256)] = None,

@@ -53,7 +53,7 @@ class Trainer:
         )
         self._ledger = Ledger(problem, settings.num_envs)
         self.curve: dict[int, Score] = {}
-        self.evaluations = {0: self._evaluate()}
+        self.evaluations = {0: self.evaluate()}
 
     @property
     def context(self) -> Context:
@@ -64,6 +64,14 @@ class Trainer:
         for _ in range(self.settings.num_updates):
             yield self._collect()
             self._conclude()
+
+    def evaluate(self) -> Score:
+        """Sampled actions, on levels outside the training pool and the same ones each time."""
+        rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
+        totals = play_episodes(
+            self.problem, self.network.policy, self.context, rng, count, EVALUATION_LEVELS
+        )
+        return self._ledger.score(totals)
 
     def result(self) -> Training:
         return Training(self.curve, self.evaluations, self.network.weights())
@@ -107,16 +115,8 @@ class Trainer:
         self.curve[step] = score
         # Evenly spread, and always after the last update.
         if update * self._schedule.count // self.settings.num_updates >= len(self.evaluations):
-            self.evaluations[step] = self._evaluate()
+            self.evaluations[step] = self.evaluate()
         self._on_update(step, score, batch)
-
-    def _evaluate(self) -> Score:
-        """Sampled actions, on levels outside the training pool and the same ones each time."""
-        rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
-        totals = play_episodes(
-            self.problem, self.network.policy, self.context, rng, count, EVALUATION_LEVELS
-        )
-        return self._ledger.score(totals)
 
 
 def train(trainer: Trainer) -> Training:

@@ -54,7 +54,7 @@ class Learner(Settings):
     preset: str = "default"
     network: NetworkName = "sparse"
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
-    learning_rate: Real = Field(4e-3, gt=0, le=1)
+    learning_rate: Real = Field(2e-3, gt=0, le=1)
     anneal_lr: bool = True
     num_envs: Whole = Field(16, ge=1, le=4096)
     num_steps: Whole = Field(256, ge=1)
