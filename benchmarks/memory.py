@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 CASES = [
-    ("MiniGrid-DoorKey-8x8-v0", 256, (1_000_000, 3_000_000, 10_000_000)),
+    ("MiniGrid-DoorKey-8x8-v0", 256, (1_000_000, 10_000_000)),
     ("EnergyBoxesHard", 256, (1_000_000, 20_000_000)),
-    ("MiniGrid-FourRooms-v0", 8192, (1_100_000,)),  # the largest rollout allowed
+    ("MiniGrid-FourRooms-v0", 16384, (1_100_000,)),  # the largest rollout allowed
 ]
 STUDY = """
 task = "{task}"

@@ -1,0 +1,51 @@
+"""rewardlab as a contender. Its time includes building levels and evaluating."""
+
+from typing import Any
+
+from harness import PROMISING, Work
+
+from rewardlab.learn.cpu.update import Updater
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.ppo import Trainer, train
+from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.study.summary import SOLVED_SUCCESS
+from rewardlab.tasks.loading import load_task
+
+
+def trainer(task_id: str, settings: dict[str, Any], seed: int) -> Trainer:
+    """On a task of its own, which has built no level yet."""
+    task = load_task(task_id, {})
+    formulas = (parse_formula(text, task, {}) for text in ("native", task.default_intent))
+    return Trainer(Problem(task, *formulas), Learner.from_preset(settings), Evaluations(), seed)
+
+
+def warm_up(task_id: str, settings: dict[str, Any]) -> None:
+    train(trainer(task_id, settings | {"total_timesteps": 1}, 0))
+
+
+def whole_training(task_id: str, settings: dict[str, Any], seed: int) -> Work:
+    warm_up(task_id, settings)
+
+    def work() -> dict[str, Any]:
+        steps, score = train(trainer(task_id, settings, seed)).evaluations.popitem()
+        return {"steps": steps, "length": score.length}
+
+    return work
+
+
+def until_solved(task_id: str, seed: int) -> Work:
+    """A run with default settings. Besides its own evaluations it gets those that the peer does."""
+    warm_up(task_id, {})
+
+    def work() -> dict[str, Any]:
+        run = trainer(task_id, {}, seed)
+        update = Updater(run.network, run.settings)
+        for experience in run.experiences():
+            update(experience)
+            is_promising = run.curve and (run.curve[max(run.curve)].success or 0) >= PROMISING
+            if is_promising and run.evaluate().success >= SOLVED_SUCCESS:
+                return {"steps": (len(run.curve) + 1) * run.settings.rollout_size, "solved": True}
+        return {"steps": run.settings.steps, "solved": False}
+
+    return work
