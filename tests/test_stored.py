@@ -13,7 +13,6 @@ EARLIER_DEFAULTS = """
 network = "dissertation"
 learning_rate = 0.001
 num_envs = 32
-num_steps = 256
 num_minibatches = 16
 ent_coef = 0.01
 level_pool = 65536

@@ -11,7 +11,6 @@ _DEFAULTS = {
     "network": "dissertation",
     "learning_rate": 1e-3,
     "num_envs": 32,
-    "num_steps": 256,
     "num_minibatches": 16,
     "ent_coef": 0.01,
     "level_pool": 65_536,
