@@ -13,10 +13,10 @@ from rewardlab.study.summary import SOLVED_SUCCESS
 from rewardlab.tasks.loading import load_task
 
 
-def trainer(task_id: str, settings: dict[str, Any], seed: int) -> Trainer:
+def trainer(task_id: str, settings: dict[str, Any], seed: int, reward: str = "native") -> Trainer:
     """On a task of its own, which has built no level yet."""
     task = load_task(task_id, {})
-    formulas = (parse_formula(text, task, {}) for text in ("native", task.default_intent))
+    formulas = (parse_formula(text, task, {}) for text in (reward, task.default_intent))
     return Trainer(Problem(task, *formulas), Learner.from_preset(settings), Evaluations(), seed)
 
 

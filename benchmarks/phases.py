@@ -108,7 +108,7 @@ def parts_of_a_step(task_id: str) -> Work:
     from rewardlab.tasks.interning import intern
     from rewardlab.tasks.loading import load_task
 
-    task = load_task(task_id, {})
+    task = load_task(task_id, {}).for_reading(["native"])
     envs = task.environments(np.random.default_rng(0), 1024, 32, Learner(level_pool=1).levels)
     world, tape = envs.world, envs.tape
 

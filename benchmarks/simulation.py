@@ -31,7 +31,7 @@ def rewardlab(is_built: bool) -> Work:
     from rewardlab.tasks.grid.levels import build_wanted
     from rewardlab.tasks.loading import load_task
 
-    task = load_task("MiniGrid-DoorKey-8x8-v0", {})
+    task = load_task("MiniGrid-DoorKey-8x8-v0", {}).for_reading(["native"])
     envs = task.environments(np.random.default_rng(0), NUM_ENVS, NUM_STEPS, Learner().levels)
     if is_built:
         build_wanted(envs.world.pool, np.arange(Learner().level_pool), task.draw_level)

@@ -91,6 +91,7 @@ def play_beside(twin, real, seed, player, most_steps):
             "y": y,
             "distance": far,
         }
+        del info["to_subgoal"], info["to_finish"]  # these have tests of their own
         assert info == facts
         tally.update(name for name, value in facts.items() if value)
         if terminated or truncated:

@@ -26,7 +26,7 @@ def study(write):
 
 
 def kept(folder):
-    paths = [*folder.glob("*.csv"), *folder.glob("runs/*/seed-1/*")]
+    paths = [folder / "curves.csv", folder / "evaluations.csv", *folder.glob("runs/*/seed-1/*")]
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rewardlab.analysis import audit as analysis
+from rewardlab.analysis import changing
+from rewardlab.analysis.audit import DEFAULT_TOLERANCE, Brief
 from rewardlab.analysis.budget import Effort
 from rewardlab.analysis.prices import Rule
 from rewardlab.analysis.proposal import GAMMA, Proposal
@@ -53,7 +54,7 @@ def audit(
     time_limit: Rule | None = None,
     criterion: Literal["discounted", "average"] = "discounted",
     parameters: Mapping[str, float] | None = None,
-    tolerance: float = analysis.DEFAULT_TOLERANCE,
+    tolerance: float = DEFAULT_TOLERANCE,
     level_seed: int | None = None,
     levels: int | None = None,
     scan: Mapping[str, tuple[float, float]] | None = None,
@@ -103,7 +104,7 @@ def _answer(name: str, task: Task, asked: Asked) -> Audit:
     if asked.gif and (asked.gif.suffix.lower() != ".gif" or not asked.gif.parent.is_dir()):
         raise InputError(f"gif: {str(asked.gif)!r} must end in .gif, in a folder that exists")
     try:
-        result = analysis.audit(brief)
+        result = changing.audit(brief)
     except MemoryError:
         # Left to Python, this would exit with the status of a misaligned reward.
         return Audit(verdict="undecided", message="there is not enough memory")
@@ -112,7 +113,7 @@ def _answer(name: str, task: Task, asked: Asked) -> Audit:
     return result
 
 
-def _brief(name: str, task: Task, asked: Asked) -> analysis.Brief:
+def _brief(name: str, task: Task, asked: Asked) -> Brief:
     proposal = _proposal(name, task, asked)
     intent = task.default_intent if asked.intent is None else asked.intent
     if intent is None:
@@ -120,10 +121,13 @@ def _brief(name: str, task: Task, asked: Asked) -> analysis.Brief:
     formulas = {"reward": proposal.reward, "intent": intent, "compare": asked.compare}
     read = {}
     for place, text in formulas.items():
+        if text is None:
+            continue
         with at(place):
-            read[place] = (
-                {} if text is None else parse_formula(text, task, proposal.parameters).parameters
-            )
+            formula = parse_formula(text, task, proposal.parameters)
+            if place != "reward":
+                formula.fixed("only the reward may change over training")
+            read[place] = formula.parameters
     for parameter in proposal.parameters:
         if not any(parameter in names for names in read.values()):
             raise InputError(f"{parameter!r} is set, but no formula reads it")
@@ -136,7 +140,7 @@ def _brief(name: str, task: Task, asked: Asked) -> analysis.Brief:
         seeds = list(range(first, first + asked.levels))
     elif asked.levels and asked.levels > 1:
         raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")
-    return analysis.Brief(
+    return Brief(
         task_name=name,
         task=task,
         proposal=proposal,

@@ -11,7 +11,7 @@ from rewardlab.errors import InputError, at
 from rewardlab.learn.cpu.network import Network
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.networks import initial_weights
-from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.rewards.terms import Context
 from rewardlab.study.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.flags import Flags
@@ -60,15 +60,15 @@ def cast(wishes: Wishes) -> Cast:
     intent = _chosen(wishes.intent, run.intent if run else None, wishes)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
     formulas = []
-    for place, spec in (("reward", reward), ("intent", intent)):
+    for place, parse, spec in (("reward", parse_formula, reward), ("intent", parse_intent, intent)):
         with at(place):
-            formulas.append(parse_formula(spec.formula, task, spec.parameters))
+            formulas.append(parse(spec.formula, task, spec.parameters))
     gamma, rule = (run.learner.gamma, run.learner.time_limit) if run else (task.default_gamma, None)
     return Cast(
         name=agent.name if agent and not wishes.random else "random",
         task_name=task_name,
-        problem=Problem(task, *formulas),
-        context=Context(gamma, formulas[0].time_limit(rule, gamma)),
+        problem=Problem(task, formulas[0], formulas[1]),
+        context=Context(gamma, formulas[0].time_limit(rule, gamma), progress=1.0, success=1.0),
         policy=policy,
         reward=reward,
         intent=intent,

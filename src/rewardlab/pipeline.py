@@ -11,6 +11,7 @@ from rich.console import Console
 from rewardlab.errors import InputError, at
 from rewardlab.report.shown import Results
 from rewardlab.study.audits import audit_designs
+from rewardlab.study.curricula import stage_ids
 from rewardlab.study.devices import place
 from rewardlab.study.earlier import as_begun
 from rewardlab.study.experiments import DEFAULT_SEEDS, plan_experiments
@@ -81,7 +82,8 @@ def _planned(
     study: Study, seeds: list[int] | None, objects: dict[str, Any]
 ) -> tuple[Plan, Sources]:
     # An id that the user's script has registered would be unknown in a worker.
-    ids = {entry.id for entry in study.tasks.values()} & gymnasium.registry.keys()
+    ids = {entry.id for entry in study.tasks.values()} | stage_ids(study.designs.values())
+    ids &= gymnasium.registry.keys()
     objects |= {name: gymnasium.registry[name] for name in ids - {*task_names()}}
     sources = Sources(study.path.parent.absolute(), objects)
     with using(sources):

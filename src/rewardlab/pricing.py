@@ -31,7 +31,8 @@ class Pricing(Settings):
 
     def formula(self, vocabulary: Vocabulary) -> Formula:
         with at("reward"):
-            return parse_formula(self.reward, vocabulary, self.parameters)
+            formula = parse_formula(self.reward, vocabulary, self.parameters)
+            return formula.fixed("it needs rewardlab's own trainer", allowed=["refund"])
 
     def purse(self, reward: Formula) -> Purse:
         return Purse(reward, Context(self.gamma, reward.time_limit(self.time_limit, self.gamma)))

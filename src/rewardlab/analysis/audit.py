@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rewardlab.analysis.budget import Budget, Effort
@@ -14,12 +14,21 @@ from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.learnability import learnability
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.repair import Repairer
-from rewardlab.analysis.results import Audit, Coverage, Finding, IntentRange, Levels, Verdict
+from rewardlab.analysis.results import (
+    Audit,
+    Coverage,
+    Finding,
+    IntentRange,
+    Levels,
+    Timeline,
+    Verdict,
+)
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
 from rewardlab.analysis.wording import counted, figure, share
-from rewardlab.errors import Undecided
+from rewardlab.errors import InputError, Undecided
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.schedules import PROGRESS
 from rewardlab.tasks.task import Task
 
 DEFAULT_TOLERANCE = 0.02
@@ -39,11 +48,23 @@ class Brief:
     effort: Effort = field(default_factory=Effort)
     scans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     other_reward: str | None = None
+    over_time: str | None = None  # the reward in terms of PROGRESS, to be scanned
     causes: bool = True
     repair: bool = True
+    # Designs often come to the same fixed reward, so the briefs of one study share this.
+    known: dict[str, Audit] = field(default_factory=dict, repr=False)
 
 
-def audit(brief: Brief) -> Audit:
+def audit_fixed(brief: Brief) -> Audit:
+    """Of a reward that does not change over training."""
+    asked = brief.scans, brief.other_reward, brief.over_time, brief.causes, brief.repair
+    key = repr((brief.task_name, brief.proposal, *asked))
+    if key not in brief.known:
+        brief.known[key] = _audit(brief)
+    return brief.known[key]
+
+
+def _audit(brief: Brief) -> Audit:
     try:
         task = _modelled(brief)
     except Undecided as reason:
@@ -103,6 +124,8 @@ class _Inquiry:
         for name, span in brief.scans.items():
             with self._part(f"{name} was not scanned", effort.requested, asked_for=True) as budget:
                 self._scan(name, span, budget)
+        if brief.over_time:
+            self._scan_training(brief.over_time)
         if brief.other_reward is not None:
             with self._part("They were not compared", effort.requested, asked_for=True) as budget:
                 levels = self.survey.winnable or [worst.level]
@@ -165,6 +188,21 @@ class _Inquiry:
             )
         for low, high in dict.fromkeys(found.undecided):
             self.notes.append(f"It is undecided for {name} from {low:.5g} to {high:.5g}.")
+
+    def _scan_training(self, reward: str) -> None:
+        """The worst level first, and then as many others as the effort allows."""
+        proposal, effort = replace(self.brief.proposal, reward=reward), self.brief.effort
+        levels, ranges = self.survey.winnable or [self.worst.level], [(0.0, 1.0)]
+        budgets = [Budget(effort.level), *[Budget(effort.extra)] * (len(levels) - 1)]
+        with suppress(Undecided, InputError):
+            for done, (level, budget) in enumerate(zip(levels, budgets, strict=True), 1):
+                scans = (
+                    scan(self.judge, proposal, PROGRESS, span, [level], budget) for span in ranges
+                )
+                ranges = [span for each in scans for span in each.ranges]
+                self.found["timeline"] = Timeline(
+                    aligned=ranges, levels=done, is_partial=done < len(levels)
+                )
 
     def _note_limits(self) -> None:
         worst, cap = self.worst, self.worst.arena.model.cap

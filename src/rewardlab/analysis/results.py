@@ -5,9 +5,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rewardlab.analysis.prices import Rule
+from rewardlab.analysis.wording import Ranges, counted
 
 Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
-Ranges = list[tuple[float, float]]
 
 
 class _Result(BaseModel):
@@ -108,6 +108,40 @@ class Comparison(_Result):
     explanation: str
 
 
+class Moment(_Result):
+    reward: str
+    verdict: Verdict
+    message: str
+
+
+class Timeline(_Result):
+    aligned: Ranges  # shares of training
+    levels: int  # the worst ones, on which that was worked out
+    is_partial: bool  # whether the sample has more
+
+    @property
+    def aligned_from(self) -> float | None:
+        """The share of training from which it stays aligned."""
+        return self.aligned[-1][0] if self.aligned and self.aligned[-1][1] == 1 else None
+
+    @property
+    def reservation(self) -> str:
+        return f" on the worst {counted(self.levels, 'level')}" if self.is_partial else ""
+
+    def since(self, start: float) -> "Timeline":
+        later = [(max(low, start), high) for low, high in self.aligned if high >= start]
+        return self.model_copy(update={"aligned": later})
+
+
+class Course(_Result):
+    """A scheduled reward, from the start of training to its end."""
+
+    start: Moment
+    end: Moment
+    timeline: Timeline | None
+    threshold: float | None  # the highest success rate that the end has waited for
+
+
 class Audit(_Result):
     verdict: Verdict
     message: str
@@ -121,6 +155,8 @@ class Audit(_Result):
     repairs: list[Repair] | None = None
     scanned: dict[str, tuple[float, float]] = {}
     aligned_ranges: dict[str, Ranges] = {}
+    course: Course | None = None
+    timeline: Timeline | None = Field(None, exclude=True)  # until `course` takes it over
     learnability: Learnability | None = None
     comparison: Comparison | None = None
     notes: list[str] = []

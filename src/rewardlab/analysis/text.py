@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from rewardlab.analysis.results import Audit, Coverage, Learnability, Repair, Witness
+from rewardlab.analysis.results import Audit, Course, Coverage, Learnability, Repair, Witness
 from rewardlab.analysis.wording import counted, figure, ranges_in_words, share
 
 _RULES = {
@@ -22,6 +22,7 @@ def audit_text(audit: Audit) -> str:
     ]
     head += audit.unfinished
     sections = {
+        "Over training": list(_course(audit.course)),
         "Findings": [f"{each.kind}: {each.message}" for each in audit.findings],
         "Solution": list(_solution(audit)),
         "One episode": list(_episodes(audit)),
@@ -38,9 +39,22 @@ def brief_lines(audit: Audit) -> Iterator[str]:
     """What a study's report says under the verdict."""
     if audit.verdict == "misaligned" and audit.witness:
         yield f"An optimal episode: {audit.witness.summary}."
+    yield from _course(audit.course)
     yield from _learnability(audit.learnability)
     yield from _coverage(audit.coverage)
     yield from audit.notes
+
+
+def _course(course: Course | None) -> Iterator[str]:
+    if course is None:
+        return
+    for name, moment in (("start", course.start), ("end", course.end)):
+        yield f"At the {name}, {moment.reward} is {moment.verdict}: {moment.message}."
+    if course.timeline:
+        for low, high in course.timeline.aligned:
+            yield f"Aligned from {low:.1%} to {high:.1%} of training{course.timeline.reservation}."
+    elif course.start.verdict != course.end.verdict and not course.threshold:
+        yield "When that changes was not worked out."
 
 
 def _solution(audit: Audit) -> Iterator[str]:

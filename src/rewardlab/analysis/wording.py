@@ -1,6 +1,6 @@
 """Numbers as the audit's sentences give them."""
 
-from rewardlab.analysis.results import Ranges
+Ranges = list[tuple[float, float]]
 
 
 def figure(value: float, digits: int = 4) -> str:

@@ -1,17 +1,22 @@
 """Prices a task's steps and adds them up by episode."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from rewardlab.errors import at
-from rewardlab.rewards.terms import Context, TermSum
+from rewardlab.learn.curriculum import Pace
+from rewardlab.learn.networks import Weights
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import LevelSeeds, Policy, Task
 
 # The intent is an undiscounted sum over one episode.
 _INTENT_CONTEXT = Context(gamma=1.0, time_limit="deadline")
+_MEASURES = 4  # length, successes, intent and return
 _SAMPLES_AT_A_TIME = 32_768
 _MOST_STEPS_AT_A_TIME = 512
 
@@ -19,8 +24,13 @@ _MOST_STEPS_AT_A_TIME = 512
 @dataclass(frozen=True)
 class Problem:
     task: Task
-    reward: TermSum
-    intent: TermSum
+    reward: Formula
+    intent: Formula
+    stages: Sequence[Task] = ()  # of a curriculum, before the task itself
+    pace: Pace = field(default_factory=Pace)
+
+    def lean(self, task: Task) -> Task:
+        return task.for_reading(self.reward.facts | self.intent.facts)
 
 
 class Score(NamedTuple):
@@ -33,31 +43,70 @@ class Score(NamedTuple):
     return_: float | None = None
 
 
+@dataclass(frozen=True)
+class Training:
+    """All by the number of steps trained, and of the study's own task."""
+
+    curve: dict[int, Score]
+    evaluations: dict[int, Score]
+    accounts: dict[int, dict[str, float]]  # each term's pay per training episode, since the last
+    stage_starts: list[int]
+    weights: Weights
+
+
 class Ledger:
     """What each environment's episode has come to so far, carried from one batch to the next."""
 
-    def __init__(self, problem: Problem, num_envs: int) -> None:
+    def __init__(
+        self, problem: Problem, num_envs: int, rng: np.random.Generator | None = None
+    ) -> None:
+        """`rng` is for curiosity."""
         self._problem = problem
-        self._reward_state = problem.reward.initial_state(num_envs)
+        self._reward_state = problem.reward.initial_state(
+            num_envs, int(rng.integers(2**62)) if rng else 0
+        )
         self._intent_state = problem.intent.initial_state(num_envs)
-        self._carried = np.zeros((4, num_envs))
+        self._carried = np.zeros((_MEASURES - 1 + len(problem.reward.terms), num_envs))
+        self._accounted: list[np.ndarray] = []
+
+    def abandon_episodes(self) -> None:
+        self._reward_state = self._problem.reward.abandoned(self._reward_state)
+        self._intent_state = self._problem.intent.abandoned(self._intent_state)
+        self._carried.fill(0)
 
     def enter(self, batch: Batch, context: Context) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's reward, and the totals [measure, episode] of the episodes that ended."""
-        problem = self._problem
+        """Each step's reward, and the totals [measure, episode] of the episodes that ended.
+
+        Each term's pay follows the measures. The episodes are in the order of their environments.
+        """
+        problem, ended = self._problem, batch.ended
         with at("reward"):
-            rewards, self._reward_state = problem.reward(batch, context, self._reward_state)
+            paid, self._reward_state = problem.reward.payments(batch, context, self._reward_state)
         with at("intent"):
             intents, self._intent_state = problem.intent(batch, _INTENT_CONTEXT, self._intent_state)
+        rewards = sum(paid, np.zeros(ended.shape))
         successes = batch.facts["success"] != 0 if problem.task.has_goal else np.zeros_like(rewards)
         finished = []
-        for index, values in enumerate((batch.duration > 0, successes, intents, rewards)):
+        for index, values in enumerate((batch.duration > 0, successes, intents, *paid)):
             totals, self._carried[index] = batch.episode_totals(values, self._carried[index])
-            finished.append(totals[batch.ended])
+            finished.append(totals[ended])
+        finished.insert(_MEASURES - 1, sum(finished[_MEASURES - 1 :], np.zeros(len(finished[0]))))
         return rewards, np.stack(finished)
 
+    def account_for(self, totals: np.ndarray) -> None:
+        self._accounted.append(np.append(totals[_MEASURES:].sum(axis=1), totals.shape[1]))
+
+    def close_accounts(self) -> dict[str, float]:
+        """What each term paid per episode accounted for since the last call, if there was one."""
+        *sums, episodes = np.sum(self._accounted, axis=0).tolist() if self._accounted else [0]
+        self._accounted = []
+        accounts: dict[str, float] = {}
+        for term, paid in zip(self._problem.reward.terms, sums, strict=True) if episodes else ():
+            accounts[term.name] = accounts.get(term.name, 0.0) + paid / episodes
+        return accounts
+
     def score(self, totals: np.ndarray) -> Score:
-        length, successes, intent, paid = totals
+        length, successes, intent, paid = totals[:_MEASURES]
         if not len(length):
             return Score(0)
         success = float((successes > 0).mean()) if self._problem.task.has_goal else None
@@ -79,9 +128,11 @@ def play_episodes(
     Taking the first episodes to end instead would favour short ones, which are the successes.
     """
     steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, problem.task.max_steps)
-    environments = problem.task.environments(rng, num_episodes, steps, levels, one_episode=True)
+    environments = problem.lean(problem.task).environments(
+        rng, num_episodes, steps, levels, one_episode=True
+    )
     ledger = Ledger(problem, num_episodes)
-    totals = np.zeros((4, num_episodes))
+    totals = np.zeros((_MEASURES, num_episodes))
     playing = np.ones(num_episodes, bool)
     while playing.any():
         batch = environments.rollout(policy).batch
@@ -89,6 +140,6 @@ def play_episodes(
         # An environment that has ended repeats its last step, so only its first ending counts.
         envs, first_ending = np.unique(np.nonzero(batch.ended)[0], return_index=True)
         new = playing[envs]
-        totals[:, envs[new]] = finished[:, first_ending[new]]
+        totals[:, envs[new]] = finished[:_MEASURES, first_ending[new]]
         playing[envs] = False
     return totals

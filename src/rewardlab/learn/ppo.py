@@ -1,32 +1,26 @@
 """Training, in order: collect a rollout, price it, estimate advantages, update."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from rewardlab.learn.advantages import advantages
 from rewardlab.learn.cpu.network import Network
 from rewardlab.learn.cpu.update import Updater
-from rewardlab.learn.episodes import Ledger, Problem, Score, play_episodes
+from rewardlab.learn.curriculum import stage_environments
+from rewardlab.learn.episodes import Ledger, Problem, Score, Training, play_episodes
 from rewardlab.learn.experience import Coefficients, Experience
-from rewardlab.learn.networks import Weights, initial_weights
+from rewardlab.learn.networks import initial_weights
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.streams import new_streams
-from rewardlab.tasks.task import EVALUATION_LEVELS
+from rewardlab.tasks.task import EVALUATION_LEVELS, Task
 
 OnUpdate = Callable[[int, Score, Batch], None]
 
-
-@dataclass(frozen=True)
-class Training:
-    """Scores are by the number of steps trained."""
-
-    curve: dict[int, Score]
-    evaluations: dict[int, Score]
-    weights: Weights
+_MOST_CHECKS = 100  # of whether a threshold has been passed, in one run
 
 
 class Trainer:
@@ -43,54 +37,77 @@ class Trainer:
         self.problem, self.settings = problem, settings
         self._schedule, self._on_update = evaluations, on_update
         self._time_limit = problem.reward.time_limit(settings.time_limit, settings.gamma)
-        *seeds, self._evaluation_seed = np.random.SeedSequence(seed).generate_state(4, np.uint64)
-        weights_rng, world_rng, self._shuffle_rng = map(np.random.default_rng, seeds)
-        task = problem.task
-        weights = initial_weights(task.layout, settings.network, weights_rng)
-        self.network = Network(task.layout, settings.network, weights)
-        self._environments = task.environments(
-            world_rng, settings.num_envs, settings.num_steps, settings.levels
-        )
-        self._ledger = Ledger(problem, settings.num_envs)
+        seeds = np.random.SeedSequence(seed).generate_state(5, np.uint64)
+        weights_rng, self._world_rng, self._shuffle_rng = map(np.random.default_rng, seeds[:3])
+        self._evaluation_seed, layout = seeds[3], problem.task.layout
+        weights = initial_weights(layout, settings.network, weights_rng)
+        self.network = Network(layout, settings.network, weights)
+        self._ledger = Ledger(problem, settings.num_envs, np.random.default_rng(seeds[4]))
+        self._tasks = [problem.lean(task) for task in (*problem.stages, problem.task)]
+        self._success, self._next_check = 0.0, 0
         self.curve: dict[int, Score] = {}
+        self._stage_starts: list[int] = []
+        self._accounts: dict[int, dict[str, float]] = {}
+        self._begin_stage()
         self.evaluations = {0: self.evaluate()}
 
     @property
     def context(self) -> Context:
         progress = len(self.curve) / self.settings.num_updates
-        return Context(self.settings.gamma, self._time_limit, progress)
+        return Context(self.settings.gamma, self._time_limit, progress, self._success)
 
     def experiences(self) -> Iterator[Experience]:
         for _ in range(self.settings.num_updates):
             yield self._collect()
             self._conclude()
 
-    def evaluate(self) -> Score:
+    def evaluate(self, task: Task | None = None) -> Score:
         """Sampled actions, on levels outside the training pool and the same ones each time."""
+        problem = replace(self.problem, task=task or self._tasks[-1])
         rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
-        totals = play_episodes(
-            self.problem, self.network.policy, self.context, rng, count, EVALUATION_LEVELS
+        policy = self.network.policy
+        return self._ledger.score(
+            play_episodes(problem, policy, self.context, rng, count, EVALUATION_LEVELS)
         )
-        return self._ledger.score(totals)
 
     def result(self) -> Training:
-        return Training(self.curve, self.evaluations, self.network.weights())
+        weights = self.network.weights()
+        return Training(self.curve, self.evaluations, self._accounts, self._stage_starts, weights)
+
+    @property
+    def _is_on_own_task(self) -> bool:
+        return len(self._stage_starts) == len(self._tasks)
+
+    def _begin_stage(self) -> None:
+        self._stage_starts.append(len(self.curve) * self.settings.rollout_size)
+        self._environments, self._num_current = stage_environments(
+            self._tasks[: len(self._stage_starts)],
+            self.problem.pace,
+            self.settings,
+            self._world_rng,
+        )
+        self._ledger.abandon_episodes()
 
     def _collect(self) -> Experience:
         settings, context = self.settings, self.context
         if settings.reset_each_rollout:
             self._environments.abandon_episodes()
-            self._ledger = Ledger(self.problem, settings.num_envs)
+            self._ledger.abandon_episodes()
         rollout = self._environments.rollout(self.network.policy)
-        rewards, totals = self._ledger.enter(rollout.batch, context)
-        self._last = self._ledger.score(totals), rollout.batch
+        batch = rollout.with_observations(self.network.layout)
+        rewards, totals = self._ledger.enter(batch, context)
+        # Replayed episodes of easier stages would flatter every figure.
+        totals = totals[:, : batch.ended[: self._num_current].sum()]
+        if self._is_on_own_task:
+            self._ledger.account_for(totals)
+        self._last = self._ledger.score(totals), batch
         values = rollout.outputs[:, -1].copy()
         estimates = advantages(
             rewards,
             values.take(rollout.seen),
             next_values=values.take(rollout.reached),
-            discounts=context.discount(rollout.batch),
-            ended=rollout.batch.ended,
+            discounts=context.discount(batch),
+            ended=batch.ended,
             gae_lambda=settings.gae_lambda,
         )
         coefficients = Coefficients(*(getattr(settings, name) for name in Coefficients._fields))
@@ -112,11 +129,36 @@ class Trainer:
         if not np.isfinite(self.network.parameters.values).all():
             raise FloatingPointError(f"training diverged in update {update}")
         step, (score, batch) = update * self.settings.rollout_size, self._last
-        self.curve[step] = score
+        self.curve[step] = score if self._is_on_own_task else Score(0)
         # Evenly spread, and always after the last update.
         if update * self._schedule.count // self.settings.num_updates >= len(self.evaluations):
             self.evaluations[step] = self.evaluate()
-        self._on_update(step, score, batch)
+            self._accounts[step] = self._ledger.close_accounts()
+        self._on_update(step, self.curve[step], batch)
+        if update < self.settings.num_updates:
+            self._move_on(step, score.success or 0.0)
+
+    def _move_on(self, step: int, recent_success: float) -> None:
+        """Training episodes are biased to short ones, so they only prompt an evaluation."""
+        pace, stage = self.problem.pace, len(self._stage_starts) - 1
+        is_due = len(self.curve) >= self._next_check
+
+        def checked_success(task: Task) -> float:
+            self._next_check = len(self.curve) + self.settings.num_updates // _MOST_CHECKS
+            return self.evaluate(task).success or 0.0
+
+        waiting = [each for each in self.problem.reward.thresholds if each > self._success]
+        if is_due and waiting and recent_success >= waiting[0]:
+            self._success = max(self._success, checked_success(self._tasks[-1]))
+        if self._is_on_own_task:
+            return
+        if pace.advance_steps:
+            has_ended = step >= pace.advance_steps[stage]
+        else:
+            is_promising = is_due and recent_success >= pace.advance_success
+            has_ended = is_promising and checked_success(self._tasks[stage]) >= pace.advance_success
+        if has_ended:
+            self._begin_stage()
 
 
 def train(trainer: Trainer) -> Training:

@@ -13,6 +13,8 @@ from rewardlab.study.summary import Outcome
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+# A colour, and a kind of line that Matplotlib and CSS know by the same name.
+TERM_STYLES = list(zip(("#1c1c1c", *COLOURS[:5]), ("solid", "dashed", "dotted") * 2, strict=True))
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -32,6 +34,42 @@ def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
         high = max(1.0, high)
     margin = 0.04 * (high - low)
     return low - margin, high + margin
+
+
+def shown_terms(outcome: Outcome) -> dict[str, dict[int, float]]:
+    """A reward of one term has nothing to break down."""
+    curves = outcome.term_curves()
+    return curves if len(curves) > 1 else {}
+
+
+def terms_svg(outcome: Outcome) -> bytes:
+    with matplotlib.style.context(["default", _STYLE]):
+        figure = Figure(figsize=(3.7, 1.7))
+        axes = figure.subplots(
+            gridspec_kw={"left": 0.18, "right": 0.95, "top": 0.92, "bottom": 0.26}
+        )
+        for index, curve in enumerate(shown_terms(outcome).values()):
+            colour, dashes = TERM_STYLES[index % len(TERM_STYLES)]
+            axes.plot(
+                list(curve),
+                list(curve.values()),
+                color=colour,
+                linestyle=dashes,
+                linewidth=1.6,
+                marker=".",
+                markersize=3,
+            )
+        axes.set(ylabel="paid in training", xlabel="training steps", xlim=(0, outcome.steps[-1]))
+        return _svg(figure, axes)
+
+
+def _svg(figure: Figure, bottom_axes: Any) -> bytes:
+    bottom_axes.xaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
+    bottom_axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    figure.align_ylabels()
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
 
 
 def curves_svg(outcome: Outcome, colour: str, limits: tuple[float, float]) -> bytes:
@@ -56,9 +94,4 @@ def curves_svg(outcome: Outcome, colour: str, limits: tuple[float, float]) -> by
             )
         intent.set(ylabel="intent", ylim=limits)
         own.set(ylabel="own return", xlabel="training steps", xlim=(0, outcome.steps[-1]))
-        own.xaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
-        own.xaxis.set_major_formatter(EngFormatter(sep=""))
-        figure.align_ylabels()
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+        return _svg(figure, own)

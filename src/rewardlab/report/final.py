@@ -1,6 +1,7 @@
 """The table of final results, worded once for both the terminal and the page."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from rich import box
 from rich.table import Table
@@ -33,6 +34,30 @@ def final_rows(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
     return rows
 
 
+def remarks(outcome: Outcome) -> list[str]:
+    found = []
+    if outcome.return_rises_alone:
+        seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
+        gains = {
+            term: curve[max(curve)] - curve[min(curve)]
+            for term, curve in outcome.term_curves().items()
+        }
+        most = (
+            f" The term that rose most is {max(gains, key=gains.__getitem__)}."
+            if len(gains) > 1
+            else ""
+        )
+        found.append(f"Its return rises while the intent does not, on {seeds} seeds.{most}")
+    if outcome.run.curriculum:
+        starts, count = outcome.stage_starts.values(), len(outcome.run.tasks)
+        arrivals = [each[-1] for each in starts if len(each) == count]
+        when = f", at a median of {median(arrivals):,.0f} steps" if arrivals else ""
+        found.append(
+            f"{len(arrivals)} of {len(starts)} seeds got through the curriculum to this task{when}."
+        )
+    return found
+
+
 def _median(outcome: Outcome, measure: str) -> str:
     value = outcome.median(measure)
     return "" if value is None else number(value)
@@ -40,9 +65,11 @@ def _median(outcome: Outcome, measure: str) -> str:
 
 def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
     rows = final_rows(outcomes)
+    notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
     table = Table(
         title=Text(f"{task}, intent: {outcomes[0].run.intent.formula}"),
-        caption="Medians over seeds of the last evaluation",
+        caption=Text("\n".join(["Medians over seeds of the last evaluation", *notes])),
+        caption_justify="left",
         box=box.SIMPLE_HEAD,
         padding=0,
     )

@@ -8,8 +8,15 @@ from typing import Any
 import jinja2
 
 from rewardlab.analysis.text import brief_lines
-from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
-from rewardlab.report.final import final_rows
+from rewardlab.report.figures import (
+    COLOURS,
+    TERM_STYLES,
+    curves_svg,
+    intent_limits,
+    shown_terms,
+    terms_svg,
+)
+from rewardlab.report.final import final_rows, remarks
 from rewardlab.study.store import replacing
 from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Summary
 
@@ -35,7 +42,13 @@ def write_report(results: Summary) -> None:
 def _section(outcomes: Sequence[Outcome], colours: dict[str, str]) -> dict[str, Any]:
     limits = intent_limits(outcomes)
     panels = [
-        (outcome, b64encode(curves_svg(outcome, colours[outcome.run.design], limits)).decode())
+        {
+            "outcome": outcome,
+            "curves": b64encode(curves_svg(outcome, colours[outcome.run.design], limits)).decode(),
+            "terms": list(zip(shown_terms(outcome), cycle(TERM_STYLES))),
+            "accounts": shown_terms(outcome) and b64encode(terms_svg(outcome)).decode(),
+            "remarks": remarks(outcome),
+        }
         for outcome in outcomes
     ]
     return {"run": outcomes[0].run, "rows": final_rows(outcomes), "panels": panels}

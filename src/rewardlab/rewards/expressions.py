@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rewardlab.rewards import schedules
 from rewardlab.rewards.functions import Function
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
@@ -80,6 +81,10 @@ def calls(expression: Expression, operation: str) -> list[Apply]:
     return list(dict.fromkeys(node for node in found if node.operation == operation))
 
 
+def operations_in(expression: Expression) -> set[str]:
+    return {node.operation for node in walk(expression) if isinstance(node, Apply)}
+
+
 def facts_in(expression: Expression) -> set[str]:
     return {node.name for node in walk(expression) if isinstance(node, Fact)}
 
@@ -101,8 +106,12 @@ class Evaluation:
                 return np.float64(value)
             case Fact(name):
                 return self.facts[name]
-            case Apply("once" | "potential") if expression in self.fixed:
+            case Apply(operation) if operation not in OPERATIONS and expression in self.fixed:
                 return self.fixed[expression]
+            case Apply(schedules.PROGRESS):
+                return np.float64(self.context.progress)
+            case Apply(schedules.SUCCESS):
+                return np.float64(self.context.success)
             case Apply("prev", (inner,)):
                 return self._before(inner)
             case Apply("potential", (phi,)):

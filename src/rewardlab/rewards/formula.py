@@ -6,10 +6,33 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rewardlab.rewards.expressions import Evaluation, Expression, calls, facts_in, facts_of, walk
+from rewardlab.errors import InputError
+from rewardlab.rewards.counts import Counts
+from rewardlab.rewards.expressions import (
+    Evaluation,
+    Expression,
+    calls,
+    facts_in,
+    facts_of,
+    operations_in,
+    walk,
+)
+from rewardlab.rewards.learned import Learned
+from rewardlab.rewards.memories import Memory, Once, Refund
 from rewardlab.rewards.parsing import Parser
-from rewardlab.rewards.terms import Context, Reads, TermSum
+from rewardlab.rewards.schedules import PROGRESS, SUCCESS
+from rewardlab.rewards.terms import Context, Reads, State, TermSum
 from rewardlab.tasks.facts import Batch
+
+BONUSES: dict[str, Memory] = {
+    "counts": Counts(per_episode=False),
+    "episode_counts": Counts(per_episode=True),
+    "rnd": Learned("rnd"),
+    "prediction_error": Learned("error"),
+    "learning_progress": Learned("progress"),
+}
+_MEMORIES = {"once": Once(), "refund": Refund(), **BONUSES}
+_CHANGING = {PROGRESS, SUCCESS, "refund", *BONUSES}
 
 
 class Vocabulary(Protocol):
@@ -26,40 +49,51 @@ class Vocabulary(Protocol):
 
 
 class FormulaTerm:
-    """Its state has a row per `once`: whether that has happened in each environment's episode."""
+    """Its state has an entry for each distinct call of a function that remembers."""
 
     def __init__(self, name: str, expression: Expression, task: Vocabulary) -> None:
         self.name = name
         self.expression = expression
+        remembering = [call for operation in _MEMORIES for call in calls(expression, operation)]
         # Inner calls first, because an outer one reads their values.
-        self.onces = sorted(calls(expression, "once"), key=lambda call: len(list(walk(call))))
-        self._potentials = calls(expression, "potential")
+        remembering.sort(key=lambda call: len(list(walk(call))))
+        self._memories = {call: _MEMORIES[call.operation] for call in remembering}
+        self.onces = [call for call in remembering if call.operation == "once"]
+        refunds = calls(expression, "refund")
+        self._settling = calls(expression, "potential") + refunds
         self.reads = Reads.EPISODE if self.onces else Reads.NOTHING
-        if facts_in(expression).intersection(task.clock_facts):
+        if refunds or facts_in(expression).intersection(task.clock_facts):
             self.reads |= Reads.CLOCK
+        if operations_in(expression) & _CHANGING:
+            self.reads |= Reads.TRAINING
 
-    def initial_state(self, num_envs: int) -> np.ndarray:
-        return np.zeros((len(self.onces), num_envs), bool)
+    def initial_state(self, num_envs: int, seed: int = 0) -> State:
+        rng = np.random.default_rng(seed)
+        return [memory.initial(num_envs, rng) for memory in self._memories.values()]
 
-    def __call__(
-        self, batch: Batch, context: Context, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def abandoned(self, state: State) -> State:
+        memories = self._memories.values()
+        return [memory.abandoned(each) for memory, each in zip(memories, state, strict=True)]
+
+    def __call__(self, batch: Batch, context: Context, state: State) -> tuple[np.ndarray, State]:
         shape = batch.duration.shape
         fixed: dict[Expression, Any] = {}
         evaluate = Evaluation(batch, context, batch.facts, fixed)
-        state = state.copy()
+        state = list(state)
         # The sum of terms refuses what is not finite, and `where` may well discard it first.
         with np.errstate(all="ignore"):
-            for index, call in enumerate(self.onces):
-                event = np.broadcast_to(evaluate(call.arguments[0]), shape)
-                times, state[index] = batch.episode_totals(event != 0, state[index])
-                fixed[call] = np.where(times == 1, event, 0.0)
+            for index, (call, memory) in enumerate(self._memories.items()):
+                if call.operation in BONUSES and not batch.observed:
+                    fixed[call] = np.float64(0)  # curiosity is paid in training only
+                    continue
+                arguments = [np.broadcast_to(evaluate(each), shape) for each in call.arguments]
+                fixed[call], state[index] = memory(arguments, batch, context, state[index])
             values = np.broadcast_to(evaluate(self.expression), shape)
             if not batch.duration.all():
-                # A step that was not taken pays nothing. Potentials still settle at a deadline,
-                # or overrunning it would be a way to keep them.
-                fixed |= dict.fromkeys(self._potentials, np.float64(0))
-                settled = values - evaluate(self.expression) if self._potentials else 0.0
+                # A step that was not taken pays nothing. Potentials and refunds still settle at a
+                # deadline, or overrunning it would be a way to keep them.
+                fixed |= dict.fromkeys(self._settling, np.float64(0))
+                settled = values - evaluate(self.expression) if self._settling else 0.0
                 values = np.where(batch.duration == 0, settled, values)
         return values, state
 
@@ -68,13 +102,41 @@ class FormulaTerm:
 class Formula(TermSum):
     terms: Sequence[FormulaTerm]
     parameters: Mapping[str, float]  # those that it reads
+    thresholds: Sequence[float]  # of success, that its schedules wait for, in rising order
 
     @property
     def facts(self) -> frozenset[str]:
         return facts_of(term.expression for term in self.terms)
 
+    @property
+    def operations(self) -> set[str]:
+        return set().union(*(operations_in(term.expression) for term in self.terms))
+
+    @property
+    def changing(self) -> set[str]:
+        """Its operations that make it more than one fixed reward."""
+        return self.operations & _CHANGING
+
+    @property
+    def is_scheduled(self) -> bool:
+        return bool(self.changing & {PROGRESS, SUCCESS})
+
+    def fixed(self, why: str, allowed: Collection[str] = ()) -> "Formula":
+        """Itself, unless it changes over training."""
+        for name in sorted(self.changing.difference(allowed)):
+            what = "a schedule" if name in (PROGRESS, SUCCESS) else f"{name}()"
+            raise InputError(f"{what} cannot stand here, as {why}")
+        return self
+
 
 def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
     parser = Parser(task.facts, task.state_facts, parameters)
     terms = [FormulaTerm(name, expression, task) for name, expression in parser.terms(text)]
-    return Formula(terms, {name: parameters[name] for name in sorted(parser.parameters_read)})
+    if parser.thresholds and "success" not in task.facts:
+        raise InputError("on_success() needs a task with the fact success")
+    read = {name: parameters[name] for name in sorted(parser.parameters_read)}
+    return Formula(terms, read, sorted(parser.thresholds))
+
+
+def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
+    return parse_formula(text, task, parameters).fixed("an intent is one fixed yardstick")

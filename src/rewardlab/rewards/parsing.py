@@ -7,9 +7,12 @@ import warnings
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
+import numpy as np
+
 from rewardlab.errors import InputError, at, unknown
-from rewardlab.rewards.expressions import Apply, Expression, Fact, Number, walk
+from rewardlab.rewards.expressions import OPERATIONS, Apply, Expression, Fact, Number, walk
 from rewardlab.rewards.functions import load_function
+from rewardlab.rewards.schedules import SCHEDULES, check_schedule, spelt_out
 from rewardlab.usercode import is_reference
 
 MAX_LENGTH = 2000
@@ -40,20 +43,16 @@ _HINTS: dict[type, str] = {
     ast.BitAnd: "write 'and'",
     ast.BitOr: "write 'or'",
     ast.Tuple: "write decimals with a point",
+    ast.Call: "give a function its arguments by position",
     ast.IfExp: "write where(test, yes, no)",
 }
-# How many arguments each function takes; None is two or more.
+# The fewest and the most arguments that each function takes.
 _FUNCTIONS = {
-    "abs": 1,
-    "min": None,
-    "max": None,
-    "sqrt": 1,
-    "exp": 1,
-    "clip": 3,
-    "where": 3,
-    "prev": 1,
-    "once": 1,
-    "potential": 1,
+    **dict.fromkeys(("abs", "sqrt", "exp", "prev", "once", "potential", "refund"), (1, 1)),
+    **dict.fromkeys(("min", "max"), (2, math.inf)),
+    **dict.fromkeys(("clip", "where"), (3, 3)),
+    **dict.fromkeys(("counts", "episode_counts"), (0, math.inf)),
+    **dict.fromkeys(("rnd", "prediction_error", "learning_progress"), (0, 0)),
 }
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{MULTIPLICATION SIGN}", "--*")
 
@@ -75,6 +74,8 @@ class Parser:
                 raise InputError(f"the parameter {name!r} has the name of a fact or parameter")
             self._spellings[name.lower()] = name
         self.parameters_read: set[str] = set()
+        self.thresholds: set[float] = set()  # of success, that schedules wait for
+        self._is_in_schedule = False
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """The formula's top-level summands, each with its sign and its name."""
@@ -83,6 +84,29 @@ class Parser:
         summands = top_summands(text)
         expressions = [self._convert(summand, 0) for summand in summands]
         return list(zip(map(ast.unparse, summands), expressions, strict=True))
+
+    def constant(self, node: ast.expr) -> float:
+        def value(expression: Expression) -> np.float64:
+            match expression:
+                case Number(number):
+                    return np.float64(number)
+                case Apply(operation, arguments) if operation in OPERATIONS:
+                    return OPERATIONS[operation](*map(value, arguments))
+            raise InputError(
+                f"a schedule takes numbers and parameters, and not {ast.unparse(node)!r}"
+            )
+
+        with np.errstate(all="ignore"):
+            return _number(float(value(self._convert(node, 0)))).value
+
+    def _schedule(self, name: str, arguments: list[ast.expr], depth: int) -> Expression:
+        values = [self.constant(argument) for argument in arguments]
+        check_schedule(name, values)
+        self.thresholds |= {values[2]} if name == "on_success" else set()
+        self._is_in_schedule = True
+        expression = self._convert(syntax_tree(spelt_out(name, list(map(repr, values)))), depth)
+        self._is_in_schedule = False
+        return expression
 
     def _python(self, reference: str) -> Apply:
         def is_known(name: str) -> bool:
@@ -107,6 +131,8 @@ class Parser:
         match node:
             case ast.Constant(int() | float() as value):
                 return _number(value)
+            case ast.Name(name) if self._is_in_schedule:
+                return Apply(name, ())
             case ast.Name(name):
                 return self._name(name)
             case ast.UnaryOp(ast.UAdd(), operand):
@@ -126,15 +152,19 @@ class Parser:
                     raise InputError("a chained comparison cannot have a comparison in its middle")
                 links = zip(comparisons, pairwise([left, *rest]), strict=True)
                 return Apply("and", tuple(apply(_symbol(link), *pair) for link, pair in links))
+            case ast.Call(ast.Name(name), arguments, []) if name.lower() in SCHEDULES:
+                return self._schedule(name.lower(), arguments, depth)
             case ast.Call(ast.Name(name), arguments, []):
                 if name.lower() not in _FUNCTIONS:
-                    raise unknown("function", name, _FUNCTIONS)
+                    raise unknown("function", name, [*_FUNCTIONS, *SCHEDULES])
                 return self._checked(apply(name.lower(), *arguments))
         raise _not_allowed(node)
 
     def _name(self, name: str) -> Expression:
         if name.lower() in self._facts:
             return Fact(name.lower())
+        if name.lower() not in self._spellings and _FUNCTIONS.get(name.lower(), (1,))[0] == 0:
+            raise InputError(f"{name!r} is a function; write {name}()")
         if name.lower() not in self._spellings:
             raise unknown("fact or parameter", name, [*self._facts, *self._parameters])
         parameter = self._spellings[name.lower()]
@@ -142,15 +172,21 @@ class Parser:
         return _number(self._parameters[parameter])
 
     def _checked(self, call: Apply) -> Apply:
-        name, given, wanted = call.operation, len(call.arguments), _FUNCTIONS[call.operation]
-        if given != wanted and (wanted or given < 2):
-            raise InputError(f"{name}() takes {wanted or 'at least 2'} argument(s), not {given}")
+        name, given, (fewest, most) = (
+            call.operation,
+            len(call.arguments),
+            _FUNCTIONS[call.operation],
+        )
+        if not fewest <= given <= most:
+            raise InputError(
+                f"{name}() takes {'at least ' * (fewest < most)}{fewest} argument(s), not {given}"
+            )
         if name in ("prev", "potential"):
             for node in walk(call.arguments[0]):
                 match node:
                     case Fact(fault) if fault not in self._state_facts:
                         pass
-                    case Apply("prev" | "once" | "potential" as fault):
+                    case Apply(fault) if fault in _FUNCTIONS and fault not in OPERATIONS:
                         pass
                     case _:
                         continue
@@ -166,14 +202,14 @@ def names_in(text: str) -> set[str]:
     if is_reference(text):
         names = load_function(text, lambda name: False).names
         return {name.lower().removeprefix(_PREVIOUS) for name in names}
-    nodes = list(ast.walk(_syntax_tree(text)))
+    nodes = list(ast.walk(syntax_tree(text)))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     return {node.id.lower() for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
 def top_summands(text: str) -> list[ast.expr]:
     """The syntax of a formula's terms. One that is subtracted gets a minus sign of its own."""
-    node = _syntax_tree(text)
+    node = syntax_tree(text)
     summands: list[ast.expr] = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
         subtracted = isinstance(node.op, ast.Sub)
@@ -182,7 +218,7 @@ def top_summands(text: str) -> list[ast.expr]:
     return [node, *reversed(summands)]
 
 
-def _syntax_tree(text: str) -> ast.expr:
+def syntax_tree(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"the formula is over the limit of {MAX_LENGTH} characters")
     line = " ".join(text.translate(_TYPOGRAPHY).split())

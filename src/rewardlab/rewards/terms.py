@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rewardlab.errors import InputError
 from rewardlab.tasks.facts import Batch
 
 TimeLimit = Literal["bootstrap", "deadline"]
+State = Sequence[Any] | np.ndarray  # plain arrays, or tuples of them
 
 # The learner squares sums of rewards in float32, which must not overflow.
 LARGEST_REWARD = 1e12
@@ -30,6 +31,7 @@ class Context:
     gamma: float
     time_limit: TimeLimit
     progress: float = 0.0  # the share of training that is done
+    success: float = 0.0  # the highest rate that an evaluation has confirmed
 
     def discount(self, batch: Batch) -> np.ndarray:
         """What the state after each step counts for: gamma^duration, or 0 if nothing follows."""
@@ -44,11 +46,12 @@ class Term(Protocol):
     @property
     def reads(self) -> Reads: ...
 
-    def initial_state(self, num_envs: int) -> np.ndarray: ...
+    def initial_state(self, num_envs: int, seed: int = 0) -> State: ...
 
-    def __call__(
-        self, batch: Batch, context: Context, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def abandoned(self, state: State) -> State:
+        """With the running episodes forgotten, and all else kept."""
+
+    def __call__(self, batch: Batch, context: Context, state: State) -> tuple[np.ndarray, State]:
         """The value of each step [environment, step], and the state for the next batch."""
 
 
@@ -61,20 +64,29 @@ class TermSum:
         reads_clock = any(Reads.CLOCK in term.reads for term in self.terms)
         return chosen or ("deadline" if reads_clock or gamma == 1 else "bootstrap")
 
-    def initial_state(self, num_envs: int) -> list[np.ndarray]:
-        return [term.initial_state(num_envs) for term in self.terms]
+    def initial_state(self, num_envs: int, seed: int = 0) -> list[State]:
+        return [term.initial_state(num_envs, seed + at) for at, term in enumerate(self.terms)]
 
-    def __call__(
-        self, batch: Batch, context: Context, state: Sequence[np.ndarray]
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        total = np.zeros(batch.duration.shape)
-        next_state = []
+    def abandoned(self, state: Sequence[State]) -> list[State]:
+        return [term.abandoned(each) for term, each in zip(self.terms, state, strict=True)]
+
+    def payments(
+        self, batch: Batch, context: Context, state: Sequence[State]
+    ) -> tuple[list[np.ndarray], list[State]]:
+        """Each term's values, and the state for the next batch."""
+        paid, next_state = [], []
         for term, term_state in zip(self.terms, state, strict=True):
             values, term_state = term(batch, context, term_state)
             _check_size(term.name, values, batch)
-            total += values
+            paid.append(values)
             next_state.append(term_state)
-        return total, next_state
+        return paid, next_state
+
+    def __call__(
+        self, batch: Batch, context: Context, state: Sequence[State]
+    ) -> tuple[np.ndarray, list[State]]:
+        paid, next_state = self.payments(batch, context, state)
+        return sum(paid, np.zeros(batch.duration.shape)), next_state
 
 
 def _check_size(name: str, values: np.ndarray, batch: Batch) -> None:

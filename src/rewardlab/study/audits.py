@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from rewardlab.analysis.audit import Brief, audit
+from rewardlab.analysis.audit import Brief
 from rewardlab.analysis.budget import SECOND, Effort
+from rewardlab.analysis.changing import audit
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Audit
 from rewardlab.errors import InputError
@@ -29,17 +30,18 @@ def audit_designs(plan: Plan, console: Console) -> dict[Hashable, Audit]:
         runs.setdefault(audit_key(run), run)
     portion = min(1.0, _MOST_AT_FULL_EFFORT / len(runs))
     effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
-    audits = {}
+    audits: dict[Hashable, Audit] = {}
+    known: dict[str, Audit] = {}
     for key, run in runs.items():
         with console.status("Auditing"):
-            found = audits[key] = _audit(plan, run, effort)
+            found = audits[key] = _audit(plan, run, effort, known)
         name = f"{design_label(run.design, run.swept)} on {run.task.name}"
         line = f"{name} is {found.verdict}: {found.message}"
         console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
     return audits
 
 
-def _audit(plan: Plan, run: Run, effort: Effort) -> Audit:
+def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
     reward, learner = run.reward, run.learner
     brief = Brief(
         task_name=run.task.name,
@@ -50,6 +52,7 @@ def _audit(plan: Plan, run: Run, effort: Effort) -> Audit:
         effort=effort,
         causes=False,
         repair=False,
+        known=known,
     )
     try:
         return audit(brief)

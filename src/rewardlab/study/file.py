@@ -18,6 +18,7 @@ from rewardlab.validation import Settings, Whole
 MAX_RUNS = 10_000
 _MAX_MEGABYTES = 1
 _LARGEST_SEED = 2**32 - 1
+_MOST_STAGES = 20
 _GALLERY_STEPS = 200_000
 _BUNDLED = Path(__file__).parent / "bundled"
 
@@ -61,6 +62,11 @@ class TaskEntry(_TaskDefaults):
 
 class Design(Layer):
     reward: str
+    curriculum: list[Any] | None = Field(None, min_length=1, max_length=_MOST_STAGES)
+    # The keys of a curriculum's pace, which checks them.
+    advance_success: Any = None
+    advance_steps: Any = None
+    replay: Any = None
 
 
 class StudyFile(_TaskDefaults):

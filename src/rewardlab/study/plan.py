@@ -5,25 +5,23 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rewardlab.errors import InputError, at
 from rewardlab.fingerprints import fingerprint
-from rewardlab.learn.episodes import Ledger
 from rewardlab.learn.settings import Learner
-from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.formula import parse_formula, parse_intent
+from rewardlab.study.curricula import plan_curriculum
 from rewardlab.study.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
 from rewardlab.study.runs import FormulaSpec, Run, TaskSpec
 from rewardlab.study.tables import COLUMNS
+from rewardlab.study.trials import trial_batch, try_out
 from rewardlab.tasks.loading import MAP, is_map_file, is_table, load_task, read_task_file
-from rewardlab.tasks.task import FRESH_LEVELS, Task
+from rewardlab.tasks.task import Task
 
-_TRIAL_ENVS, _TRIAL_STEPS = 8, 1024
 _MOST_STATES = 50_000  # each has weights of its own, which every update visits
 
 
@@ -58,7 +56,7 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
     for name, entry in study.tasks.items():
         with at(f"task {name!r}" if entry.model_extra else "task"):
             spec, tasks[name] = _load(study, name, entry, tables)
-        for run in _conditions(study, entry, spec, tasks[name]):
+        for run in _conditions(study, entry, spec, tasks[name], tables):
             if len(runs) + len(seeds) > MAX_RUNS:
                 raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
             runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
@@ -149,7 +147,8 @@ def _load(
 
 def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Check a formula, and return those of the parameters, swept or not, that it reads."""
-    read = parse_formula(text, task, dict.fromkeys(parameters, 0.0)).parameters
+    first = {name: each[0] if isinstance(each, list) else each for name, each in parameters.items()}
+    read = parse_formula(text, task, first).parameters
     return {name: parameters[name] for name in read}
 
 
@@ -161,6 +160,7 @@ def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
     parameters = _formula(text, task, study.file.parameters | entry.parameters)
     for name in _sweeps(parameters):
         raise InputError(f"it reads the swept {name!r}, so runs could not be compared on it")
+    parse_intent(text, task, parameters)
     return _spec(text, parameters)
 
 
@@ -168,18 +168,21 @@ def _spec(text: str, parameters: dict[str, Any]) -> FormulaSpec:
     return FormulaSpec(formula=text, parameters=parameters, code_sha256=fingerprint(text))
 
 
-def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> Iterator[Run]:
+def _conditions(
+    study: Study, entry: TaskEntry, spec: TaskSpec, task: Task, tables: dict[str, str]
+) -> Iterator[Run]:
     """One run, of seed 0, for each design and each point of its sweeps."""
     on_task = f" on {spec.name}" if len(study.tasks) > 1 else ""
     with at(f"intent{on_task}"):
         intent = _intent(study, entry, task)
-    # A reward that is not finite mostly shows it to a random policy, before anything is trained.
-    steps = _TRIAL_STEPS if task.compiled else _TRIAL_STEPS // 8
-    trial = task.environments(np.random.default_rng(0), _TRIAL_ENVS, steps, FRESH_LEVELS)
-    trial_batch = trial.rollout(task.random_policy).batch
+    own_trial = trial_batch(task)
 
     for name, design in study.designs.items():
         with at(f"designs.{name}{on_task}"):
+            curriculum, stages = plan_curriculum(
+                design, entry, (spec, task), partial(_load, study, tables=tables)
+            )
+            trials = [*((stage, trial_batch(stage)) for stage in stages), (task, own_trial)]
             parameters = study.file.parameters | entry.parameters | design.parameters
             parameters = _formula(design.reward, task, parameters)
             settings = study.file.learner_settings() | entry.learner_settings() | design.learner
@@ -203,9 +206,9 @@ def _conditions(study: Study, entry: TaskEntry, spec: TaskSpec, task: Task) -> I
                     intent=intent,
                     learner=learner.model_copy(update={"time_limit": time_limit}),
                     evaluations=study.evaluations,
+                    curriculum=curriculum,
                     seed=0,
                     swept=swept,
                 )
-                context = Context(learner.gamma, time_limit)
-                Ledger(run.problem(task), _TRIAL_ENVS).enter(trial_batch, context)
+                try_out(run, trials)
                 yield run

@@ -33,7 +33,7 @@ def training(
         return
     jobs, batched = setup.placement.jobs(pending), setup.placement.batched
     workers = min(workers or loky.cpu_count(), len(jobs))
-    news = get_context().SimpleQueue()
+    news = get_context().Queue()  # which never blocks, though nobody reads it during the audit
     pool = loky.ProcessPoolExecutor(
         workers,
         initializer=worker.start,
@@ -101,6 +101,7 @@ class _Display(Progress):
         self._bar = self.add_task("Compiling", total=sum(run.learner.steps for run in runs))
 
     def trained(self, index: int, steps: int) -> None:
+        steps = max(steps, self._steps[index])  # news can come after the run's end
         description = f"{self._num_ended}/{len(self._runs)} runs"
         self.update(self._bar, advance=steps - self._steps[index], description=description)
         self._steps[index] = steps

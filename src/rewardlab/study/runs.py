@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from rewardlab.fingerprints import fingerprint
+from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
@@ -34,6 +35,11 @@ class FormulaSpec(Settings):
     code_sha256: _CodeHash = None
 
 
+class Curriculum(Settings):
+    stages: list[TaskSpec]  # before the study's own task
+    pace: Pace
+
+
 class Run(Settings):
     task: TaskSpec
     design: str
@@ -41,6 +47,7 @@ class Run(Settings):
     intent: FormulaSpec
     learner: Learner
     evaluations: Evaluations
+    curriculum: Annotated[Curriculum | None, Field(exclude_if=lambda each: each is None)] = None
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
@@ -61,6 +68,11 @@ class Run(Settings):
     def label(self) -> str:
         return f"{design_label(self.design, self.swept)} on {self.task.name}, seed {self.seed}"
 
+    @property
+    def tasks(self) -> list[TaskSpec]:
+        """In the order in which it trains on them."""
+        return [*(self.curriculum.stages if self.curriculum else ()), self.task]
+
     def setting(self, key: str) -> Any:
         """Its value of something that the study sweeps, or None if it has no use for it."""
         if key in self.swept:
@@ -69,8 +81,8 @@ class Run(Settings):
 
     def check_code(self) -> None:
         """Results must not be stored under the name of code that has since been edited."""
-        texts = (
-            (self.task.id, self.task),
+        texts: tuple[tuple[str, TaskSpec | FormulaSpec], ...] = (
+            *((spec.id, spec) for spec in self.tasks),
             (self.reward.formula, self.reward),
             (self.intent.formula, self.intent),
         )
@@ -82,12 +94,15 @@ class Run(Settings):
             ):
                 raise UserCodeError(f"{text} was changed while the study ran")
 
-    def problem(self, task: Task) -> Problem:
+    def problem(self, tasks: Sequence[Task]) -> Problem:
+        *stages, task = tasks
         reward, intent = (
             parse_formula(spec.formula, task, spec.parameters)
             for spec in (self.reward, self.intent)
         )
-        return Problem(task, reward, intent)
+        return Problem(
+            task, reward, intent, stages, self.curriculum.pace if self.curriculum else Pace()
+        )
 
 
 def design_label(design: str, swept: Mapping[str, Any]) -> str:

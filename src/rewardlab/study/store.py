@@ -10,19 +10,27 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import filelock
-import numpy as np
 import safetensors.numpy
 
 from rewardlab.errors import InputError, at
-from rewardlab.learn.episodes import Score
+from rewardlab.learn.episodes import Score, Training
 from rewardlab.study.plan import Plan
 from rewardlab.study.runs import Run
-from rewardlab.study.tables import CURVES, EVALUATIONS, read_scores, write_scores
+from rewardlab.study.tables import (
+    CURVES,
+    EVALUATIONS,
+    TERMS,
+    Accounts,
+    read_accounts,
+    read_scores,
+    write_accounts,
+    write_scores,
+)
 
 FORMAT_VERSION = 1
 AGENT = "agent.safetensors"
 
-_STUDY, _LOCK, _PARTIAL = "study.json", ".lock", ".partial"
+_STUDY, _RUN, _LOCK, _PARTIAL = "study.json", "run.json", ".lock", ".partial"
 _LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
 _GPU_LIBRARIES = ("jax", "jaxlib", "optax")
 
@@ -102,28 +110,31 @@ class Store:
     def scores(self, run: Run, table: str) -> dict[int, Score]:
         return read_scores(self.folder / run.folder / table)
 
-    def save(
-        self,
-        run: Run,
-        curve: Mapping[int, Score],
-        evaluations: Mapping[int, Score],
-        weights: dict[str, np.ndarray],
-        seconds: float,
-        device: str,
-    ) -> None:
+    def accounts(self, run: Run) -> Accounts:
+        """Runs that releases before 0.3 stored have none."""
+        path = self.folder / run.folder / TERMS
+        return read_accounts(path) if path.exists() else {}
+
+    def stage_starts(self, run: Run) -> list[int]:
+        return json.loads((self.folder / run.folder / _RUN).read_bytes())["stage_starts"]
+
+    def save(self, run: Run, training: Training, seconds: float, device: str) -> None:
         finished = self.folder / run.folder
         partial = finished.with_name(finished.name + _PARTIAL)
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        for name, scores in ((CURVES, curve), (EVALUATIONS, evaluations)):
+        for name, scores in ((CURVES, training.curve), (EVALUATIONS, training.evaluations)):
             with replacing(partial / name) as file:
                 write_scores(file, list(run.swept), [(run, scores)])
+        with replacing(partial / TERMS) as file:
+            write_accounts(file, list(run.swept), [(run, training.accounts)])
         libraries = _LIBRARIES + _GPU_LIBRARIES * (device == "gpu")
         versions = {"python": platform.python_version()} | {
             name: version(name) for name in libraries
         }
         how = {"versions": versions, "device": device, "seconds": seconds}
-        write_json(partial / "run.json", run.model_dump() | how)
+        stages = {"stage_starts": training.stage_starts} if run.curriculum else {}
+        write_json(partial / _RUN, run.model_dump() | stages | how)
         # One key, because safetensors writes several in an order that varies.
         about = {
             "format_version": FORMAT_VERSION,
@@ -131,5 +142,5 @@ class Store:
             **run.model_dump(),
         }
         metadata = {"rewardlab": json.dumps(about)}
-        (partial / AGENT).write_bytes(safetensors.numpy.save(weights, metadata))
+        (partial / AGENT).write_bytes(safetensors.numpy.save(training.weights, metadata))
         partial.rename(finished)

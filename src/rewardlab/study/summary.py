@@ -13,13 +13,26 @@ from rewardlab.study.audits import audit_key
 from rewardlab.study.plan import Plan
 from rewardlab.study.runs import Run, design_label
 from rewardlab.study.store import FORMAT_VERSION, Store, replacing, write_json
-from rewardlab.study.tables import CURVES, EVALUATIONS, MEASURES, write_scores
+from rewardlab.study.tables import (
+    CURVES,
+    EVALUATIONS,
+    MEASURES,
+    TERMS,
+    Accounts,
+    write_accounts,
+    write_scores,
+)
 
 SOLVED_SUCCESS = 0.9
+_RISE = 0.1  # of the larger size
 
 
 def _solved(score: Score) -> bool:
     return score.success is not None and score.success >= SOLVED_SUCCESS
+
+
+def _rises(before: float, after: float) -> bool:
+    return after - before > _RISE * max(abs(before), abs(after))
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,8 @@ class Outcome:
     run: Run  # any one of them, for the settings that they share
     evaluations: dict[int, dict[int, Score]]  # by seed, then by step
     audit: Audit
+    accounts: dict[int, Accounts]  # by seed
+    stage_starts: dict[int, list[int]]  # by seed, under a curriculum
 
     @property
     def label(self) -> str:
@@ -57,6 +72,33 @@ class Outcome:
             return None
         return sum(_solved(scores[self.steps[-1]]) for scores in self.evaluations.values())
 
+    def term_curves(self) -> dict[str, dict[int, float]]:
+        """What each term paid per training episode, by step, as the median over seeds."""
+        paid: dict[str, dict[int, list[float]]] = {}
+        for accounts in self.accounts.values():
+            for step, by_term in accounts.items():
+                for term, amount in by_term.items():
+                    paid.setdefault(term, {}).setdefault(step, []).append(amount)
+        return {
+            term: {step: median(each[step]) for step in sorted(each)} for term, each in paid.items()
+        }
+
+    @property
+    def seeds_astray(self) -> int:
+        """On how many seeds the own return rose, and an intent with room to rise did not."""
+        possible = self.audit.mean_possible
+        flagged = [
+            _rises(paid[0], paid[-1])
+            and not _rises(intent[0], intent[-1])
+            and (possible is None or _rises(intent[-1], possible))
+            for paid, intent in zip(self.curves("return"), self.curves("intent"), strict=True)
+        ]
+        return sum(flagged)
+
+    @property
+    def return_rises_alone(self) -> bool:
+        return 2 * self.seeds_astray >= len(self.evaluations)
+
     def to_json(self) -> dict[str, Any]:
         finals = {measure: self.final(measure) for measure in MEASURES}
         seeds = [
@@ -64,6 +106,7 @@ class Outcome:
                 "seed": seed,
                 **{measure: values[index] for measure, values in finals.items()},
                 "steps_to_solve": next((step for step in scores if _solved(scores[step])), None),
+                **({"stage_starts": self.stage_starts[seed]} if self.run.curriculum else {}),
             }
             for index, (seed, scores) in enumerate(self.evaluations.items())
         ]
@@ -77,6 +120,8 @@ class Outcome:
             "steps": self.steps[-1],
             "median": {measure: self.median(measure) for measure in MEASURES},
             "seeds_solved": self.seeds_solved,
+            "return_rises_alone": self.return_rises_alone,
+            "terms": {term: curve[max(curve)] for term, curve in self.term_curves().items()},
             "seeds": seeds,
             "audit": self.audit.to_json(episodes=False),
         }
@@ -125,7 +170,7 @@ def _condition(run: Run) -> tuple[str, str, dict[str, Any]]:
 def summarise(
     plan: Plan, store: Store, audits: Mapping[Hashable, Audit], failures: Mapping[str, str]
 ) -> Summary:
-    """Gather the stored runs into the study's two tables and `summary.json`."""
+    """Gather the stored runs into the study's tables and `summary.json`."""
     finished, unfinished = [], {}
     for run in plan.runs:
         if store.is_finished(run):
@@ -139,11 +184,15 @@ def summarise(
     for table, scores in ((CURVES, curves), (EVALUATIONS, evaluated)):
         with replacing(store.folder / table) as file:
             write_scores(file, swept, scores)
+    with replacing(store.folder / TERMS) as file:
+        write_accounts(file, swept, ((run, store.accounts(run)) for run in finished))
     outcomes = []
     for _, group in groupby(evaluated, lambda pair: _condition(pair[0])):
         seeds = list(group)
         first, by_seed = seeds[0][0], {run.seed: by_step for run, by_step in seeds}
-        outcomes.append(Outcome(first, by_seed, audits[audit_key(first)]))
+        accounts = {run.seed: store.accounts(run) for run, _ in seeds}
+        starts = {run.seed: store.stage_starts(run) for run, _ in seeds if run.curriculum}
+        outcomes.append(Outcome(first, by_seed, audits[audit_key(first)], accounts, starts))
     paths = {name: task.path for name, task in plan.tasks.items()}
     results = Summary(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
     write_json(store.folder / "summary.json", results.to_json())

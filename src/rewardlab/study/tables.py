@@ -1,4 +1,4 @@
-"""Scores as CSV tables: `curves.csv` and `evaluations.csv`, of one run or of a whole study."""
+"""Scores and accounts as CSV tables, of one run or of a whole study."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,8 @@ from typing import Any, TextIO
 from rewardlab.learn.episodes import Score
 from rewardlab.study.runs import Run
 
-CURVES, EVALUATIONS = "curves.csv", "evaluations.csv"
+CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
+Accounts = dict[int, dict[str, float]]  # by step, then by term
 # The column for each of a score's means; `return` cannot be the name of a field.
 MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:]}
 COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
@@ -33,6 +34,28 @@ def read_scores(path: Path) -> dict[int, Score]:
             )
             for row in csv.DictReader(file)
         }
+
+
+def write_accounts(
+    file: TextIO, swept: Sequence[str], accounts: Iterable[tuple[Run, Accounts]]
+) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow([*COLUMNS[:4], "term", "paid", *swept])
+    for run, by_step in accounts:
+        names = [_cell(run.task.name), _cell(run.design), run.seed]
+        settings = [_cell(run.setting(key)) for key in swept]
+        for step, by_term in by_step.items():
+            writer.writerows(
+                [*names, step, _cell(term), paid, *settings] for term, paid in by_term.items()
+            )
+
+
+def read_accounts(path: Path) -> Accounts:
+    accounts: Accounts = {}
+    with path.open(encoding="utf-8", newline="") as file:
+        for _, _, _, step, term, paid, *_ in list(csv.reader(file))[1:]:
+            accounts.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
+    return accounts
 
 
 def _cell(value: Any) -> Any:

@@ -72,9 +72,12 @@ def _exit_with(parent: int) -> None:
 
 
 @lru_cache(maxsize=1)
-def _task(spec_json: str, folder: Path) -> Task:
+def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
     """Kept between runs, so that they share the levels built so far."""
-    spec = TaskSpec.model_validate_json(spec_json)
+    return [_task(TaskSpec.model_validate_json(each), folder) for each in specs_json]
+
+
+def _task(spec: TaskSpec, folder: Path) -> Task:
     text = (
         read_task_file(Store(folder).table_path(spec.table_sha256)) if spec.table_sha256 else None
     )
@@ -142,14 +145,13 @@ def _training(index: int, run: Run, folder: Path, setup: Setup, device: str) -> 
             _news.put((index, step))
 
     run.check_code()
-    task = _task(run.task.model_dump_json(), folder)
-    if not task.compiled:
-        _task.cache_clear()  # its environments could carry something into the next run
+    tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), folder)
+    if not all(task.compiled for task in tasks):
+        _tasks.cache_clear()  # their environments could carry something into the next run
     # Only users' code can draw from these, and then it should repeat too.
     random.seed(run.seed)
     np.random.seed(run.seed)  # noqa: NPY002
-    with setup.tracking.following(run, task, folder) as track:
-        trainer = Trainer(run.problem(task), run.learner, run.evaluations, run.seed, on_update)
+    with setup.tracking.following(run, tasks[-1], folder) as track:
+        trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed, on_update)
         yield trainer
-    training, seconds = trainer.result(), time.perf_counter() - started
-    Store(folder).save(run, training.curve, training.evaluations, training.weights, seconds, device)
+    Store(folder).save(run, trainer.result(), time.perf_counter() - started, device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,17 @@ class Facts(Mapping[str, np.ndarray]):
         return len(self._readers)
 
 
+class Observed(NamedTuple):
+    """What the agent saw and did. The arrays are those of a `Rollout`."""
+
+    observations: np.ndarray
+    seen: np.ndarray
+    reached: np.ndarray
+    actions: np.ndarray
+    num_actions: int
+    num_numbers: int  # float32, at the start of each observation
+
+
 @dataclass(frozen=True)
 class Batch:
     """Consecutive steps of several environments. Every array is [environment, step]."""
@@ -39,10 +51,16 @@ class Batch:
     terminated: np.ndarray
     timeout: np.ndarray  # never together with `terminated`
     duration: np.ndarray  # 0 for a step that would have overrun the limit and was not taken
+    observed: Observed | None = None  # in training only
 
     @property
     def ended(self) -> np.ndarray:
         return self.terminated | self.timeout
+
+    @property
+    def shows_more(self) -> np.ndarray:
+        """Whether an observation follows the step."""
+        return ~self.terminated & (self.duration > 0)
 
     def episode_totals(
         self, values: np.ndarray, carried: np.ndarray

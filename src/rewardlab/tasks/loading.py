@@ -11,6 +11,7 @@ from rewardlab.tasks.gallery import GALLERY
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
+from rewardlab.tasks.grid.noisy_tv import NOISY_TV, TvOptions, noisy_tv
 from rewardlab.tasks.routing import environment_task, find_spec
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
@@ -26,7 +27,7 @@ class _Limit(Settings):
 
 
 def task_names() -> list[str]:
-    return [*GALLERY, *VARIANTS, *covered_ids()]
+    return [*GALLERY, *VARIANTS, NOISY_TV, *covered_ids()]
 
 
 def is_table(name: str) -> bool:
@@ -62,12 +63,14 @@ def load_task(
 
     if name in VARIANTS:
         return energy_boxes(name, max_steps, checked(EnergyOptions))
+    if name == NOISY_TV:
+        return noisy_tv(max_steps, checked(TvOptions))
     if name == MAP or is_map_file(name):
         if name != MAP and MAP not in own:
             own[MAP] = read_task_file(Path(name))
         return map_task(max_steps, checked(MapOptions))
     if name not in GALLERY and not is_table(name):
-        spec = find_spec(name, [*GALLERY, *VARIANTS])
+        spec = find_spec(name, [*GALLERY, *VARIANTS, NOISY_TV])
         return environment_task(name, spec, max_steps, own, other_keys)
     checked(Settings)
     if name in GALLERY:

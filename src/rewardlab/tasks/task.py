@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Batch, Observed
 from rewardlab.tasks.model import Model, Request, Scene
 
 MAX_STEPS_LIMIT = 1_000_000
@@ -64,6 +64,12 @@ class Rollout:
     seen: np.ndarray  # [environment, step], the index of the observation acted on
     reached: np.ndarray  # the same for the observation that followed, before any reset
     actions: np.ndarray  # [environment, step], and if they are continuous, [..., number]
+
+    def with_observations(self, layout: Layout) -> Batch:
+        arrays = self.observations, self.seen, self.reached, self.actions
+        return replace(
+            self.batch, observed=Observed(*arrays, layout.num_actions, layout.num_numbers)
+        )
 
 
 class Environments(ABC):
@@ -150,6 +156,10 @@ class Task(ABC):
         one_episode: bool = False,
     ) -> Environments:
         """With `one_episode`, an environment repeats its last step instead of resetting."""
+
+    def for_reading(self, facts: Collection[str]) -> "Task":
+        """The same task, which may save itself the work of other facts."""
+        return self
 
     def for_audit(self) -> "Task":
         """The task whose `model` is this one's. Raises Undecided if there is none."""

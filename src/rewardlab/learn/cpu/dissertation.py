@@ -37,7 +37,7 @@ class TableEncoder:
     def backward(
         self, states: np.ndarray, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
     ) -> None:
-        self._gradient[states[rows]] += errors[: len(rows)]  # distinct rows are distinct states
+        np.add.at(self._gradient, states[rows], errors[: len(rows)])
 
     def refresh(self) -> None:
         pass

@@ -7,23 +7,21 @@ import numpy as np
 
 from rewardlab.compiling import kernel
 from rewardlab.tasks.grid.actions import (
-    BUMPED,
     CARRIED,
     DIRECTION,
     ENERGY,
     EVENTS,
-    FAILURE,
-    MOVED,
+    LEAVE_GRID_ALONE,
     NUM_ACTIONS,
     NUM_FIELDS,
-    SUCCESS,
     TARGET_X,
     TARGET_Y,
-    TURNED,
     X,
     Y,
 )
+from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
 from rewardlab.tasks.grid.energy import Diet, refill_chances
+from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
 from rewardlab.tasks.interning import Distinct, intern, new_distinct
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, Request, Scene
@@ -34,7 +32,6 @@ _FIRST_CAPACITY = 2**15
 _MOST_GRID_BYTES = 256_000_000
 # Death from this much energy is too far off to matter much at a usual discount.
 _LEAST_CAP = 513
-_LEAVE_GRID_ALONE = MOVED | TURNED | BUMPED | SUCCESS | FAILURE
 _STATE_FIELDS = EVENTS - X
 _FIELDS_OF_FACTS = {
     "action": [ACTION],
@@ -43,6 +40,7 @@ _FIELDS_OF_FACTS = {
     "carrying": [CARRIED],
     "distance": [X, Y, TARGET_X, TARGET_Y],
     "energy": [ENERGY],
+    **{name: [field] for name, field in SUBGOAL_FACTS.items()},
 }
 
 
@@ -121,7 +119,7 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
                 return False
         if graph.first_outcome[num_choices] + margin > len(graph.target):
             return False
-        key = search.known_states[state]
+        key, is_planned = search.known_states[state], False
         for action in range(search.num_actions):
             first = count = graph.first_outcome[num_choices]
             for refills, chance in enumerate(search.refill_chances):
@@ -133,12 +131,19 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
                         search.grid_words[word] = search.grids.words[loaded, word]
                 for field in range(NUM_FIELDS):
                     record[field] = key[field - X] if X <= field < EVENTS else 0
+                if world.planner.is_on:
+                    if not is_planned:
+                        plan(world.planner, 0, world.cells[0], record)
+                    measure(world.planner, 0, record)
+                    is_planned = True
+                for field in range(NUM_FIELDS):
                     search.kind_key[0, field] = record[field] * search.kept_fields[field]
                 advance(world, 0, action, refills)
                 for field in range(NUM_FIELDS):
                     search.kind_key[1, field] = record[field] * search.kept_fields[field]
                 kind = intern(search.kinds, search.kind_words)
-                if world.diet.has_boxes or record[EVENTS] & ~_LEAVE_GRID_ALONE:
+                if world.diet.has_boxes or record[EVENTS] & ~LEAVE_GRID_ALONE:
+                    is_planned = False
                     loaded = intern(search.grids, search.grid_words)
                 if record[TERMINATED]:
                     count = _add(graph, first, count, chance, END, kind, refills)
@@ -258,6 +263,8 @@ def replay_grid(
 ) -> tuple[np.ndarray, Sequence[Scene]]:
     """The records before the first step and after each, and the first scenes."""
     world = start._replace(cells=start.cells.copy(), records=start.records.copy())
+    if world.planner.is_on:  # its arrays have served the search meanwhile
+        plan(world.planner, 0, world.cells[0], world.records[0])
     records = np.empty((len(actions) + 1, NUM_FIELDS), np.int32)
     scenes: list[Scene] = []
     for index in range(len(records)):
@@ -272,4 +279,5 @@ def replay_grid(
 def scene_of(world: GridWorld) -> Scene:
     x, y, direction, carried, energy = world.records[0, [X, Y, DIRECTION, CARRIED, ENERGY]].tolist()
     shown_energy = energy if world.diet.initial_energy else None
-    return Scene(world.cells[0].copy(), x, y, direction, carried, shown_energy)
+    cells = np.where(world.cells[0] == TV, WALL | PURPLE, world.cells[0])
+    return Scene(cells, x, y, direction, carried, shown_energy)

@@ -8,7 +8,7 @@ from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from pydantic import Field
 
 from rewardlab.errors import InputError, at, unknown
-from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, pack
+from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, TV, pack
 from rewardlab.tasks.grid.levels import NO_TARGET, Level
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE
 from rewardlab.tasks.grid.options import GridOptions
@@ -66,8 +66,11 @@ def _cells(legend: Mapping[str, str]) -> dict[str, int]:
         words = description.lower().split()
         colour = next((word for word in words if word in COLOR_TO_IDX), None)
         thing = " ".join(word for word in words if word != colour)
+        if words == ["tv"]:
+            cells[sign] = TV
+            continue
         if thing not in _THINGS:
-            raise unknown("thing", thing, _THINGS)
+            raise unknown("thing", description if thing == "tv" else thing, [*_THINGS, "tv"])
         kind, usual_colour, state = _THINGS[thing]
         cells[sign] = pack(OBJECT_TO_IDX[kind], COLOR_TO_IDX[colour or usual_colour], state)
     return cells

@@ -1,6 +1,7 @@
 """A grid task behind the common interface: its facts, its levels and its environments."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from rewardlab.errors import InputError, Undecided
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
-from rewardlab.tasks.grid.cells import EMPTY, unpack
+from rewardlab.tasks.grid.cells import EMPTY, TV, unpack
 from rewardlab.tasks.grid.energy import Diet
 from rewardlab.tasks.grid.enumeration import energy_cap, enumerate_grid, replay_grid, scene_of
 from rewardlab.tasks.grid.levels import (
@@ -26,6 +27,7 @@ from rewardlab.tasks.grid.levels import (
 )
 from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.rules import GO_TO, OBSTACLES, PLAIN
+from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
 from rewardlab.tasks.model import Model, Replay, Request, Scene
 from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
@@ -42,8 +44,15 @@ def _event(bit: int) -> Reader:
 def _distance(records: np.ndarray) -> np.ndarray:
     across = np.abs(records[..., actions.X] - records[..., actions.TARGET_X])
     down = np.abs(records[..., actions.Y] - records[..., actions.TARGET_Y])
-    has_won = _EVENTS["success"](records) & (records[..., TERMINATED] != 0)
-    return (across + down) * ((records[..., actions.TARGET_X] != NO_TARGET) & ~has_won)
+    return (across + down) * ((records[..., actions.TARGET_X] != NO_TARGET) & ~_has_won(records))
+
+
+def _until_won(index: int) -> Reader:
+    return lambda records: records[..., index] * ~_has_won(records)
+
+
+def _has_won(records: np.ndarray) -> np.ndarray:
+    return _EVENTS["success"](records) & (records[..., TERMINATED] != 0)
 
 
 _EVENTS = {
@@ -72,6 +81,7 @@ class Rules(NamedTuple):
 
 class GridTask(CompiledTask):
     path = "the compiled grid simulator"
+    _plans = True  # whether it works out the subgoals
 
     def __init__(
         self,
@@ -120,6 +130,7 @@ class GridTask(CompiledTask):
             "x": field(actions.X),
             "y": field(actions.Y),
             "distance": _distance,
+            **{name: _until_won(index) for name, index in SUBGOAL_FACTS.items()},
         }
         if diet.initial_energy:
             state["energy"] = field(actions.ENERGY)
@@ -161,6 +172,11 @@ class GridTask(CompiledTask):
         world = self._world(rng, num_envs, self._pool(levels))
         return _GridEnvironments(self, world, rng, num_steps, one_episode)
 
+    def for_reading(self, facts: Collection[str]) -> "GridTask":
+        lean = copy(self)  # which shares the levels built so far
+        lean._plans = not SUBGOAL_FACTS.keys().isdisjoint(facts)
+        return lean
+
     def level_key(self, seed: int) -> Hashable:
         return self.draw_level(np.random.default_rng(seed)).key
 
@@ -169,7 +185,8 @@ class GridTask(CompiledTask):
             raise Undecided("the task has no model: its obstacles' moves are not enumerated")
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
-        worlds = [self._world(rng, 1, full_pool([level])) for level in levels]
+        lean = self.for_reading(request.facts)
+        worlds = [lean._world(rng, 1, full_pool([level])) for level in levels]
         for world in worlds:
             begin(world, 0)
         cap = energy_cap(self.diet, self.max_steps, request)
@@ -197,7 +214,9 @@ class GridTask(CompiledTask):
             rule=self._rules.rule,
             view_size=self._rules.view_size,
             see_through_walls=bool(self._rules.see_through_walls),
+            has_tv=bool((self._example.cells == TV).any()),
             diet=self.diet,
+            planner=new_planner(self._plans, num_envs, self._example.cells.shape),
             pool=pool,
             wanted_seeds=np.full(num_envs, NO_SEED, np.int64),
             streams=new_streams(rng, num_envs),

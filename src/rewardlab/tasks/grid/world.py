@@ -14,17 +14,20 @@ from rewardlab.tasks.grid.actions import (
     EVENTS,
     FAILURE,
     FORWARD,
+    LEAVE_GRID_ALONE,
     SUCCESS,
     X,
     Y,
     act,
 )
-from rewardlab.tasks.grid.cells import EMPTY
+from rewardlab.tasks.grid.cells import EMPTY, NUM_COLOURS, TV, WALL
 from rewardlab.tasks.grid.energy import Diet, aim_at_food, draw_refills, live, spend
 from rewardlab.tasks.grid.levels import MISSION, OBSTACLES_FROM, LevelPool, next_level
 from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked, move_obstacles
+from rewardlab.tasks.grid.subgoals import Planner, measure, plan
 from rewardlab.tasks.grid.view import look, survey
 from rewardlab.tasks.records import close_step
+from rewardlab.tasks.streams import uniform
 
 WHOLE_GRID = 0  # in place of a view's size
 
@@ -34,7 +37,9 @@ class GridWorld(NamedTuple):
     rule: int
     view_size: int
     see_through_walls: bool
+    has_tv: bool
     diet: Diet
+    planner: Planner
     pool: LevelPool
     wanted_seeds: np.ndarray
     streams: np.ndarray
@@ -52,6 +57,15 @@ def _observe(world: GridWorld, env: int) -> None:
         survey(cells, *pose, observation)
     else:
         look(world.view_size, cells, pose, record[CARRIED], world.see_through_walls, observation)
+
+
+@kernel
+def _flicker(world: GridWorld, env: int) -> None:
+    _observe(world, env)
+    observation = world.observations[env]
+    for cell in range(world.view_size**2 or world.cells[env].size):
+        if observation[cell] == TV:
+            observation[cell] = WALL | int(uniform(world.streams, env) * NUM_COLOURS) << 4
 
 
 @kernel
@@ -73,7 +87,12 @@ def begin(world: GridWorld, env: int) -> bool:
     record[ENERGY] = world.diet.initial_energy
     if world.diet.has_boxes:
         aim_at_food(cells, record)
+    if world.planner.is_on:
+        plan(world.planner, env, cells, record)
+        measure(world.planner, env, record)
     _observe(world, env)
+    if world.has_tv:
+        _flicker(world, env)
     after_direction = (world.view_size**2 or cells.size) + 1
     for offset in range(2):
         world.observations[env, after_direction + offset] = world.numbers[env, MISSION + offset]
@@ -100,6 +119,10 @@ def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
     # Most of an untrained agent's actions change nothing, and the view is most of a step's cost.
     if not diet.view_lag and (diet.has_boxes or world.rule == OBSTACLES or events & ~BUMPED):
         _observe(world, env)
+    if world.planner.is_on:
+        if diet.has_boxes or events & ~LEAVE_GRID_ALONE:
+            plan(world.planner, env, cells, record)
+        measure(world.planner, env, record)
     record[EVENTS] = events
     close_step(record, action, 1, events & endings != 0, world.max_steps)
 
@@ -114,6 +137,8 @@ def step(world: GridWorld, env: int, action: int) -> None:
         luck = int(is_blocked(cells, record))
         move_obstacles(cells, record, world.numbers[env, OBSTACLES_FROM:], world.streams, env)
     advance(world, env, action, luck)
+    if world.has_tv:
+        _flicker(world, env)
 
 
 @kernel

@@ -1,0 +1,54 @@
+"""Environments of several tasks with one layout, as if they were of one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.task import Environments, Policy, Rollout
+
+
+class _Joined(Mapping[str, np.ndarray]):
+    """A fact that a task lacks is 0 there."""
+
+    def __init__(self, parts: Sequence[tuple[Mapping[str, np.ndarray], tuple[int, ...]]]) -> None:
+        self._parts = parts
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return np.concatenate([facts.get(name, np.zeros(shape)) for facts, shape in self._parts])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts[0][0])
+
+    def __len__(self) -> int:
+        return len(self._parts[0][0])
+
+
+class Mixture(Environments):
+    def __init__(self, parts: Sequence[Environments]) -> None:
+        self._parts = parts
+
+    def abandon_episodes(self) -> None:
+        for part in self._parts:
+            part.abandon_episodes()
+
+    def rollout(self, policy: Policy) -> Rollout:
+        rollouts = [part.rollout(policy) for part in self._parts]
+        batches = [each.batch for each in rollouts]
+        starts = [0, *accumulate(len(each.observations) for each in rollouts[:-1])]
+        placed = list(zip(rollouts, starts, strict=True))
+        return Rollout(
+            batch=Batch(
+                facts=_Joined([(each.facts, each.duration.shape) for each in batches]),
+                before=_Joined([(each.before, each.duration.shape) for each in batches]),
+                terminated=np.concatenate([each.terminated for each in batches]),
+                timeout=np.concatenate([each.timeout for each in batches]),
+                duration=np.concatenate([each.duration for each in batches]),
+            ),
+            observations=np.concatenate([each.observations for each in rollouts]),
+            outputs=np.concatenate([each.outputs for each in rollouts]),
+            seen=np.concatenate([each.seen + start for each, start in placed]),
+            reached=np.concatenate([each.reached + start for each, start in placed]),
+            actions=np.concatenate([each.actions for each in rollouts]),
+        )
