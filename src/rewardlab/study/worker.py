@@ -47,6 +47,9 @@ def worker_environment() -> dict[str, str]:
     """Must be in force before NumPy and JAX load. The number of threads changes float results."""
     threads = ("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
     return dict.fromkeys((*threads, "VECLIB_MAXIMUM_THREADS"), "1") | {
+        # Otherwise glibc hands each rollout's arrays back, and faults their pages in again.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**27),
         **GPU_ENVIRONMENT,
         "JAX_ENABLE_X64": "0",
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
