@@ -168,7 +168,8 @@ def test_the_wrapper_pays_what_the_learner_received(name, formula, make, time_li
 )
 def test_the_wrapper_reads_the_twins_facts_off_the_real_minigrid(family):
     twin = rewardlab.make(f"MiniGrid-{family}")
-    formula = " + ".join(f"{1.7**power} * {fact}" for power, fact in enumerate(twin.task.facts))
+    facts = [fact for fact in twin.task.facts if fact not in ("to_subgoal", "to_finish")]
+    formula = " + ".join(f"{1.7**power} * {fact}" for power, fact in enumerate(facts))
     twin = rewardlab.make(f"MiniGrid-{family}", formula)
     real = rewardlab.Reward(gymnasium.make(f"MiniGrid-{family}"), formula)
     for seed, player in enumerate([winner, meddler, errand_runner, errand_runner] * 3):

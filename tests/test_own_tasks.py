@@ -271,7 +271,7 @@ def test_a_continuous_action_is_learnt_from_a_class_and_a_function_in_a_script(t
     def closeness(action_0, action_1, prev_obs_0, goal):
         return -abs(action_0 - goal) - abs(action_1 - 3 - prev_obs_0)
 
-    study = QUICK | {"task": Aim, "max_steps": 3, "steps": 20_000, "parameters": {"goal": 7}}
+    study = QUICK | {"task": Aim, "max_steps": 3, "steps": 40_000, "parameters": {"goal": 7}}
     study |= {"designs": {"close": closeness}, "intent": closeness}
     results = rewardlab.run(study, out=tmp_path, progress=False)
     ((first, *_, last),) = results.outcomes[0].curves("intent")

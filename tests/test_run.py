@@ -28,6 +28,7 @@ gae_lambda = [0.8, 0.95]
 episodes = 10
 """
 NAME = "=<script>[/b]$x^$/../"
+CURVES = r'alt="Intent and own return[^"]*" src="data:image/svg\+xml;base64,([^"]*)"'
 TABLE_STUDY = """
 task = "table.csv"
 max_steps = 2000
@@ -108,9 +109,11 @@ def test_the_report_is_offline_and_names_stay_text(stored):
     page = (stored / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "=&lt;script&gt;[/b]$x^$/../" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 4
-    for source in sources:
-        svg = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")).decode()
+    assert all(source.startswith("data:") for source in sources)
+    curves = re.findall(CURVES, page)
+    assert len(curves) == 4
+    for source in curves:
+        svg = base64.b64decode(source).decode()
         # Two seeds and a median, of the intent and of the own return.
         assert (svg.count("stroke-opacity: 0.4"), svg.count("stroke-width: 2.2")) == (4, 2)
 
@@ -219,7 +222,7 @@ def test_the_report_has_the_audits_and_the_best_possible_intent(stored):
     assert audits[-1]["intent"]["possible"] == pytest.approx(418.48, abs=0.005)
     assert "witness" not in audits[-1]["findings"][0]
     assert page.count("<strong>misaligned</strong>: ") == 2 and "Level seeds 0 to" in page
-    for source in re.findall(r'base64,([^"]*)"', page):
+    for source in re.findall(CURVES, page):
         assert "best possible" in base64.b64decode(source).decode()
 
 
