@@ -6,9 +6,8 @@ from typing import Any
 from rewardlab.errors import InputError, at
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.settings import Learner
-from rewardlab.study.file import Design, TaskEntry
+from rewardlab.study.file import Design, TaskEntry, task_table
 from rewardlab.study.runs import Curriculum, TaskSpec
-from rewardlab.tasks.loading import MAP
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.task import Task
 
@@ -56,16 +55,14 @@ def check_pace(pace: Pace, learner: Learner) -> None:
 
 def stage_ids(designs: Iterable[Design]) -> set[str]:
     stages = (stage for design in designs for stage in design.curriculum or ())
-    return {str(stage.get("id") if isinstance(stage, dict) else stage) for stage in stages}
+    return {str(task_table(stage).get("id")) for stage in stages}
 
 
 def _stage_entry(value: Any, own: TaskEntry) -> TaskEntry:
     """A table that names no task changes options of the study's own."""
-    table = value if isinstance(value, dict) else {"id": value}
+    table = task_table(value)
     for key in table.keys() & _NOT_OPTIONS:
         raise InputError(f"a stage has a task and its options, and no {key}")
-    if MAP in table:
-        return TaskEntry.checked({"id": MAP} | table)
     inherited = {} if "id" in table else own.model_dump(exclude={"name", *_NOT_OPTIONS})
     return TaskEntry.checked(inherited | table)
 

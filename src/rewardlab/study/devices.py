@@ -41,9 +41,9 @@ class Placement:
 def place(runs: Sequence[Run], device: str) -> Placement:
     if (device := device.lower()) not in DEVICES:
         raise unknown("device", device, DEVICES)
-    wanted = {"cpu": set(), "gpu": {run.condition for run in runs}}.get(device)
-    if wanted is None:
-        wanted = _worth_a_gpu(runs)
+    if device == "cpu":
+        return Placement()
+    wanted = {run.condition for run in runs} if device == "gpu" else _worth_a_gpu(runs)
     if not wanted:
         return Placement()
     try:

@@ -150,13 +150,18 @@ def _table(value: Any, main_key: str) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {main_key: value}
 
 
+def task_table(value: Any) -> dict[str, Any]:
+    """A task as it may be written: an id, a table, or a table with a map and no id."""
+    table = _table(value, "id")
+    return {"id": MAP, **table} if MAP in table else dict(table)
+
+
 def _tasks(entries: list[Any]) -> dict[str, TaskEntry]:
     if not entries:
         raise InputError("the list is empty")
     tasks = {}
     for value in entries:
-        table = _table(value, "id")
-        entry = TaskEntry.checked({"id": MAP, **table} if MAP in table else table)
+        entry = TaskEntry.checked(task_table(value))
         name = entry.name or entry.id
         if name in tasks:
             raise InputError(f"{name!r} stands twice; give each its own name")

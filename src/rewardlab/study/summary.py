@@ -184,13 +184,15 @@ def summarise(
     for table, scores in ((CURVES, curves), (EVALUATIONS, evaluated)):
         with replacing(store.folder / table) as file:
             write_scores(file, swept, scores)
+    accounted = [(run, store.accounts(run)) for run in finished]
     with replacing(store.folder / TERMS) as file:
-        write_accounts(file, swept, ((run, store.accounts(run)) for run in finished))
+        write_accounts(file, swept, accounted)
+    paid = {run.folder: accounts for run, accounts in accounted}
     outcomes = []
     for _, group in groupby(evaluated, lambda pair: _condition(pair[0])):
         seeds = list(group)
         first, by_seed = seeds[0][0], {run.seed: by_step for run, by_step in seeds}
-        accounts = {run.seed: store.accounts(run) for run, _ in seeds}
+        accounts = {run.seed: paid[run.folder] for run, _ in seeds}
         starts = {run.seed: store.stage_starts(run) for run, _ in seeds if run.curriculum}
         outcomes.append(Outcome(first, by_seed, audits[audit_key(first)], accounts, starts))
     paths = {name: task.path for name, task in plan.tasks.items()}
