@@ -12,7 +12,7 @@ import rewardlab
 from rewardlab.errors import InputError
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo import Trainer, train
+from rewardlab.learn.ppo import Trainer
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.pipeline import prepare
 from rewardlab.rewards.formula import parse_formula
@@ -31,13 +31,12 @@ def marked(number, chance):
 def trained(chances, network="sparse", **pace):
     *stages, task = (marked(*each) for each in enumerate(chances))
     formulas = (parse_formula(text, task, {}) for text in ("mark + success", "mark"))
-    marks, settings = [], Learner(num_envs=10, num_steps=20, total_timesteps=1200, network=network)
-
-    def note(step, score, batch):
-        marks.append(batch.facts["mark"][:, 0].tolist())
+    settings = Learner(num_envs=10, num_steps=20, total_timesteps=1200, network=network)
 
     problem = Problem(task, *formulas, stages, Pace(**pace))
-    return train(Trainer(problem, settings, Evaluations(count=6), 1, note)), marks
+    trainer = Trainer(problem, settings, Evaluations(count=6), 1)
+    marks = [trainer.last_batch.facts["mark"][:, 0].tolist() for _ in trainer.experiences()]
+    return trainer.result(), marks
 
 
 @pytest.mark.parametrize("network", ["sparse", "dissertation"])

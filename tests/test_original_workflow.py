@@ -13,7 +13,6 @@ from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
 import rewardlab
-from rewardlab.learn.settings import Learner
 from rewardlab.study.experiments import plan_experiments
 from rewardlab.study.meals import Meals
 from rewardlab.tasks.facts import Batch
@@ -250,7 +249,7 @@ def test_the_mix_rate_keeps_to_its_episode():
         facts = {"ate": blue | red, "ate_blue": blue, "ate_red": red, "moved": ended}
         return Batch(facts, {}, ended, ended & False, np.ones(ended.shape, int))
 
-    meals = Meals(Learner(num_envs=1))
+    meals = Meals(1)
     assert meals.enter(batch("b.b")) == {}
     assert meals.enter(batch("r.rb!"))["average_mix_rate"] == 2 / 4
     third = meals.enter(batch("rr!b!"))

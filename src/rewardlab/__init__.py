@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from rewardlab.analysis.results import Audit
     from rewardlab.auditing import audit
     from rewardlab.environment import make
+    from rewardlab.exploring import explore
     from rewardlab.pipeline import run
     from rewardlab.report.shown import Results
+    from rewardlab.reporting import rebuild
     from rewardlab.wrapper import Reward
 
-__all__ = ["Audit", "InputError", "Results", "Reward", "audit", "make", "run"]
+__all__ = ["Audit", "InputError", "Results", "Reward", "audit", "explore", "make", "rebuild", "run"]
 
 # Loaded on first use, so that `rewardlab --help` does not wait for Numba.
 _HOMES = {
@@ -21,7 +23,9 @@ _HOMES = {
     "Results": "rewardlab.report.shown",
     "Reward": "rewardlab.wrapper",
     "audit": "rewardlab.auditing",
+    "explore": "rewardlab.exploring",
     "make": "rewardlab.environment",
+    "rebuild": "rewardlab.reporting",
     "run": "rewardlab.pipeline",
 }
 

@@ -2,17 +2,23 @@
 
 import hashlib
 import os
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import platformdirs
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from rewardlab.files import read_sealed, write_sealed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_WITH_KERNELS = ("tasks", "rewards", "analysis", "learn")
 
 
 def cache_folder() -> Path:
@@ -20,23 +26,53 @@ def cache_folder() -> Path:
 
 
 @cache
-def _kernel_cache() -> str:
-    # Numba notices an edit to a kernel's own file but not to a kernel or constant that it uses,
-    # and would go on running the old code. So the cache is named after all that one could use.
-    digest, own = hashlib.sha256(), Path(__file__)
-    sources = [path for name in _WITH_KERNELS for path in own.with_name(name).rglob("*.py")]
+def source_digest(package: str) -> str:
+    """Of all that this package's kernels could use, and of what compiles them."""
+    digest, own = hashlib.sha256(f"{sys.version} {numba.__version__}".encode()), Path(__file__)
+    packages = {"tasks", "rewards", package}
+    sources = [path for name in packages for path in own.with_name(name).rglob("*.py")]
     for path in sorted([own, *sources]):
         digest.update(path.read_bytes())
-    return str(cache_folder() / "numba" / digest.hexdigest()[:16])
+    return digest.hexdigest()[:16]
 
 
-def _compiled(function: Function, *signature: Any, **options: bool) -> Function:
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _kernel_cache()
-    try:
-        return numba.njit(*signature, cache=True, _nrt=False, **options)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+class _KernelCache(NullCache):
+    """A file for each kernel, signature and processor, which is compiled anew if it is damaged.
+
+    Numba's own cache crashes on a damaged file or a full disk, needs a folder that it can write,
+    and misses an edit to a kernel or constant in another file.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+        self._enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        identity = self._name, self._enclosed, signature, codegen.magic_tuple()
+        key = hashlib.sha256(repr(identity).encode())
+        folder = cache_folder() / "kernels" / source_digest(self._name.split(".")[1])
+        return folder / f"{self._name.rpartition('.')[2]}-{key.hexdigest()[:24]}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        content = read_sealed(self._path(signature, context.codegen()))
+        return content and CompileResult._rebuild(context, *pickle.loads(content))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:
+            with suppress(OSError):
+                write_sealed(self._path(signature, result.codegen), dumps(result._reduce()))
+
+
+def _compiled(function: Function, signature: Any = None, **options: bool) -> Function:
+    if numba.config.DISABLE_JIT:
+        return function
+    dispatcher = numba.njit(_nrt=False, **options)(function)
+    dispatcher._cache = _KernelCache(function)
+    if signature:
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:

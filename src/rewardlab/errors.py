@@ -14,6 +14,10 @@ class Undecided(Exception):
     """The audit cannot answer. The message says why."""
 
 
+class CannotResume(Exception):
+    """Users' code keeps something that a checkpoint lacks, so the run must start again."""
+
+
 @contextmanager
 def at(place: str) -> Iterator[None]:
     """Put `place` in front of any InputError raised inside."""
@@ -21,6 +25,13 @@ def at(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{place}: {error}") from error.__cause__
+
+
+def cause_of(error: BaseException) -> str:
+    """Why a run failed, on one line."""
+    if isinstance(error, InputError):
+        return str(error)
+    return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import io
 import pickle
 import re
 import sys
@@ -12,6 +13,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import cloudpickle
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.usercode import FILE_REFERENCE, LIBRARIES, read_source, scope
@@ -29,6 +32,24 @@ def fingerprint(text: str) -> str | None:
     else:
         return None
     return hashlib.sha256(code).hexdigest()
+
+
+def state_digest(objects: Any, code: Any) -> str | None:
+    """Of what objects hold now, and of the globals that code reads. None if it cannot be told."""
+    file = io.BytesIO()
+    try:
+        _StatePickler(file).dump(objects)
+    except Exception:  # whatever a user's object raises
+        return None
+    return hashlib.sha256(file.getvalue() + repr(_code_of(code, set())).encode()).hexdigest()
+
+
+class _StatePickler(cloudpickle.Pickler):
+    def persistent_id(self, value: Any) -> str | None:
+        """A space's generator is unseeded, and whether equal things are one object is chance."""
+        if isinstance(value, Space):
+            return "space"
+        return value if type(value) is str else None
 
 
 def _code_of(value: Any, seen: set[int]) -> Any:

@@ -1,27 +1,29 @@
 """The main job: check a study, audit it, train it, sum it up and write its report."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from rich.console import Console
 
-from rewardlab.errors import InputError, at
+from rewardlab.errors import at
 from rewardlab.report.shown import Results
 from rewardlab.study.audits import audit_designs
+from rewardlab.study.cluster import choose_cluster
 from rewardlab.study.curricula import stage_ids
 from rewardlab.study.devices import place
 from rewardlab.study.earlier import as_begun
+from rewardlab.study.evidence import Evidence, read_evidence
 from rewardlab.study.experiments import DEFAULT_SEEDS, plan_experiments
 from rewardlab.study.file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.plan import Plan, plan_study
-from rewardlab.study.runner import training
+from rewardlab.study.runner import Cores, Workers, announce, running
 from rewardlab.study.store import Store
-from rewardlab.study.summary import summarise
+from rewardlab.study.summary import conditions
 from rewardlab.study.tracking import Tracking
-from rewardlab.study.worker import Setup
+from rewardlab.study.worker import Setup, training_jobs
 from rewardlab.tasks.loading import is_table, task_names
 from rewardlab.usercode import Sources, referring, using
 
@@ -36,21 +38,25 @@ def run(
     progress: bool = True,
     wandb: bool | str = False,
     tensorboard: bool = False,
+    cluster: str | None = None,
+    cluster_options: Mapping[str, Any] | None = None,
 ) -> Results:
     """Run a study, as `rewardlab run` does.
 
     `study` is a file, a bundled study's name, or a dict with a study file's keys. There, a function
     can stand for a formula, and an environment's class for a task. `wandb` may name the project.
+    `cluster_options` are the command's options for a cluster, by name.
     """
-    if workers is not None and workers < 1:
-        raise InputError(f"workers = {workers}: input should be at least 1")
+    cores = Cores(workers)
+    remote = choose_cluster(cluster, cluster_options or {}, workers, device.lower() == "gpu")
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
     plan, sources = prepare(study, chosen_seeds)
     folder = Path("results", plan.name) if out is None else Path(out)
     plan = as_begun(plan, Store(folder))
-    setup = Setup(sources, tracking_of(plan, wandb, tensorboard), place(plan.runs, device))
-    return carry_out(plan, folder, setup, workers, progress)
+    placement = place(plan.runs, device, is_here=remote is None)
+    setup = Setup(sources, tracking_of(plan, wandb, tensorboard), placement)
+    return carry_out(plan, folder, setup, remote or cores, progress)
 
 
 def prepare(
@@ -100,28 +106,44 @@ def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
     return tracking
 
 
-def carry_out(
-    plan: Plan, folder: Path, setup: Setup, workers: int | None, progress: bool
-) -> Results:
+def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress: bool) -> Results:
     store, console = Store(folder), Console(stderr=True, quiet=not progress)
-    with store.claim(plan), using(setup.sources):
-        for name, task in plan.tasks.items():
-            console.print(
-                f"{name} runs on {task.path}", markup=False, highlight=False, soft_wrap=True
-            )
-        if plan.projects and not setup.tracking.wandb_projects:
-            console.print("Nothing is sent to W&B, as --wandb was not given")
-        if plan.is_earlier:
-            console.print(
-                "This folder keeps the learner's defaults of 0.2, with which it was begun"
-            )
+    paths = {name: task.path for name, task in plan.tasks.items()}
+    about = {"name": plan.name, "description": plan.description, "paths": paths}
+    with store.claim(plan.runs, about), using(setup.sources):
+        store.keep_tables(plan.tables)
+        for line in _notices(plan, setup):
+            console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        pending = [run for run in plan.runs if not store.is_finished(run)]
+        jobs, known = training_jobs(pending, store, setup), _current_evidence(plan, store)
+        on_gpu = sum(run.condition in setup.placement.batched for run in pending)
+        how = workers.describe(len(jobs)) + f", {on_gpu} of them in batches on a GPU" * bool(on_gpu)
         # Neither the audit nor loading Matplotlib need hold the workers up.
-        with training(plan.runs, store, setup, workers) as finish:
-            audits = audit_designs(plan, console)
-            from rewardlab.report.page import write_report
+        with running(jobs, store, workers) as finish:
+            unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
+            audits = audit_designs(plan, unaudited, console)
+            from rewardlab.reporting import conclude
 
-            with at(plan.path.name):
-                failures = finish(console)
-        results = Results(**vars(summarise(plan, store, audits, failures)))
-        write_report(results)
-    return results
+            announce(console, jobs, len(plan.runs), how)
+            failures = finish(console)
+        with console.status("Writing the report"):
+            return conclude(plan, store, known, audits, failures, paths)
+
+
+def _notices(plan: Plan, setup: Setup) -> Iterator[str]:
+    for name, task in plan.tasks.items():
+        yield f"{name} runs on {task.path}"
+    if plan.projects and not setup.tracking.wandb_projects:
+        yield "Nothing is sent to W&B, as --wandb was not given"
+    if plan.is_earlier:
+        yield "This folder keeps the learner's defaults of 0.2, with which it was begun"
+
+
+def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:
+    """By condition, for the designs that are finished and need no new audit."""
+    known = {}
+    for runs in conditions(plan.runs):
+        evidence = all(map(store.is_finished, runs)) and read_evidence(store, runs[0])
+        if evidence and evidence.is_current([run.seed for run in runs]):
+            known[runs[0].condition] = evidence
+    return known

@@ -1,26 +1,12 @@
-"""Pays one environment, a step at a time, what the learner would be paid."""
+"""A reward, and what it must know of a trainer that is not ours."""
 
 from pydantic import Field
 
 from rewardlab.errors import at
 from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
-from rewardlab.rewards.terms import Context, TermSum, TimeLimit
-from rewardlab.tasks.facts import Batch
+from rewardlab.rewards.purse import Purse
+from rewardlab.rewards.terms import Context, TimeLimit
 from rewardlab.validation import Real, Settings
-
-
-class Purse:
-    def __init__(self, reward: TermSum, context: Context) -> None:
-        self._reward = reward
-        self.context = context
-        self.reset()
-
-    def reset(self) -> None:
-        self._state = self._reward.initial_state(1)
-
-    def pay(self, step: Batch) -> float:
-        paid, self._state = self._reward(step, self.context, self._state)
-        return paid.item()
 
 
 class Pricing(Settings):

@@ -1,6 +1,5 @@
 """`rewardlab train`: a study of one run, whose agent is filed where the original kept its own."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from rewardlab import pipeline
 from rewardlab.errors import InputError
+from rewardlab.files import replacing
 from rewardlab.learn.settings import Learner
 from rewardlab.report.frames import OUTPUTS
 from rewardlab.report.shown import Results
@@ -19,7 +19,8 @@ from rewardlab.study.agents import agent_path, folder_name
 from rewardlab.study.devices import place
 from rewardlab.study.earlier import as_begun
 from rewardlab.study.flags import REWARD_FLAGS, Flags
-from rewardlab.study.store import AGENT, Store
+from rewardlab.study.runner import Cores
+from rewardlab.study.store import AGENT, FIGURES, Store
 from rewardlab.study.worker import Setup
 from rewardlab.usercode import Sources, using
 from rewardlab.validation import Settings
@@ -76,18 +77,16 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
         plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
     )
     setup = Setup(sources, tracking, place(plan.runs, _device(job)))
-    results = pipeline.carry_out(plan, folder, setup, 1, job.verbose)
+    results = pipeline.carry_out(plan, folder, setup, Cores(1), job.verbose)
     if results.unfinished:
         return results, None
     agent.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(trained, partial := agent.with_suffix(".partial"))
-    partial.replace(agent)
+    with replacing(agent, binary=True) as file:
+        file.write(trained.read_bytes())
     if job.plot:
-        from rewardlab.report.figures import COLOURS, curves_svg, intent_limits
-
         OUTPUTS.mkdir(exist_ok=True)
-        figure = curves_svg(results.outcomes[0], COLOURS[0], intent_limits(results.outcomes))
-        (OUTPUTS / f"curves-{job.exp_name}.svg").write_bytes(figure)
+        figure = folder / FIGURES / f"{run.condition}_curves.svg"
+        (OUTPUTS / f"curves-{job.exp_name}.svg").write_bytes(figure.read_bytes())
     if job.capture_video:
         # Only now, as playing needs the network in this process.
         from rewardlab.casting import Wishes

@@ -38,14 +38,14 @@ class Witness(_Result):
     undiscounted: float
     terms: list[Payment]
     # For an animation of a grid: the first scenes, and the reward for the step into each.
-    frames: list[tuple[Any, float]] = Field(exclude=True, repr=False)
+    frames: list[tuple[Any, float]] = Field([], exclude=True, repr=False)
 
 
 class Finding(_Result):
     kind: str
     message: str
-    witness: Witness
-    intended: Witness
+    witness: Witness | None = None  # a study's summary leaves both out
+    intended: Witness | None = None
 
 
 class Settled(_Result):

@@ -2,16 +2,19 @@
 
 import io
 import sys
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.exceptions import TyperException
 
 from rewardlab.cli.audit import audit
 from rewardlab.cli.evaluate import evaluate
+from rewardlab.cli.explore import explore
 from rewardlab.cli.list import list_names
 from rewardlab.cli.options import with_plain_switches
 from rewardlab.cli.play import play
+from rewardlab.cli.report import report
+from rewardlab.cli.reproduce import reproduce
 from rewardlab.cli.run import run
 from rewardlab.cli.status import BAD_INPUT
 from rewardlab.cli.train import train
@@ -19,15 +22,39 @@ from rewardlab.errors import InputError
 
 app = typer.Typer(
     help="A laboratory for reward design in reinforcement learning.",
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("rewardlab", version("rewardlab"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 app.command("run")(run)
 # A formula may start with a minus sign.
 app.command("audit", context_settings={"ignore_unknown_options": True})(audit)
+app.command("report")(report)
 app.command("train")(train)
 app.command("evaluate")(evaluate)
 app.command("play")(play)
+app.command("explore")(explore)
+app.command("reproduce")(reproduce)
 app.command("list")(list_names)
 
 

@@ -19,6 +19,8 @@ def option(*names: str, help: str, default: str | bool = False, metavar: str | N
 
 
 AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
+Seeds = Annotated[str | None, option(help="A count N or a range A-B.", default="the study's")]
+Workers = Annotated[int | None, option(help="Runs at a time.", default="one per core")]
 MaxSteps = Annotated[int | None, option(help="The length of an episode.", default="the task's")]
 Intent = Annotated[str | None, option(help="The formula for what you want.", default="the task's")]
 Parameters = Annotated[

@@ -1,43 +1,56 @@
 """`rewardlab run`"""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rewardlab.cli.options import prints_aside
-from rewardlab.cli.status import UNFINISHED
+from rewardlab.cli import options as shared
+from rewardlab.cli.options import option
+from rewardlab.cli.results import show, stoppable
 
-if TYPE_CHECKING:
-    from rewardlab.report.shown import Results
+
+def _of_cluster(*names: str, help: str, default: str | bool = False) -> Any:
+    return typer.Option(*names, help=help, show_default=default, rich_help_panel="On a cluster")
 
 
 def run(
     study: Annotated[
         str, typer.Argument(help="A TOML file, an experiment CSV, or a name from `rewardlab list`.")
     ],
-    out: Annotated[
-        Path | None, typer.Option(help="The results folder.", show_default="results/STUDY")
-    ] = None,
-    seeds: Annotated[
-        str | None, typer.Option(help="A count N or a range A-B, in place of the study's.")
-    ] = None,
+    out: Annotated[Path | None, option(help="The results folder.", default="results/STUDY")] = None,
+    seeds: shared.Seeds = None,
     workers: Annotated[
-        int | None, typer.Option(help="Runs at a time.", show_default="one per core")
+        int | None, option(help="Runs at a time.", default="one per core, or 20 cluster jobs")
     ] = None,
     device: Annotated[str, typer.Option(help="Where updates run: auto, cpu or gpu.")] = "auto",
-    wandb: Annotated[bool, typer.Option("--wandb", help="Send training curves to W&B.")] = False,
+    wandb: Annotated[bool, option("--wandb", help="Send training curves to W&B.")] = False,
     tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Write training curves for TensorBoard.")
+        bool, option("--tensorboard", help="Write training curves for TensorBoard.")
     ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the summary as one JSON object.")
+    as_json: shared.AsJson = False,
+    cluster: Annotated[
+        str | None, _of_cluster(help="sge, slurm, or the address of a Dask scheduler.")
+    ] = None,
+    queue: Annotated[str | None, _of_cluster(help="The queue or partition.")] = None,
+    memory: Annotated[str | None, _of_cluster(help="For each job.", default="2GB")] = None,
+    walltime: Annotated[
+        str | None,
+        _of_cluster("--walltime", "--wall-time", help="Of each job.", default="04:00:00"),
+    ] = None,
+    interface: Annotated[
+        str | None, _of_cluster(help="The network interface, such as ib0.")
+    ] = None,
+    directives: Annotated[
+        list[str] | None, _of_cluster("--directive", help="A further option of qsub or sbatch.")
+    ] = None,
+    no_tls: Annotated[
+        bool, _of_cluster("--no-tls", help="Allow a tcp:// address on another machine.")
     ] = False,
 ) -> None:
     """Audit and train every design of a study on every seed, and write a report."""
+    given = {"queue": queue, "memory": memory, "walltime": walltime, "interface": interface}
+    options = given | {"directives": directives or None, "tls": False if no_tls else None}
     with stoppable():
         from rewardlab import pipeline
 
@@ -49,33 +62,7 @@ def run(
             device=device,
             wandb=wandb,
             tensorboard=tensorboard,
+            cluster=cluster,
+            cluster_options={name: each for name, each in options.items() if each is not None},
         )
     show(results, as_json)
-
-
-@contextmanager
-def stoppable() -> Iterator[None]:
-    try:
-        with prints_aside():
-            yield
-    except KeyboardInterrupt:
-        typer.echo("Stopped. Finished runs are kept; the same command trains the rest.", err=True)
-        raise typer.Exit(UNFINISHED) from None
-
-
-def show(results: "Results", as_json: bool, agent: Path | None = None) -> None:
-    from rich.console import Console
-
-    from rewardlab.report.final import terminal_table
-
-    paths = {"report": str(results.report)} | ({"agent": str(agent)} if agent else {})
-    if as_json:
-        print(json.dumps(results.to_json() | paths))
-    else:
-        for task, outcomes in results.by_task().items():
-            Console().print(terminal_table(task, outcomes))
-        print(*(f"{name.title()}: {path}" for name, path in paths.items()), sep="\n")
-    for label, cause in results.unfinished.items():
-        typer.echo(f"unfinished: {label}: {cause}", err=True)
-    if results.unfinished:
-        raise typer.Exit(UNFINISHED)

@@ -12,7 +12,7 @@ from rewardlab.cli.options import (
     option,
     typed_pairs,
 )
-from rewardlab.cli.run import show, stoppable
+from rewardlab.cli.results import show, stoppable
 
 
 def _learner(help: str, default: object) -> Any:

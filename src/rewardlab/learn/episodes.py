@@ -1,8 +1,8 @@
 """Prices a task's steps and adds them up by episode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.networks import Weights
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Context
+from rewardlab.saving import saveable
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import LevelSeeds, Policy, Task
 
@@ -33,6 +34,7 @@ class Problem:
         return task.for_reading(self.reward.facts | self.intent.facts)
 
 
+@saveable
 class Score(NamedTuple):
     """Means over whole episodes. `success` is None on a task with no goal."""
 
@@ -68,6 +70,12 @@ class Ledger:
         self._intent_state = problem.intent.initial_state(num_envs)
         self._carried = np.zeros((_MEASURES - 1 + len(problem.reward.terms), num_envs))
         self._accounted: list[np.ndarray] = []
+
+    def state(self) -> tuple[Any, ...]:
+        return self._reward_state, self._intent_state, self._carried, self._accounted
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self._reward_state, self._intent_state, self._carried, self._accounted = state
 
     def abandon_episodes(self) -> None:
         self._reward_state = self._problem.reward.abandoned(self._reward_state)
@@ -115,6 +123,26 @@ class Ledger:
         )
 
 
+def whole_episodes(
+    task: Task, policy: Policy, rng: np.random.Generator, num_episodes: int, levels: LevelSeeds
+) -> Iterator[tuple[Batch, np.ndarray]]:
+    """An episode in each environment, played to its end, and which steps of a batch belong to it.
+
+    Taking the first episodes to end instead would favour short ones, which are the successes.
+    """
+    steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, task.max_steps)
+    environments = task.environments(rng, num_episodes, steps, levels, one_episode=True)
+    playing = np.ones(num_episodes, bool)
+    while playing.any():
+        batch = environments.rollout(policy).batch
+        # An environment that has ended repeats its last step.
+        ended = batch.ended
+        is_real = playing[:, None].repeat(steps, axis=1)
+        is_real[:, 1:] &= ~ended[:, :-1]
+        yield batch, is_real
+        playing &= ~ended[:, -1]
+
+
 def play_episodes(
     problem: Problem,
     policy: Policy,
@@ -123,23 +151,11 @@ def play_episodes(
     num_episodes: int,
     levels: LevelSeeds,
 ) -> np.ndarray:
-    """The totals [measure, episode] of `num_episodes` episodes played to their ends, however long.
-
-    Taking the first episodes to end instead would favour short ones, which are the successes.
-    """
-    steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, problem.task.max_steps)
-    environments = problem.lean(problem.task).environments(
-        rng, num_episodes, steps, levels, one_episode=True
-    )
-    ledger = Ledger(problem, num_episodes)
+    """The totals [measure, episode]."""
+    ledger, task = Ledger(problem, num_episodes), problem.lean(problem.task)
     totals = np.zeros((_MEASURES, num_episodes))
-    playing = np.ones(num_episodes, bool)
-    while playing.any():
-        batch = environments.rollout(policy).batch
+    for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
         _, finished = ledger.enter(batch, context)
-        # An environment that has ended repeats its last step, so only its first ending counts.
-        envs, first_ending = np.unique(np.nonzero(batch.ended)[0], return_index=True)
-        new = playing[envs]
-        totals[:, envs[new]] = finished[:_MEASURES, first_ending[new]]
-        playing[envs] = False
+        ended = batch.ended
+        totals[:, (ended & is_real).any(axis=1)] = finished[:_MEASURES, is_real[ended]]
     return totals

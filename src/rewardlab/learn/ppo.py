@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,8 @@ from rewardlab.learn.experience import Coefficients, Experience
 from rewardlab.learn.networks import initial_weights
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.terms import Context
-from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import EVALUATION_LEVELS, Task
-
-OnUpdate = Callable[[int, Score, Batch], None]
 
 _MOST_CHECKS = 100  # of whether a threshold has been passed, in one run
 
@@ -32,10 +30,9 @@ class Trainer:
         settings: Learner,
         evaluations: Evaluations,
         seed: int,
-        on_update: OnUpdate = lambda *news: None,
     ) -> None:
         self.problem, self.settings = problem, settings
-        self._schedule, self._on_update = evaluations, on_update
+        self._schedule = evaluations
         self._time_limit = problem.reward.time_limit(settings.time_limit, settings.gamma)
         seeds = np.random.SeedSequence(seed).generate_state(5, np.uint64)
         weights_rng, self._world_rng, self._shuffle_rng = map(np.random.default_rng, seeds[:3])
@@ -56,10 +53,41 @@ class Trainer:
         progress = len(self.curve) / self.settings.num_updates
         return Context(self.settings.gamma, self._time_limit, progress, self._success)
 
-    def experiences(self) -> Iterator[Experience]:
-        for _ in range(self.settings.num_updates):
+    @property
+    def steps(self) -> int:
+        return len(self.curve) * self.settings.rollout_size
+
+    def experiences(self, between: Callable[[], None] = lambda: None) -> Iterator[Experience]:
+        """`between` is called after each update, which is when `state` is whole."""
+        while self.steps < self.settings.steps:
             yield self._collect()
             self._conclude()
+            between()
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "weights": self.network.parameters.values,
+            "scores": (self.curve, self.evaluations, self._accounts),
+            "stage_starts": self._stage_starts,
+            "thresholds": (self._success, self._next_check),
+            "world_rng": self._world_rng.bit_generator.state,
+            "shuffle_rng": self._shuffle_rng.bit_generator.state,
+            "environments": self._environments.state(),
+            "ledger": self._ledger.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on, from a new trainer of the same run."""
+        for _ in state["stage_starts"][1:]:
+            self._begin_stage()
+        self.network.parameters.values[...] = state["weights"]
+        self.curve, self.evaluations, self._accounts = state["scores"]
+        self._stage_starts = state["stage_starts"]
+        self._success, self._next_check = state["thresholds"]
+        self._world_rng.bit_generator.state = state["world_rng"]
+        self._shuffle_rng.bit_generator.state = state["shuffle_rng"]
+        self._environments.restore(state["environments"])
+        self._ledger.restore(state["ledger"])
 
     def evaluate(self, task: Task | None = None) -> Score:
         """Sampled actions, on levels outside the training pool and the same ones each time."""
@@ -79,7 +107,7 @@ class Trainer:
         return len(self._stage_starts) == len(self._tasks)
 
     def _begin_stage(self) -> None:
-        self._stage_starts.append(len(self.curve) * self.settings.rollout_size)
+        self._stage_starts.append(self.steps)
         self._environments, self._num_current = stage_environments(
             self._tasks[: len(self._stage_starts)],
             self.problem.pace,
@@ -100,7 +128,7 @@ class Trainer:
         totals = totals[:, : batch.ended[: self._num_current].sum()]
         if self._is_on_own_task:
             self._ledger.account_for(totals)
-        self._last = self._ledger.score(totals), batch
+        self._last_score, self.last_batch = self._ledger.score(totals), batch
         values = rollout.outputs[:, -1].copy()
         estimates = advantages(
             rewards,
@@ -128,13 +156,12 @@ class Trainer:
         update = len(self.curve) + 1
         if not np.isfinite(self.network.parameters.values).all():
             raise FloatingPointError(f"training diverged in update {update}")
-        step, (score, batch) = update * self.settings.rollout_size, self._last
+        step, score = update * self.settings.rollout_size, self._last_score
         self.curve[step] = score if self._is_on_own_task else Score(0)
         # Evenly spread, and always after the last update.
         if update * self._schedule.count // self.settings.num_updates >= len(self.evaluations):
             self.evaluations[step] = self.evaluate()
             self._accounts[step] = self._ledger.close_accounts()
-        self._on_update(step, self.curve[step], batch)
         if update < self.settings.num_updates:
             self._move_on(step, score.success or 0.0)
 

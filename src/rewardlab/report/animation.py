@@ -1,11 +1,13 @@
-"""A grid's witness as a GIF, beside the intended behaviour."""
+"""A grid's witness as a GIF, beside the intended behaviour or a trained agent."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from rewardlab.analysis.results import Audit, Witness
-from rewardlab.report.frames import captioned, save_gif
+from rewardlab.report.frames import captioned, frame_of, save_gif
+from rewardlab.study.behaviour import Moment
 
 
 def save_animation(audit: Audit, path: Path) -> None:
@@ -18,6 +20,18 @@ def save_animation(audit: Audit, path: Path) -> None:
     save_gif(
         [np.hstack([_panel(*each, step) for each in episodes.items()]) for step in steps], path
     )
+
+
+def save_agent_animation(
+    title: str, course: Sequence[Moment], audit: Audit, most_steps: int, path: Path
+) -> None:
+    witness = audit.witness if audit.witness and audit.witness.frames else None
+    frames = []
+    for step in range(min(max(len(course), len(witness.frames) if witness else 0), most_steps + 1)):
+        agent = frame_of(course[min(step, len(course) - 1)], title)
+        optimal = [_panel("Optimal for the reward", witness, step)] if witness else []
+        frames.append(np.hstack([agent, *optimal]))
+    save_gif(frames, path)
 
 
 def _panel(title: str, episode: Witness, step: int) -> np.ndarray:

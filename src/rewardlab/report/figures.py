@@ -1,34 +1,33 @@
-"""Learning curves as SVG. Users' names stay out of them: the page sets those as text."""
+"""Learning curves and scores."""
 
-import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib.style
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rewardlab.study.summary import Outcome
+from rewardlab.report.style import (
+    GREY,
+    INK,
+    Pen,
+    add_legend,
+    draw_seeds,
+    grid_of_axes,
+    pen,
+    shortened,
+    step_axis,
+)
+from rewardlab.study.outcomes import Outcome
+from rewardlab.study.statistics import Estimate
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-# A colour, and a kind of line that Matplotlib and CSS know by the same name.
-TERM_STYLES = list(zip(("#1c1c1c", *COLOURS[:5]), ("solid", "dashed", "dotted") * 2, strict=True))
-_STYLE = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8e8e8",
-    "font.size": 9,
-    "svg.hashsalt": "rewardlab",
-}
+_MOST_PANELS, _MOST_DESIGNS = 24, 8
 
 
 def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
     """One scale for all designs of a task, so that their panels can be compared by eye."""
     curves = [np.ravel(outcome.curves("intent")) for outcome in outcomes]
-    values = np.concatenate([*curves, [outcome.audit.mean_possible or 0 for outcome in outcomes]])
+    values = np.concatenate([*curves, list(_references(outcomes).values())])
     low, high = min(0.0, values.min()), max(0.0, values.max())
     if outcomes[0].run.intent.formula == "success" or low == high:
         high = max(1.0, high)
@@ -36,62 +35,104 @@ def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def _references(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    found = {
+        "best possible": [each.audit.mean_possible for each in outcomes],
+        "random policy": [each.evidence.random_intent for each in outcomes],
+    }
+    return {name: v for name, values in found.items() for v in values[::-1] if v is not None}
+
+
+def _draw_references(axes: Axes, outcomes: Sequence[Outcome], upright: bool = False) -> list[Any]:
+    draw, dashes = axes.axvline if upright else axes.axhline, {"b": (6, 2), "r": (1, 2)}
+    return [
+        draw(value, label=name, color=INK, linewidth=0.9, linestyle=(0, dashes[name[0]]))
+        for name, value in _references(outcomes).items()
+    ]
+
+
 def shown_terms(outcome: Outcome) -> dict[str, dict[int, float]]:
     """A reward of one term has nothing to break down."""
-    curves = outcome.term_curves()
-    return curves if len(curves) > 1 else {}
+    return outcome.term_curves if len(outcome.term_curves) > 1 else {}
 
 
-def terms_svg(outcome: Outcome) -> bytes:
-    with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(3.7, 1.7))
-        axes = figure.subplots(
-            gridspec_kw={"left": 0.18, "right": 0.95, "top": 0.92, "bottom": 0.26}
-        )
-        for index, curve in enumerate(shown_terms(outcome).values()):
-            colour, dashes = TERM_STYLES[index % len(TERM_STYLES)]
-            axes.plot(
-                list(curve),
-                list(curve.values()),
-                color=colour,
-                linestyle=dashes,
-                linewidth=1.6,
-                marker=".",
-                markersize=3,
-            )
-        axes.set(ylabel="paid in training", xlabel="training steps", xlim=(0, outcome.steps[-1]))
-        return _svg(figure, axes)
+def term_pen(index: int) -> Pen:
+    """CSS draws the key, and has no line of dashes and dots."""
+    return Pen(pen(index - 1).color, ("solid", "dashed", "dotted")[index % 3])
 
 
-def _svg(figure: Figure, bottom_axes: Any) -> bytes:
-    bottom_axes.xaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
-    bottom_axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.align_ylabels()
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
-
-
-def curves_svg(outcome: Outcome, colour: str, limits: tuple[float, float]) -> bytes:
+def design_figure(
+    outcome: Outcome, colour: str, limits: tuple[float, float], mean: bool = False
+) -> Figure:
     """The intent above the design's own return: a farmed reward shows as one rising alone."""
-    with matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(3.7, 3.7))
-        grid = {"left": 0.18, "right": 0.95, "top": 0.94, "bottom": 0.12, "hspace": 0.16}
-        intent, own = figure.subplots(2, sharex=True, height_ratios=(2, 1), gridspec_kw=grid)
-        for axes, measure, shade in ((intent, "intent", colour), (own, "return", "#555555")):
-            curves = np.array(outcome.curves(measure))
-            axes.plot(outcome.steps, curves.T, color=shade, linewidth=0.8, alpha=0.4)
-            axes.plot(outcome.steps, np.median(curves, axis=0), color=shade, linewidth=2.2)
-        if (possible := outcome.audit.mean_possible) is not None:
-            line: dict[str, Any] = {"color": "#1c1c1c", "linewidth": 1, "linestyle": (0, (4, 3))}
-            intent.axhline(possible, label="best possible", **line)
-            intent.legend(
-                loc="lower right",
-                bbox_to_anchor=(1, 1),
-                frameon=False,
-                borderaxespad=0,
-                borderpad=0.1,
-            )
-        intent.set(ylabel="intent", ylim=limits)
-        own.set(ylabel="own return", xlabel="training steps", xlim=(0, outcome.steps[-1]))
-        return _svg(figure, own)
+    terms = shown_terms(outcome)
+    heights = [2, 1, *[1] * bool(terms)]
+    figure = Figure(figsize=(3.7, height := sum(heights) + 0.7))
+    grid = {"left": 0.2, "right": 0.95, "top": 1 - 0.25 / height, "bottom": 0.45 / height}
+    intent, own, *rest = figure.subplots(
+        len(heights), sharex=True, height_ratios=heights, gridspec_kw=grid
+    )
+    draw_seeds(intent, outcome.steps, outcome.curves("intent"), Pen(colour, "solid"), mean)
+    draw_seeds(own, outcome.steps, outcome.curves("return"), Pen(GREY, "solid"), mean)
+    if lines := _draw_references(intent, [outcome]):
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        intent.legend(handles=lines, ncols=2, borderpad=0.1, columnspacing=1, fontsize=8, **place)
+    intent.set(ylabel="intent", ylim=limits)
+    own.set(ylabel="own return")
+    for index, curve in enumerate(terms.values()):
+        rest[0].plot(list(curve), list(curve.values()), **term_pen(index)._asdict())
+        rest[0].set(ylabel="paid in training")
+    step_axis(figure.axes[-1], outcome.steps[-1])
+    figure.align_ylabels()
+    return figure
+
+
+def overlay_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen], mean: bool) -> Any:
+    """The designs together, in a panel for each point of a sweep. None if that would not help."""
+    points = [each.run.swept for each in outcomes]
+    distinct = [point for at, point in enumerate(points) if point not in points[:at]]
+    panels = [one for one in distinct if not any(one.items() < o.items() for o in distinct)]
+    designs = dict.fromkeys(each.run.design for each in outcomes)
+    if len(outcomes) < 2 or len(panels) > _MOST_PANELS or len(designs) > _MOST_DESIGNS:
+        return None
+    size = (4.6, 2.7) if len(panels) == 1 else (2.7, 2.0)
+    grid = grid_of_axes(len(panels), 2 if len(panels) == 4 else 3, size, sharex=True, sharey=True)
+    for axes, panel in zip(grid, panels, strict=True):
+        for each in outcomes:
+            if each.run.swept.items() <= panel.items():
+                draw_seeds(
+                    axes, each.steps, each.curves("intent"), pens[each.run.design], mean, 0.2
+                )
+        lines = _draw_references(axes, outcomes)
+        title = ", ".join(f"{key} = {value}" for key, value in panel.items())
+        axes.set(title=shortened(title), ylim=intent_limits(outcomes))
+        step_axis(axes, max(each.steps[-1] for each in outcomes), label="")
+    figure: Any = grid[0].figure
+    figure.supxlabel("training steps", fontsize=9)
+    figure.supylabel("intent", fontsize=9)
+    add_legend(figure, {name: pens[name] for name in designs}, lines)
+    return figure
+
+
+Scores = Mapping[str, tuple[Sequence[float], Estimate]]  # each seed's and their estimate, by label
+
+
+def scores_figure(
+    columns: Mapping[str, Scores], colours: Sequence[str], outcomes: Sequence[Outcome] = ()
+) -> Any:
+    """A row for each design, with a dot for each seed, and the estimate in its interval."""
+    labels = [shortened(label) for label in next(iter(columns.values()))]
+    width = 2.2 + 0.07 * max(map(len, labels)) / len(columns)
+    grid = grid_of_axes(len(columns), len(columns), (width, 0.3 * len(labels) + 0.3), sharey=True)
+    for axes, (title, scores) in zip(grid, columns.items(), strict=True):
+        for row, ((seeds, score), colour) in enumerate(zip(scores.values(), colours, strict=True)):
+            spread = row + np.linspace(-0.3, 0.3, len(seeds) + 2)[1:-1]
+            axes.plot(seeds, spread, ".", color=colour, alpha=0.7, markeredgewidth=0, markersize=7)
+            if score.interval:
+                axes.plot(score.interval, [row, row], color=INK, linewidth=1.4)
+            axes.plot(score.value, row, "|", color=INK, markersize=11, markeredgewidth=2)
+        _draw_references(axes, outcomes, upright=True)
+        axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(range(len(labels)), labels)
+        axes.locator_params(axis="x", nbins=4)
+    return grid[0].figure

@@ -1,5 +1,6 @@
-"""The table of final results, worded once for both the terminal and the page."""
+"""The tables of final results, worded once for both the terminal and the page."""
 
+import math
 from collections.abc import Sequence
 from statistics import median
 
@@ -7,40 +8,109 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from rewardlab.study.summary import Outcome
+from rewardlab.study.answers import number, with_interval
+from rewardlab.study.comparisons import Contest
+from rewardlab.study.diagnosis import diagnose
+from rewardlab.study.outcomes import Outcome
+from rewardlab.study.statistics import estimate, share
+
+Row = dict[str, str]  # by heading
+
+_MEALS = {
+    "average_eat_count": "Meals",
+    "average_red_count": "Red",
+    "average_blue_count": "Blue",
+    "average_mix_rate": "Mix rate",
+    "average_agent_distance": "Distance",
+}
+_FAULTS = {
+    "reward": "the reward",
+    "level": "the level",
+    "exploration": "exploration",
+    "learner": "the learner",
+}
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.3g}"
+def final_row(outcome: Outcome) -> Row:
+    seeds, solved = len(outcome.seeds), outcome.seeds_solved
+    row = {
+        "Design": outcome.label,
+        "Audit": outcome.audit.verdict,
+        "Seeds": str(seeds),
+        "Intent": with_interval(outcome.final_intent, brief=True),
+    }
+    if solved is not None:
+        row["Solved"] = f"{solved}/{seeds}"
+    medians = {"Length": "length", "Own return": "return"}
+    return row | {name: number(outcome.median(key) or 0) for name, key in medians.items()}
 
 
-def final_rows(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
-    """A row per outcome of one task, each a mapping from heading to text."""
-    rows = []
-    for outcome in outcomes:
-        intents = outcome.final("intent")
-        row = {
-            "Design": outcome.label,
-            "Audit": outcome.audit.verdict,
-            "Seeds": str(len(intents)),
-            "Intent": _median(outcome, "intent"),
-            "Range": f"{number(min(intents))} to {number(max(intents))}",
+def full_row(outcome: Outcome) -> Row:
+    row, solved = final_row(outcome), outcome.seeds_solved
+    ends = {name: row.pop(name) for name in ("Length", "Own return")}
+    more = {
+        "Of optimum": "" if outcome.of_optimum is None else f"{round(100 * outcome.of_optimum)}%",
+        "Mean over training": with_interval(outcome.area, brief=True),
+    }
+    if solved is not None:
+        low, high = share(solved, len(outcome.seeds)).interval or (0, 1)
+        more["Solved"] = f"{row.pop('Solved')} ({low:.0%} to {high:.0%})"
+        more["Steps to solve"] = _steps_to_solve(outcome)
+    return row | more | ends
+
+
+def _steps_to_solve(outcome: Outcome) -> str:
+    def steps(value: float) -> str:
+        return number(value) if math.isfinite(value) else f"over {number(outcome.steps[-1])}"
+
+    value, interval = outcome.steps_to_solve
+    is_open = interval and math.isfinite(interval[0])
+    return steps(value) + (f" ({' to '.join(map(steps, interval or ()))})" if is_open else "")
+
+
+def comparison_rows(contest: Contest) -> list[Row]:
+    return [
+        {
+            "Ahead": each.first,
+            "Behind": each.second,
+            "Probability of improvement": with_interval(each.improvement, brief=True),
+            "Corrected p": f"{each.corrected_p:.2g}",
+            "Differ": "yes" if each.differs else "not shown",
         }
-        if outcome.seeds_solved is not None:
-            row["Solved"] = f"{outcome.seeds_solved}/{len(intents)}"
-        row["Length"] = _median(outcome, "length")
-        row["Own return"] = _median(outcome, "return")
-        rows.append(row)
-    return rows
+        for each in contest.comparisons
+    ]
+
+
+def meal_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    fed = {
+        each.label: list(each.evidence.behaviour.eating.by_seed.values())
+        for each in outcomes
+        if each.evidence.behaviour and each.evidence.behaviour.eating
+    }
+    names = [key for key in _MEALS if any(key in seed for each in fed.values() for seed in each)]
+
+    def cell(seeds: list[dict[str, float]], name: str) -> str:
+        values = [seed[name] for seed in seeds if name in seed]
+        return with_interval(estimate([values]), brief=True) if values else ""
+
+    return [
+        {"Design": label} | {_MEALS[name]: cell(seeds, name) for name in names}
+        for label, seeds in fed.items()
+    ]
 
 
 def remarks(outcome: Outcome) -> list[str]:
     found = []
+    if diagnosis := diagnose(outcome):
+        found.append(
+            f"It failed, and the fault seems to lie with {_FAULTS[diagnosis.fault]}. "
+            + diagnosis.evidence
+        )
     if outcome.return_rises_alone:
         seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
         gains = {
             term: curve[max(curve)] - curve[min(curve)]
-            for term, curve in outcome.term_curves().items()
+            for term, curve in outcome.term_curves.items()
         }
         most = (
             f" The term that rose most is {max(gains, key=gains.__getitem__)}."
@@ -58,17 +128,10 @@ def remarks(outcome: Outcome) -> list[str]:
     return found
 
 
-def _median(outcome: Outcome, measure: str) -> str:
-    value = outcome.median(measure)
-    return "" if value is None else number(value)
-
-
-def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
-    rows = final_rows(outcomes)
-    notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
+def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
     table = Table(
-        title=Text(f"{task}, intent: {outcomes[0].run.intent.formula}"),
-        caption=Text("\n".join(["Medians over seeds of the last evaluation", *notes])),
+        title=Text(title),
+        caption=Text("\n".join(notes)),
         caption_justify="left",
         box=box.SIMPLE_HEAD,
         padding=0,
@@ -78,3 +141,12 @@ def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
     for row in rows:
         table.add_row(*map(Text, row.values()))
     return table
+
+
+def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
+    notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
+    return rich_table(
+        f"{task}, intent: {outcomes[0].run.intent.formula}",
+        [final_row(each) for each in outcomes],
+        ["Last evaluation: the intent's interquartile mean and 95% interval, and medians", *notes],
+    )

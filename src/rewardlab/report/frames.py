@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rewardlab.analysis.wording import figure
 from rewardlab.errors import InputError
+from rewardlab.files import replacing
+from rewardlab.study.behaviour import Moment
 from rewardlab.tasks.grid.cells import BALL, COLOUR, EMPTY, FULL_BOX, KIND, VISIBLE, unpack
 from rewardlab.tasks.model import Scene
 
@@ -20,6 +23,16 @@ Picture = Scene | np.ndarray
 OUTPUTS = Path("outputs")
 _WIDTH, _MARGIN, _CAPTION, _ICON = 288, 10, 66, 32
 _FRAME_MS, _LAST_FRAME_MS = 200, 2000
+_QUICKLY = Image.Quantize.FASTOCTREE
+
+
+_font = cache(lambda: ImageFont.load_default(15))
+
+
+def frame_of(moment: Moment, title: str) -> np.ndarray:
+    assert moment.picture is not None
+    step = f"step {moment.step}" + (f": {moment.ending}" if moment.ending else "")
+    return captioned(moment.picture, title, step, moment.reward, moment.total)
 
 
 def captioned(picture: Picture, title: str, step: str, reward: float, total: float) -> np.ndarray:
@@ -33,17 +46,17 @@ def captioned(picture: Picture, title: str, step: str, reward: float, total: flo
         panel.paste(icon, (size[0] - _MARGIN - _ICON, 8))
     energy = f", energy {scene.energy}" if scene and scene.energy is not None else ""
     lines = [title, step + energy, f"reward {figure(reward, 3)}, in all {figure(total)}"]
-    font = ImageFont.load_default(15)
-    ImageDraw.Draw(panel).multiline_text((_MARGIN, 5), "\n".join(lines), "black", font)
+    ImageDraw.Draw(panel).multiline_text((_MARGIN, 5), "\n".join(lines), "black", _font())
     return np.asarray(panel)
 
 
 def save_gif(frames: Sequence[np.ndarray], path: Path) -> None:
-    first, *rest = map(Image.fromarray, frames)
+    first, *rest = (Image.fromarray(each).quantize(method=_QUICKLY) for each in frames)
     durations = [_FRAME_MS] * len(rest) + [_LAST_FRAME_MS]
     try:
         path.parent.mkdir(exist_ok=True)
-        first.save(path, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+        with replacing(path, binary=True) as file:
+            first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from None
 

@@ -1,54 +1,160 @@
-"""`report.html`: one file that needs no network and no script."""
+"""`report.html`: one file that needs no network and no script. Its figures are saved beside it."""
 
-from base64 import b64encode
+import hashlib
 from collections.abc import Sequence
-from itertools import cycle
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from rewardlab.analysis.text import brief_lines
-from rewardlab.report.figures import (
-    COLOURS,
-    TERM_STYLES,
-    curves_svg,
-    intent_limits,
-    shown_terms,
-    terms_svg,
-)
-from rewardlab.report.final import final_rows, remarks
-from rewardlab.study.store import replacing
-from rewardlab.study.summary import SOLVED_SUCCESS, Outcome, Summary
+from rewardlab.explorer.lives import EXPERIMENTS
+from rewardlab.files import replacing
+from rewardlab.report import explorer_figures, figures
+from rewardlab.report.conduct import meals_figure, visits_figure
+from rewardlab.report.final import comparison_rows, full_row, meal_rows, remarks
+from rewardlab.report.shown import ExplorerResults
+from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
+from rewardlab.study.answers import with_interval
+from rewardlab.study.evidence import evidence_path
+from rewardlab.study.outcomes import SOLVED_SUCCESS, Outcome
+from rewardlab.study.runs import slug
+from rewardlab.study.store import FIGURES, Store
+from rewardlab.study.summary import Standing, Summary
+
+_MOST_PANELS, _MOST_ROWS_DRAWN = 120, 40
+_SEEDS_FOR_INTERVALS = 10  # with fewer, a bootstrap's are too narrow
 
 
-def write_report(results: Summary) -> None:
+def _write_page(template: str, path: Path, **content: Any) -> None:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("rewardlab.report", "."),
+        loader=jinja2.PackageLoader("rewardlab.report", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    designs = dict.fromkeys(outcome.run.design for outcome in results.outcomes)
-    colours = dict(zip(designs, cycle(COLOURS)))
-    sections = [_section(outcomes, colours) for outcomes in results.by_task().values()]
-    page = templates.get_template("report.html.jinja").render(
-        results=results, brief_lines=brief_lines, sections=sections, solved_success=SOLVED_SUCCESS
+    page = templates.get_template(f"{template}.html.jinja").render(
+        comparison_rows=comparison_rows, seeds_for_intervals=_SEEDS_FOR_INTERVALS, **content
     )
-    with replacing(results.report) as file:
+    with replacing(path) as file:
         file.write(page)
 
 
-def _section(outcomes: Sequence[Outcome], colours: dict[str, str]) -> dict[str, Any]:
-    limits = intent_limits(outcomes)
-    panels = [
+def write_report(results: Summary, mean: bool = False) -> None:
+    """With `mean`, curves show the mean and a standard deviation."""
+    designs = dict.fromkeys(outcome.run.design for outcome in results.outcomes)
+    pens = {name: pen(index) for index, name in enumerate(designs)}
+    tasks = results.by_task()
+    with styled():
+        sections = [
+            _Section(results, outcomes, pens, mean).content(max(_MOST_PANELS // len(tasks), 1))
+            for outcomes in tasks.values()
+        ]
+    overall = results.standings.get(None)
+    _write_page(
+        "study",
+        results.report,
+        results=results,
+        sections=sections,
+        overall=overall and _overall_rows(overall),
+        fewest_seeds=min((len(each.seeds) for each in results.outcomes), default=0),
+        mean=mean,
+        brief_lines=brief_lines,
+        solved_success=SOLVED_SUCCESS,
+    )
+
+
+def _overall_rows(standing: Standing) -> list[dict[str, str]]:
+    final, area = (contest.scores for contest in standing)
+    return [
         {
-            "outcome": outcome,
-            "curves": b64encode(curves_svg(outcome, colours[outcome.run.design], limits)).decode(),
-            "terms": list(zip(shown_terms(outcome), cycle(TERM_STYLES))),
-            "accounts": shown_terms(outcome) and b64encode(terms_svg(outcome)).decode(),
-            "remarks": remarks(outcome),
+            "Design": label,
+            "Scaled intent": with_interval(final[label], brief=True),
+            "Mean over training": with_interval(area[label], brief=True),
         }
-        for outcome in outcomes
+        for label in final
     ]
-    return {"run": outcomes[0].run, "rows": final_rows(outcomes), "panels": panels}
+
+
+class _Section:
+    def __init__(
+        self, results: Summary, outcomes: Sequence[Outcome], pens: dict[str, Pen], mean: bool
+    ) -> None:
+        self._results, self._outcomes, self._pens, self._mean = results, outcomes, pens, mean
+        self._limits = figures.intent_limits(outcomes)
+
+    def _saved(self, figure: Any, name: str) -> str | None:
+        return figure and save_figure(figure, self._results.folder / FIGURES, name)
+
+    def content(self, most_panels: int) -> dict[str, Any]:
+        outcomes, task = self._outcomes, self._outcomes[0].run.task.name
+        name = f"{slug(task)}_{hashlib.sha256(task.encode()).hexdigest()[:6]}"
+        overlay = figures.overlay_figure(outcomes, self._pens, self._mean)
+        ranked = sorted(outcomes, key=lambda each: -each.final_intent.value)
+        drawn = {each.label for each in ranked[:most_panels]}
+        return {
+            "run": outcomes[0].run,
+            "standing": self._results.standings[task],
+            "rows": [full_row(each) for each in outcomes],
+            "meals": meal_rows(outcomes),
+            "overlay": self._saved(overlay, f"{name}_curves"),
+            "is_wide": overlay and len(overlay.axes) > 1,
+            "scores": self._saved(self._scores(), f"{name}_scores"),
+            "panels": [self._panel(each) for each in outcomes if each.label in drawn],
+        }
+
+    def _scores(self) -> Any:
+        outcomes = self._outcomes
+        if not 1 < len(outcomes) <= _MOST_ROWS_DRAWN:
+            return None
+        columns = {
+            "final intent": {o.label: (o.final("intent"), o.final_intent) for o in outcomes},
+            "mean over training": {o.label: (o.areas, o.area) for o in outcomes},
+        }
+        colours = [self._pens[each.run.design].color for each in outcomes]
+        return figures.scores_figure(columns, colours, outcomes)
+
+    def _panel(self, outcome: Outcome) -> dict[str, Any]:
+        colour, seen = self._pens[outcome.run.design].color, outcome.evidence.behaviour
+        gif = evidence_path(Store(self._results.folder), outcome.run, ".gif")
+        drawn = {
+            "curves": figures.design_figure(outcome, colour, self._limits, self._mean),
+            "visits": seen and seen.visits and visits_figure(seen.visits),
+            "meals": seen and seen.eating and meals_figure(seen.eating, colour),
+        }
+        terms = figures.shown_terms(outcome)
+        return {
+            "outcome": outcome,
+            "remarks": remarks(outcome),
+            "terms": [(term, figures.term_pen(index)) for index, term in enumerate(terms)],
+            "gif": seen and gif.exists() and data_address("gif", gif.read_bytes()),
+            **{key: self._saved(f, f"{outcome.run.condition}_{key}") for key, f in drawn.items()},
+        }
+
+
+def write_exploration(results: ExplorerResults, mean: bool = False) -> None:
+    experiment = EXPERIMENTS[results.run.experiment]
+    offered = experiment.variants + experiment.others
+    pens = {variant: pen(offered.index(variant)) for variant in results.curves}
+    saved = partial(save_figure, folder=results.folder / FIGURES)
+    with styled():
+        goals = pens and saved(explorer_figures.goals_figure(results, pens, mean), name="goals")
+        variants = {
+            variant: [
+                (caption, saved(figure, name=f"{variant}_{name}"))
+                for name, caption, figure in explorer_figures.variant_figures(results, variant)
+            ]
+            for variant in pens
+        }
+    _write_page(
+        "exploration",
+        results.report,
+        results=results,
+        description=experiment.description,
+        goals=goals,
+        variants=variants,
+        fewest_seeds=min(map(len, results.curves.values()), default=0),
+        mean=mean,
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from rewardlab.compiling import kernel
 from rewardlab.rewards.memories import Arguments, Memory
 from rewardlab.rewards.terms import Context
+from rewardlab.saving import saveable
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.interning import Distinct, intern, new_distinct
 from rewardlab.tasks.streams import scrambled
@@ -14,6 +15,7 @@ from rewardlab.tasks.streams import scrambled
 MOST_REMEMBERED = 1_000_000
 
 
+@saveable
 class Tally(NamedTuple):
     keys: Distinct  # each the hash of what was visited, and the number of the episode
     counts: np.ndarray

@@ -11,6 +11,7 @@ from rewardlab.rewards.memories import Arguments, Memory
 from rewardlab.rewards.predictor import Layers, Predictor, new_predictor, random_layers
 from rewardlab.rewards.sketches import WIDTH, Sketcher, new_sketcher
 from rewardlab.rewards.terms import Context
+from rewardlab.saving import saveable
 from rewardlab.tasks.facts import Batch, Observed
 
 _PREDICTED = 16  # numbers; with more, a small network takes too long to learn a familiar place
@@ -19,6 +20,7 @@ _SAMPLES_PER_LESSON = 256
 _CATCHING_UP = 0.1  # the share of the way by which the older model follows, at each batch
 
 
+@saveable
 class Model(NamedTuple):
     seed: np.ndarray  # of the next batch's random numbers
     sketcher: Sketcher | None = None  # these are made when the first batch shows what they need

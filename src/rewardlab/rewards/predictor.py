@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rewardlab.saving import saveable
+
 _HIDDEN = 128
 _RATE, _BETAS, _EPSILON = 5e-3, (0.9, 0.999), 1e-8
 
 
+@saveable
 class Layers(NamedTuple):
     hidden: np.ndarray
     hidden_bias: np.ndarray
@@ -42,6 +45,7 @@ def random_layers(inputs: int, outputs: int, rng: np.random.Generator) -> Layers
     return Layers(hidden, np.zeros_like(hidden[0]), last, np.zeros_like(last[0]))
 
 
+@saveable
 class Predictor(NamedTuple):
     layers: Layers
     means: Layers  # Adam's moments

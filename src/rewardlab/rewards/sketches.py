@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.compiling import kernel
+from rewardlab.saving import saveable
 from rewardlab.tasks.facts import Observed
 
 WIDTH = 64
 _ROWS = 8191  # a prime, which the pairs of a place and a byte share
 
 
+@saveable
 class Sketcher(NamedTuple):
     rows: np.ndarray
     centre: np.ndarray

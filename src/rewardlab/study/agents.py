@@ -1,4 +1,4 @@
-"""Finding and reading a trained agent. Nothing in its file is ever run."""
+"""Writing, finding and reading a trained agent. Nothing in its file is ever run."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from rewardlab.errors import InputError, at, unknown
@@ -56,6 +57,12 @@ def find_agent(env_id: str | None, name: str) -> Path:
     return found[0]
 
 
+def agent_file(run: Run, weights: dict[str, np.ndarray]) -> bytes:
+    about = {"format_version": FORMAT_VERSION, "network": run.learner.network, **run.model_dump()}
+    # One key, because safetensors writes several in an order that varies.
+    return safetensors.numpy.save(weights, {"rewardlab": json.dumps(about)})
+
+
 def read_agent(path: Path) -> Agent:
     with at(str(path)):
         if not path.is_file():
@@ -67,12 +74,9 @@ def read_agent(path: Path) -> Agent:
                 about = json.loads(file.metadata()["rewardlab"])
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             version = about["format_version"]
-            if version == FORMAT_VERSION:  # where only some learners name their network
-                about["learner"] = {"network": about["network"]} | about["learner"]
+            run = Run.stored(about) if version == FORMAT_VERSION else None
         except (SafetensorError, OSError, KeyError, TypeError, ValueError):
             raise InputError("it is not an agent that rewardlab saved") from None
         if version != FORMAT_VERSION:
             raise InputError(f"it is in the unknown format {version!r:.20}")
-        return Agent(
-            path, weights, Run.checked({k: about[k] for k in about.keys() & Run.model_fields})
-        )
+        return Agent(path, weights, run)

@@ -1,6 +1,6 @@
 """A quick audit of every design, before it is trained."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from rich.console import Console
@@ -24,11 +24,11 @@ def audit_key(run: Run) -> Hashable:
     return run.task.name, reward, run.learner.gamma, run.learner.time_limit
 
 
-def audit_designs(plan: Plan, console: Console) -> dict[Hashable, Audit]:
+def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[Hashable, Audit]:
     runs: dict[Hashable, Run] = {}
-    for run in plan.runs:
+    for run in wanted:
         runs.setdefault(audit_key(run), run)
-    portion = min(1.0, _MOST_AT_FULL_EFFORT / len(runs))
+    portion = min(1.0, _MOST_AT_FULL_EFFORT / len({audit_key(run) for run in plan.runs}))
     effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
     audits: dict[Hashable, Audit] = {}
     known: dict[str, Audit] = {}

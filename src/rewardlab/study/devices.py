@@ -38,16 +38,17 @@ class Placement:
         return jobs
 
 
-def place(runs: Sequence[Run], device: str) -> Placement:
+def place(runs: Sequence[Run], device: str, is_here: bool = True) -> Placement:
+    """On a cluster there is no asking for a GPU beforehand, so `auto` is the CPU."""
     if (device := device.lower()) not in DEVICES:
         raise unknown("device", device, DEVICES)
-    if device == "cpu":
+    if device == "cpu" or (device == "auto" and not is_here):
         return Placement()
     wanted = {run.condition for run in runs} if device == "gpu" else _worth_a_gpu(runs)
     if not wanted:
         return Placement()
     try:
-        return Placement(frozenset(wanted), find_gpu())
+        return Placement(frozenset(wanted), find_gpu() if is_here else "gpu")
     except InputError:
         if device == "gpu":
             raise

@@ -19,10 +19,10 @@ _DEFAULTS = {
 
 def as_begun(plan: Plan, store: Store) -> Plan:
     """The study under the earlier defaults, if those are what the folder's runs fit."""
-    if not store.strangers(plan):
+    if not store.strangers(plan.runs):
         return plan
     earlier = replace(plan, runs=list(map(_with_earlier_defaults, plan.runs)), is_earlier=True)
-    return plan if store.strangers(earlier) else earlier
+    return plan if store.strangers(earlier.runs) else earlier
 
 
 def _with_earlier_defaults(run: Run) -> Run:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rewardlab.learn.settings import Learner
 from rewardlab.tasks.facts import Batch
 
 _COUNTS = {
@@ -17,18 +16,26 @@ _NO_MEAL = 0
 class Meals:
     """Adds them up by episode, across rollouts."""
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-        self._forget()
+    def __init__(self, num_envs: int, reset_each_rollout: bool = False) -> None:
+        self._reset_each_rollout = reset_each_rollout
+        self._carried = np.zeros((len(_COUNTS) + 1, num_envs))
+        self._last_box = np.full(num_envs, _NO_MEAL)
 
-    def _forget(self) -> None:
-        self._carried = np.zeros((len(_COUNTS) + 1, self._learner.num_envs))
-        self._last_box = np.full(self._learner.num_envs, _NO_MEAL)
+    def state(self) -> list[np.ndarray]:
+        return [self._carried, self._last_box]
 
     def enter(self, batch: Batch) -> dict[str, float]:
         """Means over the episodes that ended in this batch."""
-        if self._learner.reset_each_rollout:
-            self._forget()
+        return {
+            name: float(np.nanmean(each))
+            for name, each in self.totals(batch).items()
+            if not np.isnan(each).all()
+        }
+
+    def totals(self, batch: Batch) -> dict[str, np.ndarray]:
+        """For each episode that ended in this batch."""
+        if self._reset_each_rollout:
+            self._carried[:], self._last_box[:] = 0, _NO_MEAL
         columns = {name: batch.facts[fact] for name, fact in _COUNTS.items() if fact in batch.facts}
         if "ate_red" in batch.facts:
             columns["switches"] = self._switches(batch)
@@ -39,8 +46,8 @@ class Meals:
         if (switches := totals.pop("switches", None)) is not None:
             # A first meal has none before it, so an episode needs two to have a rate.
             later_meals = totals["average_eat_count"] - 1
-            totals["average_mix_rate"] = switches[later_meals > 0] / later_meals[later_meals > 0]
-        return {name: float(values.mean()) for name, values in totals.items() if len(values)}
+            totals["average_mix_rate"] = switches / np.where(later_meals > 0, later_meals, np.nan)
+        return totals
 
     def _switches(self, batch: Batch) -> np.ndarray:
         """[environment, step], whether it was a meal at another box than the meal before."""

@@ -1,116 +1,137 @@
-"""Runs on all cores, with a progress display."""
+"""Runs on all cores or on a cluster, with a progress display."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
-from typing import Any
+import queue
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Protocol
 
+import cloudpickle
 import loky
-from loky.backend import get_context
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from rewardlab.errors import InputError
-from rewardlab.study import worker
-from rewardlab.study.runs import Run
-from rewardlab.study.store import Store
-from rewardlab.usercode import UserCodeError
+from rewardlab.compiling import cache_folder
+from rewardlab.errors import InputError, cause_of
+from rewardlab.study.checkpoints import checkpoint_name, steps_so_far
+from rewardlab.study.devices import GPU_ENVIRONMENT
+from rewardlab.study.processes import Submit, local_workers
+from rewardlab.study.store import Store, Stored
+
+_SECONDS_BETWEEN_NEWS = 0.3
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs that one worker takes together. `work` returns why any failed, by run folder."""
+
+    runs: Sequence[Stored]
+    work: Callable[[], Mapping[str, str]]
+
+
+class Workers(Protocol):
+    def describe(self, num_jobs: int) -> str: ...
+
+    def start(self, num_jobs: int, store: Store) -> AbstractContextManager[Submit]: ...
+
+
+@dataclass(frozen=True)
+class Cores:
+    count: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and self.count < 1:
+            raise InputError(f"workers = {self.count}: input should be at least 1")
+
+    def _used(self, num_jobs: int) -> int:
+        return min(self.count or loky.cpu_count(), num_jobs)
+
+    def describe(self, num_jobs: int) -> str:
+        return f"{self._used(num_jobs)} at a time"
+
+    def start(self, num_jobs: int, store: Store) -> AbstractContextManager[Submit]:
+        return local_workers(self._used(num_jobs))
+
+
+def worker_environment() -> dict[str, str]:
+    """Must be in force before NumPy and JAX load. The number of threads changes float results."""
+    threads = ("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+    return dict.fromkeys((*threads, "VECLIB_MAXIMUM_THREADS"), "1") | {
+        "PYTHONHASHSEED": "0",  # or users' code that walks a set would not repeat
+        # Otherwise glibc hands each rollout's arrays back, and faults their pages in again.
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
+        "MALLOC_TRIM_THRESHOLD_": str(2**27),
+        **GPU_ENVIRONMENT,
+        "JAX_ENABLE_X64": "0",
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        # JAX locks its cache against other workers only if it has a size limit.
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(500_000_000),
+    }
 
 
 @contextmanager
-def training(
-    runs: Sequence[Run], store: Store, setup: worker.Setup, workers: int | None
+def running(
+    jobs: Sequence[Job], store: Store, workers: Workers
 ) -> Iterator[Callable[[Console], dict[str, str]]]:
-    """Start the runs that are not yet stored.
-
-    Gives a function that waits for them, and returns the cause of each failure by run folder.
-    Even a single worker is a process of its own, whose threads can be fixed before NumPy loads.
-    """
-    pending = [run for run in runs if not store.is_finished(run)]
-    if not pending:
+    """Start the jobs. Gives a function that waits for them, and returns why any run failed."""
+    if not jobs:
         yield lambda console: {}
         return
-    jobs, batched = setup.placement.jobs(pending), setup.placement.batched
-    workers = min(workers or loky.cpu_count(), len(jobs))
-    news = get_context().Queue()  # which never blocks, though nobody reads it during the audit
-    pool = loky.ProcessPoolExecutor(
-        workers,
-        initializer=worker.start,
-        initargs=(news, os.getpid()),
-        env=worker.worker_environment(),
-    )
-
-    def submit(job: list[int]) -> Future:
-        shared = store.folder.absolute(), setup
-        if pending[job[0]].condition in batched:
-            return pool.submit(worker.execute_together, {at: pending[at] for at in job}, *shared)
-        return pool.submit(worker.execute, job[0], pending[job[0]], *shared)
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
     def finish(console: Console) -> dict[str, str]:
-        on_gpu, stored = sum(run.condition in batched for run in pending), len(runs) - len(pending)
-        how = f"{on_gpu} of them in batches on the GPU" if on_gpu else f"{workers} at a time"
-        console.print(
-            f"Training {len(pending)} runs, {how}" + f"; {stored} are already stored" * bool(stored)
-        )
-        with _Display(pending, console) as display:
-            return _follow(futures, pending, news, display)
+        failures = {}
+        with _Display([run for job in jobs for run in job.runs], console) as display:
+            while futures:
+                with suppress(queue.Empty):
+                    future = ended.get(timeout=_SECONDS_BETWEEN_NEWS)
+                    job, error = futures.pop(future), future.exception()
+                    for run in job.runs:
+                        if not store.is_finished(run):
+                            cause = cause_of(error) if error else future.result().get(run.folder)
+                            failures[run.folder] = cause or "the worker stored it somewhere else"
+                        display.ended(run, failed=run.folder in failures)
+                if console.is_terminal and ended.empty():
+                    display.reached(steps_so_far(store))
+        return failures
 
-    try:
-        futures = {submit(job): job for job in jobs}
+    with workers.start(len(jobs), store) as submit:
+        environment = worker_environment()
+        futures = {submit(cloudpickle.dumps(job.work), environment): job for job in jobs}
+        for future in futures:
+            future.add_done_callback(ended.put)
         yield finish
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
-def _follow(
-    futures: dict[Future, list[int]], runs: Sequence[Run], news: Any, display: "_Display"
-) -> dict[str, str]:
-    failures = {}
-    while futures:
-        ended, _ = wait(futures, timeout=0.2, return_when="FIRST_COMPLETED")
-        while not news.empty():
-            display.trained(*news.get())
-        for future in sorted(ended, key=futures.__getitem__):
-            for index in futures.pop(future):
-                error = future.exception() or (future.result() or {}).get(index)
-                if error:
-                    failures[runs[index].folder] = _cause(runs[index], error)
-                display.ended(index, failed=error is not None)
-    return failures
-
-
-def _cause(run: Run, error: BaseException) -> str:
-    """Bad input would stop the other runs too, so it stops the study."""
-    if isinstance(error, UserCodeError):
-        return str(error)
-    if isinstance(error, InputError):
-        raise InputError(f"design {run.label}: {error}")
-    return " ".join(f"{type(error).__name__}: {error}".split())
+def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:
+    if pending := sum(len(job.runs) for job in jobs):
+        stored = f"; {num_runs - pending} are already stored" * (pending < num_runs)
+        console.print(f"Training {pending} runs, {how}{stored}", markup=False, soft_wrap=True)
 
 
 class _Display(Progress):
     """One bar of steps on a terminal; a line per run anywhere else."""
 
-    def __init__(self, runs: Sequence[Run], console: Console) -> None:
+    def __init__(self, runs: Sequence[Stored], console: Console) -> None:
         columns = (*Progress.get_default_columns(), TimeElapsedColumn())
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._runs = runs
-        self._steps = [0] * len(runs)
+        self._steps = {checkpoint_name(run): 0 for run in runs}
         self._num_ended = 0
-        self._bar = self.add_task("Compiling", total=sum(run.learner.steps for run in runs))
+        self._bar = self.add_task("Starting", total=sum(run.steps for run in runs))
 
-    def trained(self, index: int, steps: int) -> None:
-        steps = max(steps, self._steps[index])  # news can come after the run's end
-        description = f"{self._num_ended}/{len(self._runs)} runs"
-        self.update(self._bar, advance=steps - self._steps[index], description=description)
-        self._steps[index] = steps
+    def reached(self, steps_by_name: Mapping[str, int]) -> None:
+        for name, steps in steps_by_name.items():
+            if steps > self._steps.get(name, steps):
+                description = f"{self._num_ended}/{len(self._steps)} runs"
+                self.update(self._bar, advance=steps - self._steps[name], description=description)
+                self._steps[name] = steps
 
-    def ended(self, index: int, failed: bool) -> None:
-        run = self._runs[index]
+    def ended(self, run: Stored, failed: bool) -> None:
         self._num_ended += 1
-        self.trained(index, run.learner.steps)
+        self.reached({checkpoint_name(run): run.steps})
         if not self.console.is_terminal:
             outcome = "failed" if failed else "done"
-            line = f"{self._num_ended}/{len(self._runs)} {outcome}: {run.label}"
+            line = f"{self._num_ended}/{len(self._steps)} {outcome}: {run.label}"
             self.console.print(line, markup=False, emoji=False, soft_wrap=True)

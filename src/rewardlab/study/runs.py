@@ -14,7 +14,7 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
-from rewardlab.usercode import UserCodeError, is_handed_over
+from rewardlab.usercode import UserCodeError, is_handed_over, is_reference
 from rewardlab.validation import Settings
 
 # Left out where there is no code, so that such a run keeps the folder that it has always had.
@@ -25,7 +25,7 @@ class TaskSpec(Settings):
     name: str
     id: str
     options: dict[str, Any]
-    table_sha256: str | None
+    table_sha256: str | None = Field(pattern="^[0-9a-f]{64}$")  # which names a file
     code_sha256: _CodeHash = None
 
 
@@ -67,6 +67,22 @@ class Run(Settings):
     @property
     def label(self) -> str:
         return f"{design_label(self.design, self.swept)} on {self.task.name}, seed {self.seed}"
+
+    @property
+    def steps(self) -> int:
+        return self.learner.steps
+
+    @property
+    def needs_code(self) -> bool:
+        """Whether loading its task or formulas would run a user's Python."""
+        formulas = (self.reward.formula, self.intent.formula)
+        return any(":" in spec.id for spec in self.tasks) or any(map(is_reference, formulas))
+
+    @classmethod
+    def stored(cls, content: Mapping[str, Any]) -> "Run":
+        """Releases before 0.3 had one network, and did not name it."""
+        fields = {key: content[key] for key in content.keys() & cls.model_fields}
+        return cls.checked(fields | {"learner": {"network": "dissertation"} | content["learner"]})
 
     @property
     def tasks(self) -> list[TaskSpec]:

@@ -1,52 +1,70 @@
 """The results folder. Nothing in it is ever half written, and no finished run is replaced."""
 
 import json
-import platform
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Protocol, TypeVar
 
 import filelock
-import safetensors.numpy
+from safetensors import SafetensorError
 
 from rewardlab.errors import InputError, at
-from rewardlab.learn.episodes import Score, Training
-from rewardlab.study.plan import Plan
-from rewardlab.study.runs import Run
-from rewardlab.study.tables import (
-    CURVES,
-    EVALUATIONS,
-    TERMS,
-    Accounts,
-    read_accounts,
-    read_scores,
-    write_accounts,
-    write_scores,
-)
+from rewardlab.files import PARTIAL, replacing
 
 FORMAT_VERSION = 1
-AGENT = "agent.safetensors"
+AGENT, SUMMARY = "agent.safetensors", "summary.json"
+CHECKPOINTS, FIGURES = "checkpoints", "figures"
 
-_STUDY, _RUN, _LOCK, _PARTIAL = "study.json", "run.json", ".lock", ".partial"
-_LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
-_GPU_LIBRARIES = ("jax", "jaxlib", "optax")
+_STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
+_ADVICE = "choose another folder with --out"
+
+
+class Stored(Protocol):
+    """A run of any kind."""
+
+    @property
+    def folder(self) -> str: ...
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def steps(self) -> int: ...
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+AnyRun = TypeVar("AnyRun", bound=Stored)
+
+
+def write_json(path: Path, content: Mapping[str, Any], indent: int | None = 1) -> None:
+    whole = {"format_version": FORMAT_VERSION, **content}
+    with replacing(path) as file:
+        file.write(json.dumps(whole, indent=indent, allow_nan=False))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) != FORMAT_VERSION:
+            raise InputError(f"it is in the unknown format {version!r:.20}")
+    return content
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Write a text file so that a reader finds either the old one or the whole new one."""
-    partial = path.with_name(path.name + _PARTIAL)
-    with partial.open("w", encoding="utf-8", newline="") as file:
-        yield file
-    partial.replace(path)
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
-        json.dump({"format_version": FORMAT_VERSION, **content}, file, indent=1, allow_nan=False)
+def reading(path: Path) -> Iterator[None]:
+    """Names a stored file that has since been lost or spoilt."""
+    with at(str(path)):
+        try:
+            yield
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror}") from None
+        except (LookupError, TypeError, ValueError, SafetensorError):
+            raise InputError("it is damaged") from None
 
 
 class Store:
@@ -54,12 +72,10 @@ class Store:
         self.folder = folder
 
     @contextmanager
-    def claim(self, plan: Plan) -> Iterator[None]:
-        """Hold the folder for this study, if that can lose nothing."""
+    def locked(self) -> Iterator[None]:
         lock = filelock.FileLock(self.folder / _LOCK, blocking=False)
         with at(str(self.folder)):
             try:
-                self._check_holds_only(plan)
                 self.folder.mkdir(parents=True, exist_ok=True)
                 lock.acquire()
             except filelock.Timeout:
@@ -67,80 +83,95 @@ class Store:
             except OSError as error:
                 raise InputError(f"cannot hold results: {error.strerror}") from None
         try:
-            with at(str(self.folder)):
-                self._check_holds_only(plan)  # again, now that nobody else can add to it
-            runs = [{"folder": run.folder, **run.model_dump()} for run in plan.runs]
-            study = {"name": plan.name, "description": plan.description, "runs": runs}
-            write_json(self.folder / _STUDY, study)
-            for digest, text in plan.tables.items():
-                self.table_path(digest).parent.mkdir(exist_ok=True)
-                with replacing(self.table_path(digest)) as file:
-                    file.write(text)
             yield
         finally:
             lock.release()
 
-    def _check_holds_only(self, plan: Plan) -> None:
-        advice = "choose another folder with --out"
-        if not self.folder.exists():
-            return
-        if not {path.name for path in self.folder.iterdir()} - {_LOCK, _STUDY + _PARTIAL}:
-            return
-        try:
-            stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
-        except (FileNotFoundError, KeyError, TypeError, ValueError):
-            raise InputError(f"holds files that are not a study's results; {advice}") from None
-        if stored != FORMAT_VERSION:
-            raise InputError(f"holds results in the unknown format {stored!r}; {advice}")
-        for name in self.strangers(plan):
-            raise InputError(f"holds a different study (this one has no {name}); {advice}")
+    @contextmanager
+    def claim(self, runs: Sequence[Stored], about: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for these runs, if that can lose nothing."""
+        self._check_holds_only(runs)
+        with self.locked():
+            self._check_holds_only(runs)  # again, now that nobody else can add to it
+            listed = [{"folder": run.folder, **run.model_dump()} for run in runs]
+            write_json(self.folder / _STUDY, {**about, "runs": listed})
+            yield
+            if all(map(self.is_finished, runs)):
+                shutil.rmtree(self.folder / CHECKPOINTS, ignore_errors=True)
+            for left_by_a_kill in self.folder.glob(f"*.*.*{PARTIAL}"):
+                left_by_a_kill.unlink()
 
-    def strangers(self, plan: Plan) -> list[Path]:
-        """The finished runs here that are not the plan's."""
+    def _check_holds_only(self, runs: Sequence[Stored]) -> None:
+        with at(str(self.folder)):
+            try:
+                names = [path.name for path in self.folder.iterdir()]
+            except FileNotFoundError:
+                return
+            except OSError as error:
+                raise InputError(f"cannot hold results: {error.strerror}") from None
+            if all(name == _LOCK or (name.startswith(_STUDY) and name != _STUDY) for name in names):
+                return
+            try:
+                stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
+            except (OSError, KeyError, TypeError, ValueError):
+                raise InputError(f"holds files that are not a study's results; {_ADVICE}") from None
+            if stored != FORMAT_VERSION:
+                raise InputError(f"holds results in the unknown format {stored!r}; {_ADVICE}")
+            for name in self.strangers(runs):
+                raise InputError(f"holds a different study (this one has no {name}); {_ADVICE}")
+
+    def strangers(self, runs: Sequence[Stored]) -> list[Path]:
+        """The finished runs here that are not among these."""
         stored = {path.relative_to(self.folder) for path in self.folder.glob("runs/*/seed-*")}
-        others = stored - {Path(run.folder) for run in plan.runs}
-        return sorted(path for path in others if path.suffix != _PARTIAL)
+        others = stored - {Path(run.folder) for run in runs}
+        return sorted(path for path in others if path.suffix != PARTIAL)
+
+    def study(self) -> dict[str, Any]:
+        if not (self.folder / _STUDY).is_file():
+            raise InputError(f"{self.folder}: it holds no study's results, as it has no {_STUDY}")
+        return read_json(self.folder / _STUDY)
+
+    def check_is_visible(self) -> None:
+        if not (self.folder / _STUDY).is_file():
+            raise InputError(f"the worker cannot see {self.folder}; it must be on a shared disk")
 
     def table_path(self, digest: str) -> Path:
         return self.folder / "tables" / f"{digest}.csv"
 
-    def is_finished(self, run: Run) -> bool:
+    def keep_tables(self, texts: Mapping[str, str]) -> None:
+        for digest, text in texts.items():
+            self.table_path(digest).parent.mkdir(exist_ok=True)
+            with replacing(self.table_path(digest)) as file:
+                file.write(text)
+
+    def is_finished(self, run: Stored) -> bool:
         return (self.folder / run.folder).is_dir()
 
-    def scores(self, run: Run, table: str) -> dict[int, Score]:
-        return read_scores(self.folder / run.folder / table)
+    def sort_out(
+        self, runs: Sequence[AnyRun], failures: Mapping[str, str]
+    ) -> tuple[list[AnyRun], dict[str, str]]:
+        """The finished runs, and why each other is not, by label. `failures` are by folder."""
+        finished, unfinished = [], {}
+        for run in runs:
+            if self.is_finished(run):
+                finished.append(run)
+            else:
+                unfinished[run.label] = failures.get(run.folder, "it has not ended yet")
+        return finished, unfinished
 
-    def accounts(self, run: Run) -> Accounts:
-        """Runs that releases before 0.3 stored have none."""
-        path = self.folder / run.folder / TERMS
-        return read_accounts(path) if path.exists() else {}
+    def path(self, run: Stored, name: str) -> Path:
+        return self.folder / run.folder / name
 
-    def stage_starts(self, run: Run) -> list[int]:
-        return json.loads((self.folder / run.folder / _RUN).read_bytes())["stage_starts"]
+    def facts(self, run: Stored) -> dict[str, Any]:
+        return read_json(self.path(run, _RUN))
 
-    def save(self, run: Run, training: Training, seconds: float, device: str) -> None:
+    def save(self, run: Stored, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         finished = self.folder / run.folder
-        partial = finished.with_name(finished.name + _PARTIAL)
+        partial = finished.with_name(finished.name + PARTIAL)
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        for name, scores in ((CURVES, training.curve), (EVALUATIONS, training.evaluations)):
-            with replacing(partial / name) as file:
-                write_scores(file, list(run.swept), [(run, scores)])
-        with replacing(partial / TERMS) as file:
-            write_accounts(file, list(run.swept), [(run, training.accounts)])
-        libraries = _LIBRARIES + _GPU_LIBRARIES * (device == "gpu")
-        versions = {"python": platform.python_version()} | {
-            name: version(name) for name in libraries
-        }
-        how = {"versions": versions, "device": device, "seconds": seconds}
-        stages = {"stage_starts": training.stage_starts} if run.curriculum else {}
-        write_json(partial / _RUN, run.model_dump() | stages | how)
-        # One key, because safetensors writes several in an order that varies.
-        about = {
-            "format_version": FORMAT_VERSION,
-            "network": run.learner.network,
-            **run.model_dump(),
-        }
-        metadata = {"rewardlab": json.dumps(about)}
-        (partial / AGENT).write_bytes(safetensors.numpy.save(training.weights, metadata))
+        for name, content in files.items():
+            with replacing(partial / name, binary=True) as file:
+                file.write(content)
+        write_json(partial / _RUN, run.model_dump() | dict(facts))
         partial.rename(finished)

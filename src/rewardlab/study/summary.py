@@ -1,130 +1,49 @@
-"""What came of a study. Every figure here is from evaluations, never from training episodes."""
+"""What came of a study: its tables, its statistics and its answer."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-from rewardlab.analysis.results import Audit
+import numpy as np
+
+from rewardlab.errors import InputError
+from rewardlab.files import replacing
 from rewardlab.learn.episodes import Score
-from rewardlab.study.audits import audit_key
-from rewardlab.study.plan import Plan
-from rewardlab.study.runs import Run, design_label
-from rewardlab.study.store import FORMAT_VERSION, Store, replacing, write_json
+from rewardlab.study.answers import answers
+from rewardlab.study.comparisons import Contest, hold_contests
+from rewardlab.study.diagnosis import diagnose
+from rewardlab.study.outcomes import Outcome, Practice, Trained
+from rewardlab.study.runs import Run
+from rewardlab.study.statistics import Sample
+from rewardlab.study.store import FORMAT_VERSION, Store
 from rewardlab.study.tables import (
     CURVES,
     EVALUATIONS,
-    MEASURES,
     TERMS,
-    Accounts,
+    read_accounts,
+    read_scores,
     write_accounts,
     write_scores,
 )
 
-SOLVED_SUCCESS = 0.9
-_RISE = 0.1  # of the larger size
 
+class Standing(NamedTuple):
+    """The designs against each other, on one task or over all."""
 
-def _solved(score: Score) -> bool:
-    return score.success is not None and score.success >= SOLVED_SUCCESS
+    final_intent: Contest
+    area_under_curve: Contest
 
-
-def _rises(before: float, after: float) -> bool:
-    return after - before > _RISE * max(abs(before), abs(after))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The finished seeds of one task, design and point of a sweep."""
-
-    run: Run  # any one of them, for the settings that they share
-    evaluations: dict[int, dict[int, Score]]  # by seed, then by step
-    audit: Audit
-    accounts: dict[int, Accounts]  # by seed
-    stage_starts: dict[int, list[int]]  # by seed, under a curriculum
-
-    @property
-    def label(self) -> str:
-        return design_label(self.run.design, self.run.swept)
-
-    @property
-    def steps(self) -> list[int]:
-        return list(next(iter(self.evaluations.values())))
-
-    def curves(self, measure: str) -> list[list[Any]]:
-        """[seed][evaluation]"""
-        seeds = self.evaluations.values()
-        return [[getattr(score, MEASURES[measure]) for score in seed.values()] for seed in seeds]
-
-    def final(self, measure: str) -> list[Any]:
-        return [curve[-1] for curve in self.curves(measure)]
-
-    def median(self, measure: str) -> float | None:
-        values = self.final(measure)
-        return None if None in values else median(values)
-
-    @property
-    def seeds_solved(self) -> int | None:
-        """How many seeds end solved, or None on a task with no goal."""
-        if self.median("success") is None:
-            return None
-        return sum(_solved(scores[self.steps[-1]]) for scores in self.evaluations.values())
-
-    def term_curves(self) -> dict[str, dict[int, float]]:
-        """What each term paid per training episode, by step, as the median over seeds."""
-        paid: dict[str, dict[int, list[float]]] = {}
-        for accounts in self.accounts.values():
-            for step, by_term in accounts.items():
-                for term, amount in by_term.items():
-                    paid.setdefault(term, {}).setdefault(step, []).append(amount)
-        return {
-            term: {step: median(each[step]) for step in sorted(each)} for term, each in paid.items()
-        }
-
-    @property
-    def seeds_astray(self) -> int:
-        """On how many seeds the own return rose, and an intent with room to rise did not."""
-        possible = self.audit.mean_possible
-        flagged = [
-            _rises(paid[0], paid[-1])
-            and not _rises(intent[0], intent[-1])
-            and (possible is None or _rises(intent[-1], possible))
-            for paid, intent in zip(self.curves("return"), self.curves("intent"), strict=True)
-        ]
-        return sum(flagged)
-
-    @property
-    def return_rises_alone(self) -> bool:
-        return 2 * self.seeds_astray >= len(self.evaluations)
+    def words(self, what: str = "intent") -> list[str]:
+        return answers(
+            (self.final_intent, f"the final {what}"),
+            (self.area_under_curve, f"the mean {what} over training"),
+        )
 
     def to_json(self) -> dict[str, Any]:
-        finals = {measure: self.final(measure) for measure in MEASURES}
-        seeds = [
-            {
-                "seed": seed,
-                **{measure: values[index] for measure, values in finals.items()},
-                "steps_to_solve": next((step for step in scores if _solved(scores[step])), None),
-                **({"stage_starts": self.stage_starts[seed]} if self.run.curriculum else {}),
-            }
-            for index, (seed, scores) in enumerate(self.evaluations.items())
-        ]
-        return {
-            "task": self.run.task.name,
-            "design": self.run.design,
-            "swept": self.run.swept,
-            "reward": self.run.reward.model_dump(),
-            "intent": self.run.intent.model_dump(),
-            "time_limit": self.run.learner.time_limit,
-            "steps": self.steps[-1],
-            "median": {measure: self.median(measure) for measure in MEASURES},
-            "seeds_solved": self.seeds_solved,
-            "return_rises_alone": self.return_rises_alone,
-            "terms": {term: curve[max(curve)] for term, curve in self.term_curves().items()},
-            "seeds": seeds,
-            "audit": self.audit.to_json(episodes=False),
-        }
+        return {name: contest.to_json() for name, contest in self._asdict().items()}
 
 
 @dataclass(frozen=True)
@@ -145,7 +64,7 @@ class Summary:
         return [
             {"task": each["task"], "design": each["design"], **each["swept"], **seed}
             | {"audit": each["audit"]["verdict"]}
-            for each in self.to_json()["results"]
+            for each in map(Outcome.to_json, self.outcomes)
             for seed in each["seeds"]
         ]
 
@@ -153,49 +72,104 @@ class Summary:
         groups = groupby(self.outcomes, lambda outcome: outcome.run.task.name)
         return {task: list(outcomes) for task, outcomes in groups}
 
+    @cached_property
+    def standings(self) -> dict[str | None, Standing]:
+        """By task, and under None over all tasks, if several designs stand on each."""
+        tasks = self.by_task()
+        entries: dict[str | None, list[Mapping[str, Sample]]] = {
+            task: [{each.label: [_scores(each)[at]] for each in own} for at in range(2)]
+            for task, own in tasks.items()
+        }
+        scaled = [_scaled(outcomes) for outcomes in tasks.values()]
+        common = [label for label in (scaled or [{}])[0] if all(label in s for s in scaled)]
+        if len(tasks) > 1 and len(common) > 1:
+            overall: list[Mapping[str, Sample]] = [
+                {label: [each[label][at] for each in scaled] for label in common} for at in range(2)
+            ]
+            entries = {None: overall, **entries}
+        contests = iter(hold_contests([groups for both in entries.values() for groups in both]))
+        return {task: Standing(next(contests), next(contests)) for task in entries}
+
+    def answers(self) -> dict[str, list[str]]:
+        """In plain words, by what they cover."""
+        return {
+            task or "All tasks": standing.words("intent" if task else "scaled intent")
+            for task, standing in self.standings.items()
+        }
+
     def to_json(self) -> dict[str, Any]:
+        diagnoses = [(found := diagnose(each)) and found._asdict() for each in self.outcomes]
+        overall = self.standings.get(None)
         return {
             "format_version": FORMAT_VERSION,
             "study": self.name,
+            "answer": self.answers(),
             "paths": self.paths,
-            "results": [outcome.to_json() for outcome in self.outcomes],
+            "results": [
+                outcome.to_json() | {"diagnosis": diagnosis}
+                for outcome, diagnosis in zip(self.outcomes, diagnoses, strict=True)
+            ],
+            "comparisons": {task: self.standings[task].to_json() for task in self.by_task()},
+            "overall": overall and overall.to_json(),
             "unfinished": self.unfinished,
         }
 
 
-def _condition(run: Run) -> tuple[str, str, dict[str, Any]]:
-    return run.task.name, run.design, run.swept
+def _scores(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(outcome.final("intent")), np.array(outcome.areas)
 
 
-def summarise(
-    plan: Plan, store: Store, audits: Mapping[Hashable, Audit], failures: Mapping[str, str]
-) -> Summary:
-    """Gather the stored runs into the study's tables and `summary.json`."""
-    finished, unfinished = [], {}
-    for run in plan.runs:
-        if store.is_finished(run):
-            finished.append(run)
-        else:
-            unfinished[run.label] = failures[run.folder]
-    swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    # Curves are long and not needed again, so they pass through one run at a time.
-    curves = ((run, store.scores(run, CURVES)) for run in finished)
-    evaluated = [(run, store.scores(run, EVALUATIONS)) for run in finished]
-    for table, scores in ((CURVES, curves), (EVALUATIONS, evaluated)):
-        with replacing(store.folder / table) as file:
-            write_scores(file, swept, scores)
-    accounted = [(run, store.accounts(run)) for run in finished]
+def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
+    """0 is the random policy and 1 the optimum, or without those, the worst and best seed."""
+    finals = np.concatenate([each.final("intent") for each in outcomes])
+    low, high = finals.min(), finals.max()
+    if known := next((each for each in outcomes if each.of_optimum is not None), None):
+        low, high = known.evidence.random_intent, known.audit.mean_possible
+    return {
+        each.label: [(scores - low) / (high - low or 1) for scores in _scores(each)]
+        for each in outcomes
+    }
+
+
+def conditions(runs: Sequence[Run]) -> list[list[Run]]:
+    """The seeds of each task, design and point of a sweep."""
+    groups = groupby(runs, lambda run: (run.task.name, run.design, run.swept))
+    return [list(seeds) for _, seeds in groups]
+
+
+def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[Trained]:
+    """Read the stored runs, and join their tables into the study's."""
+    evaluated = {run.folder: _evaluations(run, store) for run in finished}
+    accounted = {run.folder: read_accounts(store.path(run, TERMS)) for run in finished}
+    practice: dict[str, Practice] = {}
+
+    def curves() -> Iterator[tuple[Run, dict[int, Score]]]:
+        """They are long and not needed again, so they pass through one run at a time."""
+        for run in finished:
+            curve = read_scores(store.path(run, CURVES))
+            practice[run.folder] = Practice.of(list(curve.values()))
+            yield run, curve
+
+    with replacing(store.folder / CURVES) as file:
+        write_scores(file, swept, curves())
+    with replacing(store.folder / EVALUATIONS) as file:
+        write_scores(file, swept, zip(finished, evaluated.values(), strict=True))
     with replacing(store.folder / TERMS) as file:
-        write_accounts(file, swept, accounted)
-    paid = {run.folder: accounts for run, accounts in accounted}
-    outcomes = []
-    for _, group in groupby(evaluated, lambda pair: _condition(pair[0])):
-        seeds = list(group)
-        first, by_seed = seeds[0][0], {run.seed: by_step for run, by_step in seeds}
-        accounts = {run.seed: paid[run.folder] for run, _ in seeds}
-        starts = {run.seed: store.stage_starts(run) for run, _ in seeds if run.curriculum}
-        outcomes.append(Outcome(first, by_seed, audits[audit_key(first)], accounts, starts))
-    paths = {name: task.path for name, task in plan.tasks.items()}
-    results = Summary(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
-    write_json(store.folder / "summary.json", results.to_json())
-    return results
+        write_accounts(file, swept, zip(finished, accounted.values(), strict=True))
+    return [
+        Trained(
+            run=seeds[0],
+            evaluations={run.seed: evaluated[run.folder] for run in seeds},
+            accounts={run.seed: accounted[run.folder] for run in seeds},
+            practice={run.seed: practice[run.folder] for run in seeds},
+            stage_starts={r.seed: store.facts(r)["stage_starts"] for r in seeds if r.curriculum},
+        )
+        for seeds in conditions(finished)
+    ]
+
+
+def _evaluations(run: Run, store: Store) -> dict[int, Score]:
+    scores = read_scores(path := store.path(run, EVALUATIONS))
+    if run.steps not in scores or any(each.return_ is None for each in scores.values()):
+        raise InputError(f"{path}: it is damaged; remove its folder to train that run anew")
+    return scores

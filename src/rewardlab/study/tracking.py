@@ -1,20 +1,22 @@
 """Training curves for Weights & Biases and TensorBoard, under the original study's metric names."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from rewardlab.errors import InputError
 from rewardlab.learn.episodes import Score
+from rewardlab.saving import fill
 from rewardlab.study.meals import Meals
 from rewardlab.study.runs import Run
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import Task
 
-Listener = Callable[[int, Score, Batch], None]
+_Log = Callable[[int, Mapping[str, float]], None]
 
 
 @dataclass(frozen=True)
@@ -28,41 +30,57 @@ class Tracking:
             if wanted[extra] and find_spec(module) is None:
                 raise InputError(f"--{extra} needs an extra: pip install '.[{extra}]'")
 
+    def of(self, runs: Sequence[Run]) -> "Tracking":
+        folders = {run.folder for run in runs if self.wandb_projects} & self.wandb_projects.keys()
+        return Tracking(self.tensorboard, {each: self.wandb_projects[each] for each in folders})
+
     @contextmanager
-    def following(self, run: Run, task: Task, folder: Path) -> Iterator[Listener]:
+    def following(self, run: Run, task: Task, folder: Path, done: int) -> Iterator["Logs"]:
+        """`done` is the steps that an earlier attempt has trained."""
         with ExitStack() as stack:
             logs = []
             if self.tensorboard:
                 place = folder / "tensorboard" / run.folder.removeprefix("runs/")
-                logs.append(stack.enter_context(_tensorboard(place)))
+                logs.append(stack.enter_context(_tensorboard(place, done)))
             if project := self.wandb_projects.get(run.folder):
                 logs.append(stack.enter_context(_wandb(project, run, folder)))
-            meals = Meals(run.learner) if logs and "ate" in task.facts and task.compiled else None
-
-            def listen(step: int, score: Score, batch: Batch) -> None:
-                metrics = {
-                    "average_return": score.return_,
-                    "average_length": score.length,
-                    "success_rate": score.success,
-                    "average_intent": score.intent,
-                    **(meals.enter(batch) if meals else {}),
-                }
-                known = {name: value for name, value in metrics.items() if value is not None}
-                for log in logs:
-                    log(step, {"timestep": step, **known})
-
-            yield listen
+            has_meals = logs and "ate" in task.facts and task.compiled
+            learner = run.learner
+            meals = Meals(learner.num_envs, learner.reset_each_rollout) if has_meals else None
+            yield Logs(logs, meals)
 
 
-_Log = Callable[[int, Mapping[str, float]], None]
+@dataclass(frozen=True)
+class Logs:
+    logs: Sequence[_Log]
+    meals: Meals | None
+
+    def __call__(self, step: int, score: Score, batch: Batch) -> None:
+        metrics = {
+            "average_return": score.return_,
+            "average_length": score.length,
+            "success_rate": score.success,
+            "average_intent": score.intent,
+            **(self.meals.enter(batch) if self.meals else {}),
+        }
+        known = {name: value for name, value in metrics.items() if value is not None}
+        for log in self.logs:
+            log(step, {"timestep": step, **known})
+
+    def state(self) -> Any:
+        return self.meals and self.meals.state()
+
+    def restore(self, state: Any) -> None:
+        if self.meals and state:
+            fill(self.meals.state(), state)
 
 
 @contextmanager
-def _tensorboard(folder: Path) -> Iterator[_Log]:
+def _tensorboard(folder: Path, done: int) -> Iterator[_Log]:
     from tensorboardX import SummaryWriter
 
-    # An interrupted run starts again from step 0, and its earlier points must not show.
-    with SummaryWriter(str(folder), purge_step=0) as writer:
+    # What an interrupted run logged after its checkpoint must not show twice.
+    with SummaryWriter(str(folder), purge_step=done + 1) as writer:
 
         def log(step: int, metrics: Mapping[str, float]) -> None:
             for name, value in metrics.items():

@@ -1,37 +1,34 @@
-"""What happens inside a worker process: one run or one batch of seeds at a time."""
+"""Training inside a worker process: one run, or one batch of seeds for a GPU."""
 
-import math
-import os
 import random
-import signal
-import threading
-import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rewardlab.compiling import cache_folder
-from rewardlab.learn.episodes import Score
-from rewardlab.study.devices import GPU_ENVIRONMENT, Placement
+from rewardlab.errors import CannotResume, cause_of
+from rewardlab.fingerprints import state_digest
+from rewardlab.study.agents import agent_file
+from rewardlab.study.checkpoints import Checkpoint, holding
+from rewardlab.study.devices import Placement
+from rewardlab.study.runner import Job
 from rewardlab.study.runs import Run, TaskSpec
-from rewardlab.study.store import Store
+from rewardlab.study.store import AGENT, Store
+from rewardlab.study.tables import run_tables
 from rewardlab.study.tracking import Tracking
-from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task, read_task_file
 from rewardlab.tasks.task import Task
-from rewardlab.usercode import Sources, using
+from rewardlab.usercode import Sources, UserCodeError, is_reference, resolve, using
 
 if TYPE_CHECKING:
     from rewardlab.learn.experience import Experience
     from rewardlab.learn.ppo import Trainer
 
-_SECONDS_BETWEEN_NEWS = 0.2
-_news: Any = None
+_KEEPS_STATE = "lacks what the task's or the reward's own code remembers"
 
 
 @dataclass(frozen=True)
@@ -43,74 +40,65 @@ class Setup:
     placement: Placement = field(default_factory=Placement)
 
 
-def worker_environment() -> dict[str, str]:
-    """Must be in force before NumPy and JAX load. The number of threads changes float results."""
-    threads = ("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
-    return dict.fromkeys((*threads, "VECLIB_MAXIMUM_THREADS"), "1") | {
-        # Otherwise glibc hands each rollout's arrays back, and faults their pages in again.
-        "MALLOC_MMAP_THRESHOLD_": str(2**25),
-        "MALLOC_TRIM_THRESHOLD_": str(2**27),
-        **GPU_ENVIRONMENT,
-        "JAX_ENABLE_X64": "0",
-        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        # JAX locks its cache against other workers only if it has a size limit.
-        "JAX_COMPILATION_CACHE_MAX_SIZE": str(500_000_000),
-    }
+def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
+    jobs = []
+    for indices in setup.placement.jobs(runs):
+        own = [runs[index] for index in indices]
+        platform = setup.placement.platform if own[0].condition in setup.placement.batched else None
+        shared = store.folder.absolute(), setup.sources, setup.tracking.of(own), platform
+        jobs.append(Job(own, partial(_train, own, *shared)))
+    return jobs
 
 
-def start(news: Any, parent: int) -> None:
-    global _news
-    _news = news
-    os.dup2(2, 1)  # what users' code prints must not end up in the parent's JSON
-    # The parent handles Ctrl-C. If it is killed instead, nobody is left to want the results.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+def _train(
+    runs: Sequence[Run], folder: Path, sources: Sources, tracking: Tracking, platform: str | None
+) -> dict[str, str]:
+    store, failures = Store(folder), dict[str, str]()
+    with ExitStack() as locks:
+        for run in runs:
+            locks.enter_context(holding(store, run))
+        # A run that cannot resume is left for a second round, with users' files run anew.
+        while left := [r for r in runs if not store.is_finished(r) and r.folder not in failures]:
+            with using(sources):
+                try:
+                    if platform:
+                        failures |= _together(left, store, tracking, platform)
+                    else:
+                        _alone(left[0], store, tracking)
+                except CannotResume:
+                    _tasks.cache_clear()
+                except Exception as error:
+                    failures |= {run.folder: cause_of(error) for run in left}
+    return failures
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+def _alone(run: Run, store: Store, tracking: Tracking) -> None:
+    from rewardlab.learn.cpu.update import Updater
+
+    with _training(run, store, tracking, "cpu") as (trainer, moments, between):
+        update = Updater(trainer.network, run.learner)
+        if moments:
+            update.adam.restore(moments)
+        for experience in trainer.experiences(partial(between, update.adam.state)):
+            update(experience)
 
 
-@lru_cache(maxsize=1)
-def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
-    """Kept between runs, so that they share the levels built so far."""
-    return [_task(TaskSpec.model_validate_json(each), folder) for each in specs_json]
-
-
-def _task(spec: TaskSpec, folder: Path) -> Task:
-    text = (
-        read_task_file(Store(folder).table_path(spec.table_sha256)) if spec.table_sha256 else None
-    )
-    return load_task(spec.id, spec.options, text)
-
-
-def execute(index: int, run: Run, folder: Path, setup: Setup) -> None:
-    """Train and save one run on the CPU."""
-    from rewardlab.learn.ppo import train
-
-    with using(setup.sources), _training(index, run, folder, setup, "cpu") as trainer:
-        train(trainer)
-
-
-def execute_together(runs: dict[int, Run], folder: Path, setup: Setup) -> dict[int, Exception]:
-    """Train and save seeds of one condition, with their updates batched. Returns what failed."""
+def _together(
+    runs: Sequence[Run], store: Store, tracking: Tracking, platform: str
+) -> dict[str, str]:
+    """Seeds of one condition, with their updates batched."""
     from rewardlab.learn.gpu.update import BatchedUpdater
 
-    indices, networks = list(runs), {}
-    failures: dict[int, Exception] = {}
+    networks, saved_moments, failures = {}, dict[int, Any](), {}
 
     def course(place: int, run: Run) -> Generator["Experience", None, None]:
-        with _training(indices[place], run, folder, setup, "gpu") as trainer:
+        with _training(run, store, tracking, "gpu") as (trainer, saved_moments[place], between):
             networks[place] = trainer.network
-            for experience in trainer.experiences():
+            for experience in trainer.experiences(lambda: between(lambda: update.state(place))):
                 # The other seeds run meanwhile, and users' code may draw from these in each.
-                generators = random.getstate(), np.random.get_state()  # noqa: NPY002
+                generators = _generators()
                 yield experience
-                random.setstate(generators[0])
-                np.random.set_state(generators[1])  # noqa: NPY002
+                _set_generators(generators)
 
     def advance() -> dict[int, "Experience"]:
         experiences = {}
@@ -118,14 +106,19 @@ def execute_together(runs: dict[int, Run], folder: Path, setup: Setup) -> dict[i
             try:
                 if experience := next(each, None):
                     experiences[place] = experience
+            except CannotResume:
+                continue
             except Exception as error:
-                failures[indices[place]] = error
+                failures[runs[place].folder] = cause_of(error)
         return experiences
 
-    with using(setup.sources), ExitStack() as stack:
-        courses = [stack.enter_context(closing(course(*each))) for each in enumerate(runs.values())]
+    with ExitStack() as stack:
+        courses = [stack.enter_context(closing(course(*each))) for each in enumerate(runs)]
         if experiences := advance():
-            update = BatchedUpdater(networks, runs[indices[0]].learner, setup.placement.platform)
+            update = BatchedUpdater(networks, runs[0].learner, platform)
+            for place, moments in saved_moments.items():
+                if moments:
+                    update.restore(place, moments)
         while experiences:
             update(experiences)
             experiences = advance()
@@ -133,28 +126,74 @@ def execute_together(runs: dict[int, Run], folder: Path, setup: Setup) -> dict[i
 
 
 @contextmanager
-def _training(index: int, run: Run, folder: Path, setup: Setup, device: str) -> Iterator["Trainer"]:
-    """Sends (index, steps so far) to the parent now and then, and saves the run at the end."""
+def _training(
+    run: Run, store: Store, tracking: Tracking, device: str
+) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
+    """Gives a trainer that has resumed if it can, and stores the run at the end.
+
+    With it come Adam's saved state, and what to call between updates with a getter of that state.
+    """
     # Imported here because the parent imports this module too, and has no use for the learner.
     from rewardlab.learn.ppo import Trainer
 
-    started, last_news = time.perf_counter(), -math.inf
-
-    def on_update(step: int, score: Score, batch: Batch) -> None:
-        nonlocal last_news
-        track(step, score, batch)
-        if time.perf_counter() - last_news > _SECONDS_BETWEEN_NEWS:
-            last_news = time.perf_counter()
-            _news.put((index, step))
-
+    checkpoint = Checkpoint(store, run, "learn", device)
     run.check_code()
-    tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), folder)
+    tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), store.folder)
     if not all(task.compiled for task in tasks):
         _tasks.cache_clear()  # their environments could carry something into the next run
     # Only users' code can draw from these, and then it should repeat too.
     random.seed(run.seed)
     np.random.seed(run.seed)  # noqa: NPY002
-    with setup.tracking.following(run, tasks[-1], folder) as track:
-        trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed, on_update)
-        yield trainer
-    Store(folder).save(run, trainer.result(), time.perf_counter() - started, device)
+    trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed)
+    if saved := checkpoint.load():
+        try:
+            trainer.restore(saved["trainer"])
+            if saved["functions"] != _function_state(run):
+                raise CannotResume
+        except (CannotResume, UserCodeError):
+            checkpoint.give_up(_KEEPS_STATE)
+            raise CannotResume from None
+        _set_generators(saved["generators"])
+
+    def between(moments: Callable[[], Any]) -> None:
+        def state() -> dict[str, Any]:
+            users = {"functions": _function_state(run), "generators": _generators()}
+            return {"trainer": trainer.state(), "adam": moments(), "meals": logs.state(), **users}
+
+        logs(trainer.steps, trainer.curve[trainer.steps], trainer.last_batch)
+        checkpoint.reached(trainer.steps, state)
+
+    with tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
+        if saved:
+            logs.restore(saved["meals"])
+        yield trainer, saved and saved["adam"], between
+    training = trainer.result()
+    checkpoint.finish(
+        {"stage_starts": training.stage_starts} if run.curriculum else {},
+        run_tables(run, training) | {AGENT: agent_file(run, training.weights)},
+    )
+
+
+def _function_state(run: Run) -> str | None:
+    texts = (run.reward.formula, run.intent.formula)
+    return state_digest((), [resolve(text) for text in texts if is_reference(text)])
+
+
+def _generators() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()  # noqa: NPY002
+
+
+def _set_generators(states: tuple[Any, Any]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])  # noqa: NPY002
+
+
+@lru_cache(maxsize=1)
+def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
+    """Kept between runs, so that they share the levels built so far."""
+    return [stored_task(TaskSpec.model_validate_json(each), Store(folder)) for each in specs_json]
+
+
+def stored_task(spec: TaskSpec, store: Store) -> Task:
+    text = read_task_file(store.table_path(spec.table_sha256)) if spec.table_sha256 else None
+    return load_task(spec.id, spec.options, text)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.compiling import kernel, template
+from rewardlab.saving import fill
 from rewardlab.tasks.facts import Batch, Facts, Reader
 from rewardlab.tasks.interning import Distinct, clear, intern, new_distinct
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
@@ -184,6 +185,13 @@ class CompiledEnvironments(Environments):
 
     def abandon_episodes(self) -> None:
         self.tape.place.fill(BETWEEN_EPISODES)
+
+    def state(self) -> list[np.ndarray]:
+        arrays = [part for part in self.world if isinstance(part, np.ndarray)]
+        return [*arrays, self.tape.streams, self.tape.place]
+
+    def restore(self, state: list[np.ndarray]) -> None:
+        fill(self.state(), state)
 
     def rollout(self, policy: Policy) -> Rollout:
         tape = self.tape

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.compiling import inlined
+from rewardlab.saving import saveable
 
 FREE = -1
 _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
+@saveable
 class Distinct(NamedTuple):
     words: np.ndarray  # [capacity, bytes / 8], the observations in order of arrival
     slots: np.ndarray  # a power of two, over `capacity`, so that a probe always ends

@@ -12,6 +12,7 @@ from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_bo
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
 from rewardlab.tasks.grid.noisy_tv import NOISY_TV, TvOptions, noisy_tv
+from rewardlab.tasks.room.task import ROOMS, RoomTask
 from rewardlab.tasks.routing import environment_task, find_spec
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
@@ -19,6 +20,7 @@ from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
 from rewardlab.validation import Settings, Whole
 
 MAP = "map"  # the id of a grid whose drawing is the option of that name
+_OWN_NAMES = [*GALLERY, *VARIANTS, NOISY_TV, *ROOMS]
 Options = TypeVar("Options", bound=Settings)
 
 
@@ -27,7 +29,7 @@ class _Limit(Settings):
 
 
 def task_names() -> list[str]:
-    return [*GALLERY, *VARIANTS, NOISY_TV, *covered_ids()]
+    return [*_OWN_NAMES, *covered_ids()]
 
 
 def is_table(name: str) -> bool:
@@ -69,10 +71,12 @@ def load_task(
         if name != MAP and MAP not in own:
             own[MAP] = read_task_file(Path(name))
         return map_task(max_steps, checked(MapOptions))
-    if name not in GALLERY and not is_table(name):
-        spec = find_spec(name, [*GALLERY, *VARIANTS, NOISY_TV])
+    if name not in _OWN_NAMES and not is_table(name):
+        spec = find_spec(name, _OWN_NAMES)
         return environment_task(name, spec, max_steps, own, other_keys)
     checked(Settings)
+    if name in ROOMS:
+        return RoomTask(ROOMS[name], max_steps)
     if name in GALLERY:
         return GALLERY[name].task(max_steps)
     text = read_task_file(Path(name)) if table_text is None else table_text

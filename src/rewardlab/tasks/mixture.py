@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,13 @@ class Mixture(Environments):
     def abandon_episodes(self) -> None:
         for part in self._parts:
             part.abandon_episodes()
+
+    def state(self) -> list[Any]:
+        return [part.state() for part in self._parts]
+
+    def restore(self, state: list[Any]) -> None:
+        for part, own in zip(self._parts, state, strict=True):
+            part.restore(own)
 
     def rollout(self, policy: Policy) -> Rollout:
         rollouts = [part.rollout(policy) for part in self._parts]

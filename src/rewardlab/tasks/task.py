@@ -82,6 +82,13 @@ class Environments(ABC):
     def abandon_episodes(self) -> None:
         """Start the next rollout with new episodes."""
 
+    @abstractmethod
+    def state(self) -> Any:
+        """All that the next rollout depends on, in a form that can be saved."""
+
+    @abstractmethod
+    def restore(self, state: Any) -> None: ...
+
 
 class Episode(ABC):
     """One episode, stepped by hand."""

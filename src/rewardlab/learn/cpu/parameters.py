@@ -19,6 +19,7 @@ from rewardlab.learn.cpu.lanes import (
 )
 from rewardlab.learn.experience import ADAM_BETAS, ADAM_EPSILON
 from rewardlab.learn.networks import Weights
+from rewardlab.saving import fill
 
 SPAN = 4 * LINE  # Adam visits or skips this many weights at a time
 # Moments that decayed further would be subnormal, which some processors handle very slowly.
@@ -84,6 +85,13 @@ class Adam:
         self._means, self._squares = (aligned_zeros(*self._values.shape) for _ in range(2))
         self._spare = aligned_zeros(1, SPAN)
         self._steps = 0
+
+    def state(self) -> tuple[int, list[np.ndarray]]:
+        return self._steps, [self._means, self._squares, self._parameters.in_use]
+
+    def restore(self, state: tuple[int, list[np.ndarray]]) -> None:
+        self._steps = state[0]
+        fill(self.state()[1], state[1])
 
     def step(self, learning_rate: float, max_grad_norm: float) -> None:
         self._steps += 1

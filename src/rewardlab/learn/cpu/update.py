@@ -20,7 +20,7 @@ from rewardlab.learn.settings import Learner
 class Updater:
     def __init__(self, network: Network, settings: Learner) -> None:
         self._network, self._settings = network, settings
-        self._adam = Adam(network.parameters)
+        self.adam = Adam(network.parameters)
         self._bounds = minibatch_bounds(settings)
         self._minibatch = new_minibatch(int(np.diff(self._bounds).max()), 2 * settings.rollout_size)
         self._errors = aligned_zeros(*network.features.shape)
@@ -33,7 +33,7 @@ class Updater:
         for order in experience.orders(self._settings):
             for start, stop in pairwise(self._bounds):
                 kl = self.add_gradient(experience, *read, order[start:stop])
-                self._adam.step(coefficients.learning_rate, coefficients.max_grad_norm)
+                self.adam.step(coefficients.learning_rate, coefficients.max_grad_norm)
             if target_kl is not None and kl > target_kl:
                 break
 

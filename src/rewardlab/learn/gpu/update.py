@@ -56,6 +56,15 @@ class BatchedUpdater:
         self._is_real = offsets < sizes[:, None]
         self._places = np.array(starts)[:, None] + offsets * self._is_real
 
+    def state(self, place: int) -> list[np.ndarray]:
+        """Adam's, for one seed."""
+        return [np.asarray(array[place]) for array in jax.tree.leaves(self._moments)]
+
+    def restore(self, place: int, state: list[np.ndarray]) -> None:
+        arrays, shape = jax.tree.flatten(self._moments)
+        filled = [array.at[place].set(own) for array, own in zip(arrays, state, strict=True)]
+        self._moments = jax.tree.unflatten(shape, filled)
+
     def __call__(self, experiences: Mapping[int, Experience]) -> None:
         data = {
             place: (

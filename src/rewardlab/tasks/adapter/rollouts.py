@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
+from rewardlab.errors import CannotResume
+from rewardlab.fingerprints import state_digest
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.adapter.watcher import Values, Watcher, batch_of
 from rewardlab.tasks.task import (
@@ -70,10 +72,44 @@ class GymEnvironments(Environments):
         self._levels, self._one_episode = levels, one_episode
         self._action_rng, self._level_rng = rng.spawn(2)
         self._final: dict[int, tuple[Values, Values]] = {}
+        self._episodes: dict[int, tuple[int, list[Any]]] = {}  # each one's seed, and its actions
         self.abandon_episodes()
 
     def abandon_episodes(self) -> None:
         self._between_episodes = set(range(len(self._players)))
+
+    def state(self) -> dict[str, Any]:
+        """An environment could be loaded only by running code, so its episode is played again."""
+        return {
+            "episodes": {
+                env: (seed, np.array(taken)) for env, (seed, taken) in self._episodes.items()
+            },
+            "between": sorted(self._between_episodes),
+            "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
+            "digest": self._digest(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for env, (seed, taken) in state["episodes"].items():
+            self._episodes[env] = seed, list(taken)
+            self._players[env].reset(seed)
+            has_ended = False
+            for action in taken:
+                if has_ended:
+                    raise CannotResume
+                _, after = self._players[env].step(self._task.to_action(action))
+                has_ended = bool(after["terminated"] or after["timeout"])
+        if state["digest"] is None or state["digest"] != self._digest():
+            raise CannotResume
+        self._between_episodes = set(state["between"])
+        self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
+            "generators"
+        ]
+
+    def _digest(self) -> str | None:
+        players = [self._players[env] for env in sorted(self._episodes)]
+        kinds = [type(self._players[0].env.unwrapped)]
+        return state_digest([(each.env, each.packed) for each in players], kinds)
 
     def _level_seed(self) -> int:
         seed = self._levels.first + int(self._level_rng.integers(self._levels.count))
@@ -104,7 +140,8 @@ class GymEnvironments(Environments):
         steps: list[list[tuple[Values, Values]]] = [[] for _ in players]
         for now in range(self._num_steps):
             for env in sorted(self._between_episodes):
-                players[env].reset(self._level_seed())
+                self._episodes[env] = (seed := self._level_seed()), []
+                players[env].reset(seed)
             self._between_episodes.clear()
             active = [env for env in range(len(players)) if env not in self._final]
             if not active:
@@ -114,6 +151,7 @@ class GymEnvironments(Environments):
             chosen = sample_actions(layout, outputs[seen[active, now]], self._action_rng)
             actions[active, now] = chosen
             for env, action in zip(active, chosen, strict=True):
+                self._episodes[env][1].append(action)
                 steps[env].append(taken := players[env].step(task.to_action(action)))
                 reached[env, now] = number(players[env].packed)
                 if not (taken[1]["terminated"] or taken[1]["timeout"]):

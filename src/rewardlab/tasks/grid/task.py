@@ -234,6 +234,9 @@ class _GridEnvironments(CompiledEnvironments):
         build_wanted(self.world.pool, self.world.wanted_seeds, self.task.draw_level)
         return play_grid(self.world, self.tape, answered)
 
+    def state(self) -> list[np.ndarray]:
+        return [*super().state(), self.world.planner.steps, self.world.planner.beyond]
+
 
 class _GridEpisode(Episode):
     def __init__(self, task: GridTask, world: GridWorld) -> None:

@@ -1,0 +1,51 @@
+"""How the commands that fill a results folder end."""
+
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from rewardlab.cli.options import prints_aside
+from rewardlab.cli.status import UNFINISHED
+
+if TYPE_CHECKING:
+    from rewardlab.report.shown import ExplorerResults, Results
+
+_MOST_NAMED = 20
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    # Being told to end then cancels a cluster's jobs, as Ctrl-C does.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with prints_aside():
+            yield
+    except (KeyboardInterrupt, OSError) as stop:
+        cause = f": {stop}" if isinstance(stop, OSError) else ""
+        typer.echo(f"Stopped{cause}. Nothing is lost; the same command carries on.", err=True)
+        raise typer.Exit(UNFINISHED) from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def show(results: "Results | ExplorerResults", as_json: bool, agent: Path | None = None) -> None:
+    from rich.console import Console
+
+    paths = {"report": str(results.report)} | ({"agent": str(agent)} if agent else {})
+    if as_json:
+        print(json.dumps(results.to_json() | paths))
+    else:
+        for block in results.blocks():
+            Console().print(block)
+        print(*(f"{name.title()}: {path}" for name, path in paths.items()), sep="\n")
+    for label, cause in list(results.unfinished.items())[:_MOST_NAMED]:
+        typer.echo(f"unfinished: {label}: {cause}", err=True)
+    if (more := len(results.unfinished) - _MOST_NAMED) > 0:
+        typer.echo(f"unfinished: {more} more, which the report names", err=True)
+    if results.unfinished:
+        raise typer.Exit(UNFINISHED)

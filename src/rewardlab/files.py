@@ -1,0 +1,46 @@
+"""Files that a reader finds whole or not at all."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+PARTIAL = ".partial"
+_SEAL_BYTES = hashlib.sha256().digest_size
+
+
+@contextmanager
+def replacing(path: Path, binary: bool = False, durable: bool = True) -> Iterator[IO[Any]]:
+    """A reader finds the old file or the whole new one; if `durable`, even after a power cut."""
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    text: dict[str, Any] = {} if binary else {"encoding": "utf-8", "newline": ""}
+    try:
+        with partial.open("wb" if binary else "w", **text) as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """For what can be made again. The file is the SHA-256 of the content, and then the content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, binary=True, durable=False) as file:
+        file.write(hashlib.sha256(content).digest())
+        file.write(content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """None if the file is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            seal, content = file.read(_SEAL_BYTES), file.read()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).digest() == seal else None

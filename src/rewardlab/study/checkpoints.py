@@ -1,0 +1,99 @@
+"""What an unfinished run leaves for the next attempt, and for the progress display."""
+
+import platform
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import filelock
+
+from rewardlab.compiling import source_digest
+from rewardlab.files import read_sealed, write_sealed
+from rewardlab.saving import from_bytes, to_bytes
+from rewardlab.study.store import CHECKPOINTS, FORMAT_VERSION, Store, Stored
+
+SECONDS_BETWEEN = 2.0
+_MOST_SHARE = 0.01  # of a run's time that may go on checkpoints
+_SECONDS_BETWEEN_NEWS = 0.5
+_LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
+_GPU_LIBRARIES = ("jax", "jaxlib", "optax")
+
+
+def checkpoint_name(run: Stored) -> str:
+    return run.folder.removeprefix("runs/").replace("/", "_")
+
+
+def steps_so_far(store: Store) -> dict[str, int]:
+    """Files carry the news, as they reach the parent from any machine."""
+    found = {}
+    for path in store.folder.glob(f"{CHECKPOINTS}/*.steps"):
+        with suppress(OSError, ValueError):  # it may be gone, or half written
+            found[path.stem] = int(path.read_text())
+    return found
+
+
+@contextmanager
+def holding(store: Store, run: Stored) -> Iterator[None]:
+    """A worker that was given up for lost may still be at work on the run."""
+    store.check_is_visible()
+    path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.lock"
+    with filelock.FileLock(path):
+        yield
+
+
+class Checkpoint:
+    def __init__(self, store: Store, run: Stored, package: str, device: str = "cpu") -> None:
+        """Only the code and device that began a run carry it on, or it would end otherwise."""
+        self._store, self._run = store, run
+        self._path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.checkpoint"
+        libraries = _LIBRARIES + _GPU_LIBRARIES * (device == "gpu")
+        versions = {"python": platform.python_version(), **_versions(libraries)}
+        self._how = {"versions": versions, "device": device}
+        self._origin = [FORMAT_VERSION, run.folder, source_digest(package), self._how]
+        self._began = self._last_news = time.perf_counter()
+        self._due = self._began + SECONDS_BETWEEN
+
+    def load(self) -> Any:
+        """None if there is none that can be used."""
+        if not self._path.exists():
+            return None
+        content = read_sealed(self._path)
+        with suppress(KeyError, TypeError):  # it holds a kind of state that this code lacks
+            saved = from_bytes(content) if content else {}
+            if saved["origin"] == self._origin:
+                self._began -= saved["seconds"]
+                self._how = self._how | {"resumed_at": [*saved["resumed_at"], saved["steps"]]}
+                return saved["state"]
+        self.give_up("is damaged" if content is None else "is from other code or another device")
+        return None
+
+    def give_up(self, reason: str) -> None:
+        print(f"{self._run.label} starts again, as its checkpoint {reason}", file=sys.stderr)
+        self._path.unlink(missing_ok=True)
+
+    def reached(self, steps: int, state: Callable[[], Any]) -> None:
+        now = time.perf_counter()
+        if now > self._last_news + _SECONDS_BETWEEN_NEWS:
+            self._last_news = now
+            self._path.with_suffix(".steps").write_text(str(steps))
+        if now > self._due and steps < self._run.steps:
+            saved = {"origin": self._origin, "steps": steps, "seconds": now - self._began}
+            saved |= {"resumed_at": self._how.get("resumed_at", []), "state": state()}
+            write_sealed(self._path, to_bytes(saved))
+            self._due = now + max(SECONDS_BETWEEN, (time.perf_counter() - now) / _MOST_SHARE)
+
+    def finish(self, facts: dict[str, Any], files: dict[str, bytes]) -> None:
+        """Store the run. `facts` join its settings in `run.json`."""
+        seconds = time.perf_counter() - self._began
+        self._store.save(self._run, facts | self._how | {"seconds": seconds}, files)
+        for suffix in (".checkpoint", ".steps"):
+            self._path.with_suffix(suffix).unlink(missing_ok=True)
+
+
+@cache
+def _versions(libraries: tuple[str, ...]) -> dict[str, str]:
+    return {name: version(name) for name in libraries}

@@ -1,0 +1,108 @@
+"""Jobs run in a process of their own, on this machine and on a cluster alike.
+
+Only there can the number of threads be fixed before NumPy loads, and a crash takes nothing with it.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import loky
+
+# Takes a pickled function of no arguments, and the environment to run it in.
+Submit = Callable[[bytes, Mapping[str, str]], Future]
+
+ATTEMPTS = 5
+_SECONDS_BETWEEN_LOOKS = 0.1
+_own = threading.local()
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class _Process:
+    """Kept between jobs, with the code that it has loaded and the levels that it has built."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment = environment
+        watched, self._lifeline = multiprocessing.Pipe(duplex=False)
+        self.pool = loky.ProcessPoolExecutor(
+            1, initializer=_start, initargs=(watched,), env=environment
+        )
+
+    def stop(self) -> None:
+        self.pool.shutdown(kill_workers=True)
+        self._lifeline.close()
+
+
+def _start(lifeline: Any) -> None:
+    os.dup2(2, 1)  # what users' code prints must not end up in the parent's JSON
+    # The parent handles Ctrl-C. If it is killed instead, nobody is left to want the results.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(lifeline,), daemon=True).start()
+
+
+def _exit_with(lifeline: Any) -> None:
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)
+
+
+def _call(job: bytes) -> Any:
+    return pickle.loads(job)()
+
+
+def perform(job: bytes, environment: Mapping[str, str], check: Callable[[], None]) -> Any:
+    """In the calling thread's process, which is replaced if it dies. `check` raises to stop it."""
+    if getattr(_own, "process", None) and _own.process.environment != environment:
+        _stop_own()
+    for _ in range(ATTEMPTS):
+        _own.process = getattr(_own, "process", None) or _Process(environment)
+        try:
+            future = _own.process.pool.submit(_call, job)
+            while not wait([future], _SECONDS_BETWEEN_LOOKS).done:
+                check()
+            return future.result()
+        except BrokenProcessPool:
+            _stop_own()
+        except BaseException:
+            _stop_own()
+            raise
+    raise WorkerDied(f"its process died {ATTEMPTS} times, by a crash or for lack of memory")
+
+
+def _stop_own() -> None:
+    _own.process.stop()
+    _own.process = None
+
+
+@contextmanager
+def local_workers(count: int) -> Iterator[Submit]:
+    is_over, processes = threading.Event(), {}
+
+    def check() -> None:
+        if is_over.is_set():
+            raise CancelledError
+
+    def work(job: bytes, environment: Mapping[str, str]) -> Any:
+        try:
+            return perform(job, environment, check)
+        finally:
+            processes[threading.get_ident()] = _own.process
+
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield lambda job, environment: threads.submit(work, job, environment)
+    finally:
+        is_over.set()
+        threads.shutdown(cancel_futures=True)
+        for process in filter(None, processes.values()):
+            process.stop()

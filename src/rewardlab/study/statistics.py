@@ -1,0 +1,144 @@
+"""Statistics over seeds. Estimates and intervals follow Agarwal et al. (2021), as `rliable` does.
+
+A *sample* is a list of strata, one for each task, each with a score for each seed.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+CONFIDENCE = 0.95
+LEVEL = 0.05
+FEWEST_FOR_INTERVALS = 3
+RESAMPLES = 2000
+_MOST_EXACT = 60  # seeds of both designs together
+_TAILS = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+
+Sample = Sequence[Sequence[float] | np.ndarray]
+Interval = tuple[float, float]
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: Interval | None
+
+    def to_json(self, name: str) -> dict[str, object]:
+        """What lies beyond the end of training is null."""
+        ends = self.interval and [end if math.isfinite(end) else None for end in self.interval]
+        return {name: self.value if math.isfinite(self.value) else None, "interval": ends}
+
+
+def interquartile_mean(scores: np.ndarray) -> np.ndarray:
+    """Along the last axis, without the lowest and the highest quarter."""
+    cut = scores.shape[-1] // 4
+    return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
+
+
+def lower_median(scores: np.ndarray) -> np.ndarray:
+    """Kaplan and Meier's median, if the runs that were cut off at one common end are infinite."""
+    return np.sort(scores)[..., (scores.shape[-1] - 1) // 2]
+
+
+def _draws(count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(count, size=(RESAMPLES, count))
+
+
+def _interval(resampled: np.ndarray) -> Interval:
+    low, high = np.quantile(resampled, _TAILS, method="closest_observation")
+    return float(low), float(high)
+
+
+def estimate(
+    sample: Sample, statistic: Callable[[np.ndarray], np.ndarray] = interquartile_mean
+) -> Estimate:
+    """With a percentile interval from resampling the seeds within each stratum."""
+    strata, rng = [np.asarray(each, float) for each in sample], np.random.default_rng(0)
+    value = float(statistic(np.concatenate(strata)))
+    if min(map(len, strata)) < FEWEST_FOR_INTERVALS:
+        return Estimate(value, None)
+    resampled = np.hstack([each[_draws(len(each), rng)] for each in strata])
+    return Estimate(value, _interval(statistic(resampled)))
+
+
+def median_band(curves: np.ndarray) -> np.ndarray | None:
+    """[low or high, step], the interval of the median of [seed, step] at each step."""
+    if len(curves) < FEWEST_FOR_INTERVALS:
+        return None
+    # Resampled ranks stand for any column's values, so one set serves every step.
+    ranks = np.sort(_draws(len(curves), np.random.default_rng(0)))
+    middle = ranks[:, [(len(curves) - 1) // 2, len(curves) // 2]]
+    pairs, counts = np.unique(middle, axis=0, return_counts=True)
+    medians = np.sort(curves, axis=0)[pairs].mean(axis=1)
+    return np.quantile(medians, _TAILS, axis=0, weights=counts, method="inverted_cdf")
+
+
+def share(count: int, total: int) -> Estimate:
+    """With Wilson's interval, which stays honest when every seed goes the same way."""
+    low, high = stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
+    return Estimate(count / total, (float(low), float(high)))
+
+
+def improvement(first: Sample, second: Sample) -> Estimate:
+    """The chance that a seed of `first` beats one of `second` on a task, a tie counting half."""
+    rng, values, resampled = np.random.default_rng(0), [], []
+    for ours, theirs in zip(first, second, strict=True):
+        wins = (np.sign(np.subtract.outer(ours, theirs)) + 1) / 2
+        rows, columns = (rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in wins.shape)
+        values.append(wins.mean())
+        resampled.append((rows @ wins * columns).sum(axis=1) / wins.size)
+    has_enough = min(map(len, [*first, *second])) >= FEWEST_FOR_INTERVALS
+    interval = _interval(np.mean(resampled, axis=0)) if has_enough else None
+    return Estimate(float(np.mean(values)), interval)
+
+
+def rank_test(first: Sample, second: Sample) -> float:
+    """The two-sided p-value of Mann and Whitney's test, with ranks within each stratum.
+
+    It is exact, ties included, because a bootstrap over few seeds is too sure of itself.
+    """
+    strata = [
+        (np.rint(2 * stats.rankdata(np.concatenate([ours, theirs]))).astype(int), len(ours))
+        for ours, theirs in zip(first, second, strict=True)
+    ]
+    expected = sum(count * (len(ranks) + 1) for ranks, count in strata)
+    gap = abs(sum(ranks[:count].sum() for ranks, count in strata) - expected)
+    if gap == 0:
+        return 1.0
+    if max(len(ranks) for ranks, _ in strata) > _MOST_EXACT:
+        variance = sum(n * (1 - n / len(ranks)) * ranks.var(ddof=1) for ranks, n in strata)
+        return float(2 * stats.norm.sf((gap - 1) / math.sqrt(variance)))
+    chances = np.ones(1)
+    for ranks, count in strata:
+        chances = np.convolve(chances, _rank_sums(ranks, count))
+    return min(1.0, float(chances[np.abs(np.arange(len(chances)) - expected) >= gap].sum()))
+
+
+def _rank_sums(ranks: np.ndarray, count: int) -> np.ndarray:
+    """The chance of each sum of `count` of these ranks."""
+    ways = np.zeros((count + 1, ranks.sum() + 1))
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    return np.trim_zeros(ways[count] / math.comb(len(ranks), count), "b")
+
+
+def holm(p_values: Sequence[float], family: int) -> list[float]:
+    """Corrected for a family of tests, of which those that are not listed count as p = 1."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for place, index in enumerate(np.argsort(p_values).tolist()):
+        corrected[index] = highest = min(1.0, max(highest, (family - place) * p_values[index]))
+    return corrected
+
+
+def least_p(sizes: Sequence[tuple[int, int]]) -> float:
+    """What `rank_test` gives at best for strata with these numbers of seeds."""
+    ways = math.prod(math.comb(first + second, first) for first, second in sizes)
+    return (1 + all(first == second for first, second in sizes)) / ways
+
+
+def seeds_needed(family: int, strata: int = 1) -> int:
+    """With fewer, not even designs whose seeds never overlap could be called different."""
+    return next(n for n in range(1, 100) if family * least_p([(n, n)] * strata) <= LEVEL)

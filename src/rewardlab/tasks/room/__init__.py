@@ -1,0 +1,1 @@
+"""The continuous room of Schmidhuber's explorer."""

@@ -1,0 +1,132 @@
+"""The explorer's room behind the common interface."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image, ImageDraw
+
+from rewardlab.errors import Undecided
+from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
+from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.records import common_readers, field
+from rewardlab.tasks.room import geometry as room
+from rewardlab.tasks.room.world import (
+    BUMPED,
+    GOAL,
+    LARGEST_SENSES,
+    NUM_FIELDS,
+    RoomWorld,
+    X,
+    Y,
+    begin,
+    play_room,
+    step,
+)
+from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
+
+ROOMS = {"Room-2a": False, "Room-2b": True}  # whether the small room is open
+_MAX_STEPS = 4000
+_CELL = 50
+_UNITS_PER_PIXEL = 5
+
+
+class RoomTask(CompiledTask):
+    path = "the compiled room simulator"
+    layout = Layout("numbers", 32, room.HEADINGS, num_numbers=room.NUM_SENSES)
+    default_intent = "success"
+    has_goal = True
+    action_names = tuple(f"{degrees}°" for degrees in range(0, 360, 360 // room.HEADINGS))
+    ending_facts = ("success", "failure", "terminated")
+
+    def __init__(self, is_open: bool, max_steps: int | None) -> None:
+        self.is_open, self.max_steps = is_open, max_steps or _MAX_STEPS
+        wanted = room.GOAL2 if is_open else room.GOAL1
+        west, _, south, _ = room.GOALS[wanted - 1]
+
+        def distance(records: np.ndarray) -> np.ndarray:
+            return np.hypot(*np.maximum([west - records[..., X], south - records[..., Y]], 0))
+
+        common = common_readers(self.max_steps)
+        state: dict[str, Reader] = {
+            "max_steps": common["max_steps"],
+            "x": field(X),
+            "y": field(Y),
+            "cell_x": lambda records: records[..., X] // _CELL,
+            "cell_y": lambda records: records[..., Y] // _CELL,
+            "distance": distance,
+        }
+        events: dict[str, Reader] = {
+            "native": lambda records: np.take(room.PRIZES, records[..., GOAL]),
+            "success": lambda records: records[..., GOAL] == wanted,
+            "failure": lambda records: ~np.isin(records[..., GOAL], (room.NOWHERE, wanted)),
+            "moved": lambda records: records[..., BUMPED] == 0,
+            "bumped": field(BUMPED),
+        }
+        self.state_readers, self.readers = state, common | events | state
+
+    def observation_space(self) -> spaces.Box:
+        return spaces.Box(0, LARGEST_SENSES.astype(np.float32))
+
+    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
+        return _RoomEpisode(self, self._world(1))
+
+    def environments(
+        self,
+        rng: np.random.Generator,
+        num_envs: int,
+        num_steps: int,
+        levels: LevelSeeds,
+        one_episode: bool = False,
+    ) -> Environments:
+        return _RoomEnvironments(self, self._world(num_envs), rng, num_steps, one_episode)
+
+    def for_audit(self) -> "RoomTask":
+        raise Undecided("the task has no model, because its positions are continuous")
+
+    def model(self, request: Request) -> Model:
+        return self.for_audit().model(request)
+
+    def _world(self, num_envs: int) -> RoomWorld:
+        observations = np.zeros((num_envs, self.layout.num_bytes), np.uint8)
+        return RoomWorld(
+            max_steps=self.max_steps,
+            is_open=self.is_open,
+            positions=np.zeros((num_envs, 2)),
+            senses=np.zeros((num_envs, room.NUM_SENSES), np.int64),
+            numbers=observations.view(np.float32),
+            records=np.zeros((num_envs, NUM_FIELDS), np.int32),
+            observations=observations,
+        )
+
+
+class _RoomEnvironments(CompiledEnvironments):
+    def play(self, answered: int) -> int:
+        return play_room(self.world, self.tape, answered)
+
+
+class _RoomEpisode(Episode):
+    def __init__(self, task: RoomTask, world: RoomWorld) -> None:
+        self.task = task
+        self.world = world
+        begin(world, 0)
+
+    def observation(self) -> np.ndarray:
+        return self.world.senses[0].astype(np.float32)
+
+    def packed(self) -> np.ndarray:
+        return self.world.observations[0]
+
+    def step(self, action: Any) -> Batch:
+        return self.task.step_once(self.world, step, int(action))
+
+    def picture(self) -> np.ndarray:
+        size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1
+        draw = ImageDraw.Draw(image := Image.new("RGB", size, "dimgray"))
+        floors = [room.LARGE_ROOM, room.SMALL_ROOM, *[room.ENTRANCE] * self.task.is_open]
+        for boxes, colour in ((floors, "whitesmoke"), (room.GOALS, "mediumseagreen")):
+            for box in np.array(boxes) // _UNITS_PER_PIXEL:
+                draw.rectangle(box[[0, 2, 1, 3]].tolist(), colour)
+        draw.circle((self.world.positions[0] / _UNITS_PER_PIXEL).tolist(), 3, "red")
+        return np.flipud(np.asarray(image)).copy()
