@@ -1,5 +1,6 @@
 import os
 
+import loky
 import pytest
 from hypothesis import settings
 
@@ -35,3 +36,20 @@ def command(capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The results of the slow study, when nothing goes wrong."""
+    import slow_study
+
+    import rewardlab
+
+    folder = slow_study.prepare(tmp_path_factory.mktemp("undisturbed"), slowly=False)
+    rewardlab.run(folder / "study.toml", out=folder / "out", progress=False)
+    return slow_study.results(folder)
+
+
+def pytest_xdist_auto_num_workers():
+    """Each needs about 2 GB with the runs that it starts."""
+    return min(loky.cpu_count(), 4)

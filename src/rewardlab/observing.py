@@ -116,7 +116,7 @@ def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Beha
         found.visits = Visits(shares=heat[0].round(6).tolist(), edges=heat[1], is_grid=is_grid)
     if behaviour.has_energy(task):
         seen = {seed: watch(seed) for seed in trained.seeds[:_MOST_EATERS]}
-        span, meals = behaviour.meals_by_time(list(seen.values()), count, task.max_steps)
+        times = {seed: each.meal_times for seed, each in seen.items()}
         by_seed = {seed: each.meals for seed, each in seen.items()}
-        found.eating = Eating(by_seed=by_seed, span=span, meals=meals)
+        found.eating = Eating(by_seed=by_seed, span=behaviour.meal_span(task), meals=times)
     return found

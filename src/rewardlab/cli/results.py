@@ -2,7 +2,7 @@
 
 import json
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,9 +43,13 @@ def show(results: "Results | ExplorerResults", as_json: bool, agent: Path | None
         for block in results.blocks():
             Console().print(block)
         print(*(f"{name.title()}: {path}" for name, path in paths.items()), sep="\n")
-    for label, cause in list(results.unfinished.items())[:_MOST_NAMED]:
+    stop_if_unfinished(results.unfinished)
+
+
+def stop_if_unfinished(causes: Mapping[str, str]) -> None:
+    for label, cause in list(causes.items())[:_MOST_NAMED]:
         typer.echo(f"unfinished: {label}: {cause}", err=True)
-    if (more := len(results.unfinished) - _MOST_NAMED) > 0:
+    if (more := len(causes) - _MOST_NAMED) > 0:
         typer.echo(f"unfinished: {more} more, which the report names", err=True)
-    if results.unfinished:
+    if causes:
         raise typer.Exit(UNFINISHED)

@@ -138,6 +138,11 @@ def _is_within(field: Field, agent: int, thing: int, distance: float) -> bool:
 def is_in_sight(field: Field, agent: int, thing: int) -> bool:
     if thing == KEY and field.has_key[agent]:
         return False
+    # What lies in a shut room is hidden, as no agent can be in there with it.
+    if (thing == GOAL and not field.has_opened[1]) or (
+        thing == KEY and agent == 1 and not field.has_opened[0]
+    ):
+        return False
     dx, dy = _offset(field, agent, thing)
     return _free_share(field, agent, dx, dy, 0.0, agent if thing == DOOR else _NO_SOLID) == 1
 

@@ -37,7 +37,7 @@ from rewardlab.explorer.modifying import (
     either_module,
     evaluate_and_copy,
 )
-from rewardlab.explorer.stories import has_room, pick
+from rewardlab.explorer.stories import count_passed, has_room
 from rewardlab.explorer.tracks import note_move, note_start
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.streams import uniform
@@ -70,14 +70,7 @@ def draw(machine: Machine, column: int) -> int:
         machine.joined[column] = machine.stories.writes[column]
     machine.registers[TIME] += 1
     thresholds = machine.thresholds[np.uint64(column)]
-    luck = uniform(machine.streams, 0) * thresholds[VALUES - 1]
-    # Counting, first by fours and then by ones, has no branch for the processor to guess wrong.
-    fours = ones = 0
-    for value in range(3, VALUES - 1, 4):
-        fours += thresholds[value] <= luck
-    for value in range(3):
-        ones += thresholds[np.uint64(4 * fours + value)] <= luck
-    return 4 * fours + ones
+    return count_passed(thresholds, VALUES, uniform(machine.streams, 0) * thresholds[VALUES - 1])
 
 
 @inlined
@@ -179,7 +172,10 @@ def _bet(machine: Machine, are_equal: bool) -> None:
 def _claim(machine: Machine, module: int) -> int:
     machine.registers[TIME] += 1
     column = machine.stories.columns[module, machine.registers[POINTER] + 5]
-    return 1 if pick(column, uniform(machine.streams, 0)) > VALUES // 2 else -1
+    up_to_half = 0.0
+    for value in range(VALUES // 2 + 1):
+        up_to_half += column[value]
+    return 1 if uniform(machine.streams, 0) >= up_to_half else -1
 
 
 @inlined

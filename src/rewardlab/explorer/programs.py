@@ -7,7 +7,24 @@ the success-story algorithm keeps or undoes the change.
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
+from rewardlab.compiling import inlined, kernel
+from rewardlab.explorer import field as world
+from rewardlab.explorer.field import AGENTS, Field
+from rewardlab.explorer.stories import (
+    Stories,
+    any_below,
+    count_passed,
+    evaluate,
+    has_room,
+    modify,
+    new_stories,
+    newest_block_size,
+    open_block,
+)
 from rewardlab.saving import saveable
+from rewardlab.tasks.streams import uniform
 
 CELLS, VALUES, FLOOR = 16, 12, 0.001
 
@@ -56,6 +73,7 @@ RULES = {
 class Programs(NamedTuple):
     rules: Rules
     stories: Stories
+    thresholds: np.ndarray  # the columns, summed up
     time: np.ndarray  # [1], in cycles
     pointers: np.ndarray  # [agent]
     due_trial: np.ndarray  # [agent], when it is evaluated: at this trial, or else at this time
@@ -70,6 +88,7 @@ def new_programs(rules: Rules) -> Programs:
     return Programs(
         rules=rules,
         stories=stories,
+        thresholds=np.zeros_like(stories.columns),
         time=np.zeros(1, np.int64),
         pointers=np.zeros(AGENTS, np.int64),
         due_trial=np.full(AGENTS, _NEVER),
@@ -83,6 +102,8 @@ def new_programs(rules: Rules) -> Programs:
 def run_programs(programs: Programs, field: Field, until: int) -> None:
     """In a cycle, A and then B executes one instruction. Stops early if a stack needs more room."""
     time = programs.time
+    for agent in range(AGENTS):
+        _sum_up(programs, agent)
     while time[0] < until and has_room(programs.stories):
         time[0] += 1
         for agent in range(AGENTS):
@@ -92,6 +113,7 @@ def run_programs(programs: Programs, field: Field, until: int) -> None:
                 programs.due_trial[agent] = programs.due_time[agent] = _NEVER
                 evaluate(programs.stories, agent, time[0], _earned(programs, field, agent))
                 open_block(programs.stories, agent, time[0], _earned(programs, field, agent))
+                _sum_up(programs, agent)
 
 
 @inlined
@@ -101,8 +123,18 @@ def _earned(programs: Programs, field: Field, agent: int) -> float:
 
 @inlined
 def _draw(programs: Programs, field: Field, agent: int, offset: int) -> int:
-    column = programs.stories.columns[agent, programs.pointers[agent] + offset]
-    return pick(column[:VALUES], uniform(field.streams, 0))
+    column = np.uint64(programs.pointers[agent] + offset)
+    thresholds = programs.thresholds[np.uint64(agent), column]
+    return count_passed(thresholds, VALUES, uniform(field.streams, 0))
+
+
+@inlined
+def _sum_up(programs: Programs, agent: int) -> None:
+    for column in range(CELLS):
+        total = 0.0
+        for value in range(VALUES):
+            total += programs.stories.columns[agent, column, value]
+            programs.thresholds[agent, column, value] = total
 
 
 @inlined
@@ -143,6 +175,7 @@ def _raise_probability(programs: Programs, field: Field, agent: int, high_digit:
     new[_draw(programs, field, agent, 3)] += rules.step * (1 - VALUES * floor)
     if not any_below(new, FLOOR):
         modify(programs.stories, agent, column, new)
+        _sum_up(programs, agent)
 
 
 @inlined

@@ -143,10 +143,14 @@ def any_below(column: np.ndarray, floor: float) -> bool:
 
 
 @inlined
-def pick(column: np.ndarray, luck: float) -> int:
-    """The value whose share of [0, 1) holds `luck`."""
-    passed, total = 0, 0.0
-    for value in range(len(column) - 1):
-        total += column[value]
-        passed += total <= luck
-    return passed
+def count_passed(thresholds: np.ndarray, count: int, luck: float) -> int:
+    """The value that `luck` draws from a column that is summed up, of a multiple of four values.
+
+    Counting, first by fours and then by ones, has no branch for the processor to guess wrong.
+    """
+    fours = ones = 0
+    for value in range(3, count - 1, 4):
+        fours += thresholds[value] <= luck
+    for value in range(3):
+        ones += thresholds[np.uint64(4 * fours + value)] <= luck
+    return 4 * fours + ones

@@ -50,7 +50,7 @@ def visits_figure(visits: Visits) -> Any:
 
 def meals_figure(eating: Eating, colour: str) -> Any:
     (axes,) = grid_of_axes(1, 1, (3.2, 1.3))
-    edges = eating.span * np.arange(len(eating.meals) + 1)
-    axes.stairs(eating.meals, edges, fill=True, color=colour)
+    meals = np.mean(list(eating.meals.values()), axis=0)
+    axes.stairs(meals, eating.span * np.arange(len(meals) + 1), fill=True, color=colour)
     axes.set(xlabel="step of the episode", ylabel=f"meals in {eating.span} steps", ylim=(0, None))
     return axes.figure

@@ -1,6 +1,6 @@
 """What a policy does over whole episodes: where it goes, and what it eats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ _MOST_MEAL_BINS = 32
 
 class Watched(NamedTuple):
     places: np.ndarray  # [step, x or y]
-    meal_times: np.ndarray
+    meal_times: list[float]  # meals per episode, in each span of steps
     meals: dict[str, float]  # the original study's measures, as means over episodes
 
 
@@ -30,6 +30,10 @@ def is_spatial(task: Task) -> bool:
 
 def has_energy(task: Task) -> bool:
     return task.compiled and {"energy", "ate", "moved"} <= {*task.facts}
+
+
+def meal_span(task: Task) -> int:
+    return -(-task.max_steps // _MOST_MEAL_BINS)
 
 
 def watch(task: Task, policy: Policy, num_episodes: int, seed: int) -> Watched:
@@ -46,7 +50,10 @@ def watch(task: Task, policy: Policy, num_episodes: int, seed: int) -> Watched:
                 own = each[is_real[batch.ended]]
                 totals.setdefault(name, []).extend(own[~np.isnan(own)].tolist())
     means = {name: float(np.mean(each)) for name, each in totals.items() if each}
-    return Watched(np.concatenate(places), np.concatenate(times), means)
+    span = meal_span(task)
+    spans = (np.concatenate(times).astype(int) - 1) // span
+    counts = np.bincount(spans, minlength=-(-task.max_steps // span))
+    return Watched(np.concatenate(places), (counts / num_episodes).tolist(), means)
 
 
 def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] | None:
@@ -61,16 +68,6 @@ def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] 
     bins = np.minimum(high - low, _MOST_CELLS).astype(int) if is_whole else _MOST_CELLS // 2
     edges = np.stack([low, high], axis=1)
     return np.histogramdd(places, bins, edges.tolist())[0] / len(places), edges.ravel().tolist()
-
-
-def meals_by_time(
-    watched: Sequence[Watched], num_episodes: int, limit: int
-) -> tuple[int, list[float]]:
-    """A span of steps, and the meals per episode in each such span."""
-    span = -(-limit // _MOST_MEAL_BINS)
-    bins = (np.concatenate([each.meal_times for each in watched]).astype(int) - 1) // span
-    counts = np.bincount(bins, minlength=-(-limit // span))
-    return span, (counts / (num_episodes * len(watched))).tolist()
 
 
 class Moment(NamedTuple):

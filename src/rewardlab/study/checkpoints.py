@@ -17,7 +17,7 @@ from rewardlab.saving import from_bytes, to_bytes
 from rewardlab.study.store import CHECKPOINTS, FORMAT_VERSION, Store, Stored
 
 SECONDS_BETWEEN = 2.0
-_MOST_SHARE = 0.01  # of a run's time that may go on checkpoints
+_MOST_SHARE = 0.02  # of a run's time that may go on checkpoints
 _SECONDS_BETWEEN_NEWS = 0.5
 _LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
 _GPU_LIBRARIES = ("jax", "jaxlib", "optax")

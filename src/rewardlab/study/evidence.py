@@ -20,7 +20,7 @@ class Visits(BaseModel):
 class Eating(BaseModel):
     by_seed: dict[int, dict[str, float]]
     span: int
-    meals: list[float]  # per episode, in each span of steps
+    meals: dict[int, list[float]]  # by seed, per episode, in each span of steps
 
 
 class Behaviour(BaseModel):

@@ -5,7 +5,7 @@ A *sample* is a list of strata, one for each task, each with a score for each se
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
     value: float
     interval: Interval | None
 
-    def to_json(self, name: str) -> dict[str, object]:
+    def to_json(self, name: str) -> dict[str, Any]:
         """What lies beyond the end of training is null."""
         ends = self.interval and [end if math.isfinite(end) else None for end in self.interval]
         return {name: self.value if math.isfinite(self.value) else None, "interval": ends}
@@ -46,6 +46,14 @@ def _draws(count: int, rng: np.random.Generator) -> np.ndarray:
     return rng.integers(count, size=(RESAMPLES, count))
 
 
+def _resampled(sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    return np.hstack([np.asarray(each, float)[_draws(len(each), rng)] for each in sample])
+
+
+def _has_enough(*samples: Sample) -> bool:
+    return all(len(stratum) >= FEWEST_FOR_INTERVALS for sample in samples for stratum in sample)
+
+
 def _interval(resampled: np.ndarray) -> Interval:
     low, high = np.quantile(resampled, _TAILS, method="closest_observation")
     return float(low), float(high)
@@ -57,10 +65,18 @@ def estimate(
     """With a percentile interval from resampling the seeds within each stratum."""
     strata, rng = [np.asarray(each, float) for each in sample], np.random.default_rng(0)
     value = float(statistic(np.concatenate(strata)))
-    if min(map(len, strata)) < FEWEST_FOR_INTERVALS:
+    if not _has_enough(sample):
         return Estimate(value, None)
-    resampled = np.hstack([each[_draws(len(each), rng)] for each in strata])
-    return Estimate(value, _interval(statistic(resampled)))
+    return Estimate(value, _interval(statistic(_resampled(strata, rng))))
+
+
+def ratio(first: Sample, second: Sample) -> Estimate:
+    """Of two interquartile means."""
+    rng, has_enough = np.random.default_rng(0), _has_enough(first, second)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = np.divide(*(interquartile_mean(np.concatenate(each)) for each in (first, second)))
+        ratios = np.divide(*(interquartile_mean(_resampled(each, rng)) for each in (first, second)))
+    return Estimate(float(value), _interval(ratios) if has_enough else None)
 
 
 def median_band(curves: np.ndarray) -> np.ndarray | None:
@@ -89,8 +105,7 @@ def improvement(first: Sample, second: Sample) -> Estimate:
         rows, columns = (rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in wins.shape)
         values.append(wins.mean())
         resampled.append((rows @ wins * columns).sum(axis=1) / wins.size)
-    has_enough = min(map(len, [*first, *second])) >= FEWEST_FOR_INTERVALS
-    interval = _interval(np.mean(resampled, axis=0)) if has_enough else None
+    interval = _interval(np.mean(resampled, axis=0)) if _has_enough(first, second) else None
     return Estimate(float(np.mean(values)), interval)
 
 

@@ -1,0 +1,1 @@
+"""The dissertation's studies, with each published claim set beside their results."""

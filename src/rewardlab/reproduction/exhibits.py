@@ -1,0 +1,69 @@
+"""A small figure and a table for each study of the reproduction."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardlab.files import replacing
+from rewardlab.report.style import INK, add_legend, draw_seeds, grid_of_axes, pen, step_axis
+from rewardlab.study.outcomes import Outcome
+from rewardlab.study.summary import Summary
+
+_PENS = {
+    name: pen(at)
+    for names in ("ABC", ("goal", "lifetime", "shaped"))
+    for at, name in enumerate(names)
+}
+
+
+def study_figure(study: Summary) -> Any:
+    """As the dissertation has them: the episode's length, in a panel for each task and λ."""
+    panels: dict[str, list[Outcome]] = {}
+    for each in study.outcomes:
+        task = each.run.task.name.removeprefix("MiniGrid-").removesuffix("-v0")
+        panels.setdefault(", λ = ".join([task, *map(str, each.run.swept.values())]), []).append(
+            each
+        )
+    grid = grid_of_axes(len(panels), 2 if len(panels) == 4 else 3, (2.9, 2.0))
+    lines = []
+    for axes, (title, outcomes) in zip(grid, panels.items(), strict=True):
+        for each in outcomes:
+            draw_seeds(axes, each.steps, each.curves("length"), _PENS[each.run.design], False, 0.2)
+        known = (each.audit.mean_possible for each in outcomes)
+        if best := next(filter(None, known), None):
+            style: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (6, 2))}
+            lines = [axes.axhline(abs(best), label="best possible", **style)]
+        axes.set(title=title, ylim=(0, None))
+        step_axis(axes, outcomes[0].steps[-1], label="")
+    figure: Any = grid[0].figure
+    figure.supxlabel("training steps", fontsize=9)
+    figure.supylabel("episode length", fontsize=9)
+    add_legend(figure, {each.run.design: _PENS[each.run.design] for each in study.outcomes}, lines)
+    return figure
+
+
+def seed_rows(study: Summary) -> list[dict[str, Any]]:
+    """Every seed, beside the random policy and the optimum of its task."""
+    optima = {
+        o.run.task.name: o.audit.mean_possible for o in study.outcomes if o.audit.mean_possible
+    }
+    randoms = {each.run.task.name: each.evidence.random_intent for each in study.outcomes}
+    return [
+        row | {"random_intent": randoms[row["task"]], "possible_intent": optima.get(row["task"])}
+        for row in study.rows()
+    ]
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    def cell(value: Any) -> Any:
+        is_fraction = isinstance(value, float) and np.isfinite(value) and value % 1
+        return f"{value:.5g}" if is_fraction else value
+
+    with replacing(path) as file:
+        names = dict.fromkeys(name for row in rows for name in row)
+        writer = csv.DictWriter(file, names, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)
