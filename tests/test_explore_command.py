@@ -66,21 +66,14 @@ def test_bad_input_is_refused_first(arguments, message, write, command):
 def test_the_room_task_is_the_explorers_world(name):
     env, rng, prizes = rewardlab.make(name), np.random.default_rng(0), set()
     check_env(env, skip_render_check=True)
-    for target_x in (825, 950):
+    for route in ([(950, 950)], [(825, 950), (825, 1060), (950, 1250)]):
         plain, is_over = PlainExplorer(None, "random", name == "Room-2b"), False
         env.reset(seed=0)
         while not is_over:
-            aim = np.subtract(
-                (target_x, 1020)
-                if plain.y < 995
-                else (950, 1300)
-                if plain.y > 1040
-                else (plain.x, 1300),
-                (plain.x, plain.y),
-            )
-            plain.heading = action = (
-                int(round(np.arctan2(*aim[::-1]) * 12 / np.pi) + rng.integers(-3, 4)) % 24
-            )
+            east, north = np.subtract(route[0], (plain.x, plain.y))
+            route = route[1:] if np.hypot(east, north) < 15 else route
+            aim = round(np.arctan2(north, east) * 12 / np.pi)
+            plain.heading = action = int(aim + rng.integers(-5, 6)) % 24
             plain.inputs = {8: 0}
             plain.move()
             plain.sense()

@@ -19,10 +19,10 @@ from rewardlab.tasks.loading import load_task
 
 NAME = '</td><img src=x onerror="document.title=1">$^$ 名\x07;=1+1'
 STUDY = {
-    "task": ["MiniGrid-DistShift1-v0", {"id": "EnergyBoxesHard", "steps": 20_000}],
+    "task": ["MiniGrid-LavaGapS5-v0", {"id": "EnergyBoxesHard", "steps": 20_000}],
     "steps": 60_000,
     "seeds": 6,
-    "designs": {"fair": "native + 0.1 * potential(-distance)", NAME: "failure"},
+    "designs": {"fair": "native + 0.1 * (prev(distance) - distance)", NAME: "failure"},
     "evaluations": {"count": 4, "episodes": 20},
 }
 CHROMIUM = next(
@@ -48,7 +48,7 @@ def test_the_summary_holds_the_statistics_of_the_evaluations(results):
         assert found["final_intent"]["iqm"] == pytest.approx(stats.trim_mean(own[:, -1], 0.25))
         assert found["area_under_curve"]["iqm"] == pytest.approx(stats.trim_mean(area, 0.25))
     assert found["steps_to_solve"] == {"median": None, "interval": [None, None], "censored": 6}
-    assert summary["comparisons"]["MiniGrid-DistShift1-v0"]["final_intent"]["best"] == "fair"
+    assert summary["comparisons"]["MiniGrid-LavaGapS5-v0"]["final_intent"]["best"] == "fair"
     assert summary["overall"]["final_intent"]["best"] == "fair"
     assert summary["answer"]["All tasks"][0].startswith("“fair” did best")
     assert summary["results"][-1]["random_intent"] == pytest.approx(5.351, abs=0.001)

@@ -13,7 +13,7 @@ def number(value: float) -> str:
 
 
 def with_interval(score: Estimate, brief: bool = False) -> str:
-    if score.interval is None:
+    if score.interval is None or score.interval == (score.value,) * 2:
         return number(score.value)
     named = "" if brief else f"{CONFIDENCE:.0%} interval "
     return f"{number(score.value)} ({named}{' to '.join(map(number, score.interval))})"

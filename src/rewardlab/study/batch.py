@@ -18,6 +18,7 @@ import dask
 from dask.utils import parse_bytes
 from dask_jobqueue import SGECluster, SLURMCluster
 from distributed import Client, Security
+from distributed.core import Status
 
 from rewardlab.errors import InputError
 from rewardlab.study.cluster import Batch, submitter
@@ -108,7 +109,12 @@ def _cluster(batch: Batch, folder: Path, keys: Path) -> Any:
 
     class Job(kind.job_cls):  # type: ignore[name-defined]
         def __init__(self, *arguments: Any, **settings: Any) -> None:
+            """`job_settings` has the flags for TLS already, with their paths quoted."""
             super().__init__(*arguments, **settings | {"security": None, "protocol": None})
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # or closing the cluster fails one of Dask's assertions
 
     return kind(
         job_cls=Job,
@@ -186,7 +192,7 @@ class _Keeper(threading.Thread):
                     return
 
     def _tend(self) -> None:
-        jobs = {name: job.job_id for name, job in list(self._cluster.workers.items()) if job.job_id}
+        jobs = {name: job.job_id for name, job in list(self._cluster.workers.items())}
         listing = subprocess.run(_LISTINGS[self._batch.system], capture_output=True, text=True)
         if listing.returncode:
             return

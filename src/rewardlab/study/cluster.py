@@ -4,6 +4,7 @@ A Dask worker only hands each job to a process of its own, just as a local threa
 """
 
 import ipaddress
+import multiprocessing
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -120,6 +121,8 @@ def _perform_on_worker(job: bytes, environment: Mapping[str, str], release: str)
 
     if (own := version("rewardlab")) != release:
         raise InputError(f"the worker has rewardlab {own}, and this command {release}")
+    # Dask's workers are daemons, which may not have children. Ours ends with its parent anyway.
+    multiprocessing.current_process().daemon = False
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 

@@ -21,6 +21,7 @@ Submit = Callable[[bytes, Mapping[str, str]], Future]
 
 ATTEMPTS = 5
 _SECONDS_BETWEEN_LOOKS = 0.1
+_MOST_IDLE_SECONDS = 60  # a cluster's worker outlasts the study
 _own = threading.local()
 
 
@@ -35,7 +36,7 @@ class _Process:
         self.environment = environment
         watched, self._lifeline = multiprocessing.Pipe(duplex=False)
         self.pool = loky.ProcessPoolExecutor(
-            1, initializer=_start, initargs=(watched,), env=environment
+            1, timeout=_MOST_IDLE_SECONDS, initializer=_start, initargs=(watched,), env=environment
         )
 
     def stop(self) -> None:

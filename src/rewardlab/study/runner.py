@@ -1,6 +1,7 @@
 """Runs on all cores or on a cluster, with a progress display."""
 
 import queue
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -98,7 +99,8 @@ def running(
         return failures
 
     with workers.start(len(jobs), store) as submit:
-        environment = worker_environment()
+        # A process that has served another command may hold users' modules as they were then.
+        environment = worker_environment() | {"REWARDLAB_COMMAND": uuid.uuid4().hex}
         futures = {submit(cloudpickle.dumps(job.work), environment): job for job in jobs}
         for future in futures:
             future.add_done_callback(ended.put)
