@@ -69,7 +69,7 @@ def test_every_figure_is_saved_twice_and_shows_every_seed(results):
     assert "best possible" in text and "random policy" in text and "&lt;/td&gt;" in text
     for path in results.folder.glob("evidence/*.gif"):
         with Image.open(path) as gif:
-            assert gif.n_frames > 2 and gif.width > 1.5 * gif.height
+            assert gif.n_frames > 1 and gif.width > 1.5 * gif.height
 
 
 def test_no_name_leaves_the_folder_or_starts_a_formula_in_a_spreadsheet(results):

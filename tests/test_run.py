@@ -115,7 +115,7 @@ def test_the_report_is_offline_and_names_stay_text(stored):
     for source in curves:
         svg = base64.b64decode(source).decode()
         # Two seeds and a median, of the intent and of the own return.
-        assert (svg.count("stroke-opacity: 0.4"), svg.count("stroke-width: 2.2")) == (4, 2)
+        assert (svg.count('id="seed"'), svg.count('id="middle"')) == (4, 2)
 
 
 def test_one_worker_gives_the_same_results_as_two(stored, write, command, monkeypatch):
@@ -186,12 +186,12 @@ def test_early_success_does_not_count_as_solved(write, command):
     assert "different study" in command("run", "own/study.toml")[2]
 
 
-def test_a_reward_that_turns_infinite_in_training_is_bad_input(write, command):
+def test_a_reward_that_turns_infinite_in_training_fails_alone(write, command):
     write("table.csv", LOTTERY)
-    write("study.toml", TABLE_STUDY + 'late = "1 / (t - 1500)"')
+    write("study.toml", TABLE_STUDY.replace("sparse =", 'late = "1 / (t - 1500)"\nsparse ='))
     status, _, error = command("run", "study.toml", "--workers", "1")
-    assert status == 2
-    assert re.fullmatch("error: study.toml: design late .* not finite.*", error.splitlines()[-1])
+    assert status == 3
+    assert re.fullmatch("unfinished: late .* not finite.*", error.splitlines()[-1])
     assert len(list(Path("results/study").glob("runs/*/seed-1"))) == 1
 
 

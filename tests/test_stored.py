@@ -25,6 +25,27 @@ def study(write):
     return (STORED / "door-key.toml").read_text()
 
 
+def holds(new, old):
+    """Whether all that a summary had is still there."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], each) for key, each in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == pytest.approx(old)
+
+
+@pytest.mark.parametrize("name", ["door-key", "corridor", "key-door"])
+def test_a_report_is_rebuilt_with_all_that_the_summary_had(name, write, command):
+    shutil.copytree(STORED / name, "moved")
+    before = json.loads((STORED / name / "summary.json").read_text())
+    before.pop("answer", None)  # its wording may change
+    for each in before.get("results", ()):
+        each["audit"] = {key: each["audit"][key] for key in ("verdict", "intent", "value")}
+    status, out, _ = command("report", "moved", "--json")
+    assert status == 0 and holds(json.loads(out), before)
+    assert Path("moved/curves.csv").read_bytes() == (STORED / name / "curves.csv").read_bytes()
+
+
 def kept(folder):
     paths = [folder / "curves.csv", folder / "evaluations.csv", *folder.glob("runs/*/seed-1/*")]
     return {path.relative_to(folder): path.read_bytes() for path in paths}
@@ -37,7 +58,7 @@ def test_a_study_opens_whole_and_trains_nothing(study, write, command, spelt_out
         status, out, err = command("run", "door-key.toml", "--json")
         assert (status, "Training" in err, "defaults of 0.2" in err) == (0, False, not spelt_out)
         before = json.loads((STORED / "door-key/summary.json").read_text())["results"]
-        assert [each["seeds"] for each in json.loads(out)["results"]] == [before[0]["seeds"]]
+        assert holds(json.loads(out)["results"], [{"seeds": before[0]["seeds"]}])
         assert kept(Path("results/door-key")) == kept(STORED / "door-key")
 
 

@@ -1,6 +1,7 @@
 """The base of every settings class: strict about keys, with one-line errors."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -18,12 +19,24 @@ Whole = Annotated[int, BeforeValidator(_not_a_flag)]
 Real = Annotated[float, BeforeValidator(_not_a_flag)]
 
 
+def respelt(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """A key that differs from one of `names` only in case, or by - or a space for _, is that."""
+    found: dict[str, Any] = {}
+    for key, value in values.items():
+        plain = re.sub("[- ]", "_", str(key).lower())
+        if (name := plain if plain in names else key) in found:
+            raise InputError(f"the key {name!r} stands twice, the second time as {key!r}")
+        found[name] = value
+    return found
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         """Validate the user's values, and name the key at fault."""
+        values = respelt(values, cls.model_fields)
         if cls.model_config["extra"] == "forbid":
             for key in values:
                 if key not in cls.model_fields:

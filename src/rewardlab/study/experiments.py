@@ -10,14 +10,13 @@ from rewardlab.study.file import MAX_RUNS, checked_study
 from rewardlab.study.flags import Flags
 from rewardlab.study.plan import Plan, plan_study
 from rewardlab.study.runs import Run
-from rewardlab.tasks.table.sheet import read_sheet
+from rewardlab.tasks.table.sheet import NOTE_COLUMNS, read_sheet
 from rewardlab.tasks.task import Task
 
 DEFAULT_SEEDS = (1, 2, 3, 4, 5)
 _MAX_MEGABYTES = 1
 _MAX_ROWS = 1000
-_TEXT_COLUMNS = ("env_id", "wandb_project", "preset", "time_limit")
-_NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
+_TEXT_COLUMNS = ("env_id", "wandb_project", "preset", "network", "time_limit")
 
 
 def _rows(path: Path) -> dict[int, dict[str, Any]]:
@@ -25,7 +24,7 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
     sheet = read_sheet(read_text(path, _MAX_MEGABYTES), ["env_id"], _MAX_ROWS)
     rows: dict[int, dict[str, Any]] = {line: {} for line in sheet.lines}
     for name, cells in sheet.columns.items():
-        if name in _NOTE_COLUMNS:
+        if name in NOTE_COLUMNS:
             continue
         if name not in (*Flags.model_fields, *Learner.model_fields, *_TEXT_COLUMNS):
             raise Flags.unknown_key(name)

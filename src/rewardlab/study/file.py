@@ -4,16 +4,17 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from rewardlab.errors import InputError, at, read_text, unknown
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.tasks.gallery import GALLERY
-from rewardlab.tasks.loading import MAP
-from rewardlab.validation import Settings, Whole
+from rewardlab.tasks.loading import MAP, known_spelling
+from rewardlab.validation import Settings, Whole, respelt
 
 MAX_RUNS = 10_000
 _MAX_MEGABYTES = 1
@@ -21,6 +22,15 @@ _LARGEST_SEED = 2**32 - 1
 _MOST_STAGES = 20
 _GALLERY_STEPS = 200_000
 _BUNDLED = Path(__file__).parent / "bundled"
+_SLIPS = {
+    "[\N{LEFT DOUBLE QUOTATION MARK}-\N{DOUBLE LOW-9 QUOTATION MARK}]": 'use straight quotes: "',
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    r"=\s*-?\d+,\d": "write decimals with a point, and thousands with _",
+    r"=\s*(True|TRUE|False|FALSE)\b": "write true and false in lower case",
+    r"^[^=\[]*$": "a line that is neither key = value nor a [table] needs a # in front",
+    r"=\s*[^\s\"'\[{\d]": "text and formulas need quotes",
+    r"\\": "write a path with / or in single quotes",
+}
 
 
 class Layer(Settings):
@@ -28,6 +38,14 @@ class Layer(Settings):
 
     parameters: dict[str, Any] = Field(default_factory=dict)
     learner: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("learner")
+    @classmethod
+    def _respelt(cls, learner: dict[str, Any]) -> dict[str, Any]:
+        settings = respelt(learner, Learner.model_fields)
+        return {
+            key: each.lower() if isinstance(each, str) else each for key, each in settings.items()
+        }
 
     @classmethod
     def unknown_key(cls, key: str) -> InputError:
@@ -116,11 +134,20 @@ def _gallery_study(name: str) -> Study:
 
 
 def read_study(path: Path) -> Study:
+    text = read_text(path, _MAX_MEGABYTES)
     try:
-        content = tomllib.loads(read_text(path, _MAX_MEGABYTES))
+        content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        raise InputError(f"not valid TOML: {error}{_advice(text, str(error))}") from None
     return checked_study(path, content)
+
+
+def _advice(text: str, message: str) -> str:
+    """The parser says where it stopped, but not what people have usually typed there."""
+    number = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip(" \t")
+    hints = (hint for pattern, hint in _SLIPS.items() if re.search(pattern, line))
+    return "; ".join([f": {line!r:.80}", *islice(hints, 1)]) if line else ""
 
 
 def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
@@ -152,8 +179,10 @@ def _table(value: Any, main_key: str) -> Mapping[str, Any]:
 
 def task_table(value: Any) -> dict[str, Any]:
     """A task as it may be written: an id, a table, or a table with a map and no id."""
-    table = _table(value, "id")
-    return {"id": MAP, **table} if MAP in table else dict(table)
+    table = respelt(_table(value, "id"), ["id", MAP])
+    if isinstance(table.get("id"), str):
+        table["id"] = known_spelling(table["id"])
+    return {"id": MAP, **table} if MAP in table else table
 
 
 def _tasks(entries: list[Any]) -> dict[str, TaskEntry]:

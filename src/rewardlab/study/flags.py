@@ -1,14 +1,14 @@
 """The original study's training flags, as a study of one task and one design."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rewardlab.errors import InputError, unknown
 from rewardlab.learn.settings import Learner
 from rewardlab.tasks.grid.energy_boxes import VARIANTS
-from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.loading import known_spelling, load_task
 from rewardlab.tasks.task import Task
 from rewardlab.validation import Real, Settings, Whole
 
@@ -22,7 +22,7 @@ REWARD_FLAGS = (*_NAVIGATION_ONLY, *_ENERGY_ONLY)
 class Flags(Settings):
     """Those that are not settings of the learner."""
 
-    env_id: str = "MiniGrid-Empty-6x6-v0"
+    env_id: Annotated[str, AfterValidator(known_spelling)] = "MiniGrid-Empty-6x6-v0"
     fully_obs: bool = False
     time_cost: Real = 0
     action_cost: Real = 0

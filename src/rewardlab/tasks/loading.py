@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import gymnasium
 from pydantic import Field
 
 from rewardlab.errors import InputError, at, read_text, unknown
@@ -32,6 +33,13 @@ def task_names() -> list[str]:
     return [*_OWN_NAMES, *covered_ids()]
 
 
+def known_spelling(name: str) -> str:
+    """A built-in task's name, in whatever letter case it was typed."""
+    if name in gymnasium.registry:
+        return name
+    return {each.lower(): each for each in task_names()}.get(name.strip().lower(), name)
+
+
 def is_table(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
 
@@ -55,7 +63,7 @@ def load_task(
 
     `other_keys` are the caller's own keys, of which an unknown option may be a misspelling.
     """
-    own = dict(options)
+    name, own = known_spelling(name), dict(options)
     max_steps = _Limit.checked({"max_steps": own.pop("max_steps", None)}).max_steps
 
     def checked(kind: type[Options]) -> Options:

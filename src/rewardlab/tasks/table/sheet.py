@@ -11,6 +11,7 @@ from itertools import islice
 
 from rewardlab.errors import InputError
 
+NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _SEPARATORS = ",;\t|"
 _LINES_BEFORE_HEADER = 100
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -87,7 +88,7 @@ def read_sheet(text: str, required: Collection[str], max_rows: int) -> Sheet:
         columns[name] = []
     lines: list[int] = []
     for line, cells in _rows(text, separator, skip=header_line):
-        if not any(cells):
+        if not any(cells) or cells == ["```"]:  # as when it was copied from a README
             continue
         if len(lines) == max_rows:
             raise InputError(f"the table is over the limit of {max_rows:,} rows")

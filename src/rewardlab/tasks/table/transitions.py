@@ -2,13 +2,14 @@
 
 import keyword
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
 
 from rewardlab.errors import InputError
-from rewardlab.tasks.table.sheet import Sheet, read_sheet
+from rewardlab.tasks.table.sheet import NOTE_COLUMNS, Sheet, read_sheet
 from rewardlab.tasks.task import MAX_STEPS_LIMIT
 
 MAX_MEGABYTES = 50
@@ -74,10 +75,18 @@ def parse_transitions(text: str) -> Transitions:
         probability=probability,
         done=done == 1,
         duration=duration.astype(np.int64),
-        facts={name: np.array(sheet.numbers(name, 0)) for name in fact_names},
+        facts=_facts(sheet, fact_names),
     )
     # Three times 0.3333333 is meant as thirds, and should favour none of them.
     return replace(transitions, probability=probability / _checked_sums(sheet, transitions))
+
+
+def _facts(sheet: Sheet, names: list[str]) -> dict[str, np.ndarray]:
+    facts = {}
+    for name in names:
+        with suppress(*[InputError] * (name in NOTE_COLUMNS)):
+            facts[name] = np.array(sheet.numbers(name, 0))
+    return facts
 
 
 def _require(sheet: Sheet, column: str, valid: np.ndarray, expected: str) -> None:
@@ -96,10 +105,12 @@ def _numbering(sheet: Sheet, column: str, limit: int) -> dict[str, int]:
     spellings: dict[str, str] = {}
     for name in numbers:
         # Taken as written, a slip of the shift key would silently split one state into two.
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        plain = unicodedata.normalize("NFKC", name).casefold()
+        plain = plain[:-1] if plain[-2:-1].isalpha() and plain[-1] == "." else plain
+        if (other := spellings.setdefault(plain, name)) != name:
             raise InputError(
                 f"line {sheet.lines[cells.index(name)]}: the {column}s {name!r} and {other!r} "
-                "differ only in letter case; spell them alike, or rename one"
+                "differ only in letter case, width or a full stop; spell them alike, or rename one"
             )
     return numbers
 
