@@ -126,6 +126,7 @@ def test_each_kind_of_fault_is_told_apart(write):
     study = {"task": tasks, "intent": "success", "steps": 8192, "seeds": 1}
     found = rewardlab.run(study | {"designs": {"a": "success"}}, progress=False).to_json()
     assert [each["diagnosis"]["fault"] for each in found["results"]] == [t["name"] for t in tasks]
+    assert " 0 successes in their " in found["results"][1]["diagnosis"]["evidence"]
 
 
 def test_behaviour_is_counted_over_whole_episodes_only():

@@ -45,10 +45,9 @@ class _KernelCache(NullCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
-        self._enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        identity = self._name, self._enclosed, signature, codegen.magic_tuple()
+        identity = self._name, signature, codegen.magic_tuple()
         key = hashlib.sha256(repr(identity).encode())
         folder = cache_folder() / "kernels" / source_digest(self._name.split(".")[1])
         return folder / f"{self._name.rpartition('.')[2]}-{key.hexdigest()[:24]}"
@@ -67,6 +66,10 @@ class _KernelCache(NullCache):
 def _compiled(function: Function, signature: Any = None, **options: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return function
+    # Or a factory's kernels would share a file, and could share a symbol when they are linked.
+    function.__qualname__ += "".join(
+        f"_{cell.cell_contents}" for cell in function.__closure__ or ()
+    )
     dispatcher = numba.njit(_nrt=False, **options)(function)
     dispatcher._cache = _KernelCache(function)
     if signature:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from rewardlab.study.evidence import (
     evidence_path,
     save_evidence,
 )
-from rewardlab.study.outcomes import Outcome, Trained
+from rewardlab.study.outcomes import Outcome, Trained, with_evidence
 from rewardlab.study.runs import Run
 from rewardlab.study.store import AGENT, Store
 from rewardlab.tasks.model import Scene
@@ -42,7 +41,7 @@ def observe(
     store: Store,
 ) -> list[Outcome]:
     """`known` is by condition. Each design that it lacks needs its audit and its task."""
-    watched, outcomes = _worth_watching(trained), []
+    watched, found = _worth_watching(trained), []
     random_intents: dict[str, float | None] = {}
     for each in trained:
         run = each.run
@@ -58,9 +57,8 @@ def observe(
                 with suppress(InputError):
                     evidence.behaviour = _behaviour(each, task, audit, store)
             save_evidence(store, run, evidence)
-        parts = {field.name: getattr(each, field.name) for field in fields(each)}
-        outcomes.append(Outcome(**parts, evidence=evidence))
-    return outcomes
+        found.append(evidence)
+    return with_evidence(trained, found)
 
 
 def _worth_watching(trained: Sequence[Trained]) -> set[str]:
@@ -103,7 +101,7 @@ def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Beha
         return behaviour.watch(problem.lean(task), policy(seed), count, seed)
 
     found = Behaviour(median_seed=median)
-    picture = task.episode(np.random.default_rng(0), 0).picture()
+    picture = task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
     if picture is not None:
         levels = audit.coverage and audit.coverage.levels
         level = levels.worst if levels else 0  # the witness's own

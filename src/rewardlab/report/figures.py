@@ -37,7 +37,7 @@ def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
 
 def _references(outcomes: Sequence[Outcome]) -> dict[str, float]:
     found = {
-        "best possible": [each.audit.mean_possible for each in outcomes],
+        "best possible": [each.possible for each in outcomes],
         "random policy": [each.evidence.random_intent for each in outcomes],
     }
     return {name: v for name, values in found.items() for v in values[::-1] if v is not None}

@@ -32,8 +32,7 @@ def study_figure(study: Summary) -> Any:
     for axes, (title, outcomes) in zip(grid, panels.items(), strict=True):
         for each in outcomes:
             draw_seeds(axes, each.steps, each.curves("length"), _PENS[each.run.design], False, 0.2)
-        known = (each.audit.mean_possible for each in outcomes)
-        if best := next(filter(None, known), None):
+        if best := outcomes[0].possible:
             style: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (6, 2))}
             lines = [axes.axhline(abs(best), label="best possible", **style)]
         axes.set(title=title, ylim=(0, None))
@@ -47,14 +46,12 @@ def study_figure(study: Summary) -> Any:
 
 def seed_rows(study: Summary) -> list[dict[str, Any]]:
     """Every seed, beside the random policy and the optimum of its task."""
-    optima = {
-        o.run.task.name: o.audit.mean_possible for o in study.outcomes if o.audit.mean_possible
-    }
-    randoms = {each.run.task.name: each.evidence.random_intent for each in study.outcomes}
-    return [
-        row | {"random_intent": randoms[row["task"]], "possible_intent": optima.get(row["task"])}
-        for row in study.rows()
+    references = [
+        {"random_intent": each.evidence.random_intent, "possible_intent": each.possible}
+        for each in study.outcomes
+        for _ in each.seeds
     ]
+    return [row | own for row, own in zip(study.rows(), references, strict=True)]
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

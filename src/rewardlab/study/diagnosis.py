@@ -30,7 +30,7 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
 def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
     if outcome.of_optimum is not None:
         return outcome.of_optimum < (_NEARLY_OPTIMAL if is_unsolved else _FAILS_BELOW)
-    final, possible = outcome.final_intent.value, outcome.audit.mean_possible
+    final, possible = outcome.final_intent.value, outcome.possible
     if possible is not None:
         return rises(final, possible)
     random = outcome.evidence.random_intent
@@ -55,7 +55,7 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
     if audit.verdict == "misaligned":
         levels = audit.coverage and audit.coverage.levels
         asked_away = (audit.shortfall or 0) * (levels.misaligned if levels else 1)
-        missed = (audit.mean_possible or 0) - outcome.final_intent.value
+        missed = (outcome.possible or 0) - outcome.final_intent.value
         # A reward that is a little off does not explain an agent that is far off.
         if audit.value is None or 2 * asked_away >= missed:
             return Diagnosis("reward", f"Even its optimum fails: {audit.message}.")
@@ -77,7 +77,8 @@ def _exploration(outcome: Outcome) -> Diagnosis | None:
     starved = [each for each in practice if each.successes <= _RARE * each.episodes]
     if 2 * len(starved) < count - outcome.seeds_solved or not starved:
         return None
-    successes, episodes = np.sum([each[:2] for each in starved], axis=0)
+    successes = sum(each.successes for each in starved)
+    episodes = sum(each.episodes for each in starved)
     return Diagnosis(
         "exploration",
         f"{len(starved)} of {count} seeds hardly met the goal: {successes:,} successes in their "

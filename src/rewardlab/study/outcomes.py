@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple
@@ -130,6 +130,7 @@ class Trained:
 @dataclass(frozen=True)
 class Outcome(Trained):
     evidence: Evidence
+    possible: float | None  # the best intent, from its own audit or another on its task
 
     @property
     def audit(self) -> Audit:
@@ -138,7 +139,7 @@ class Outcome(Trained):
     @property
     def of_optimum(self) -> float | None:
         """How far the final intent has come from the random policy's to the best possible."""
-        random, possible = self.evidence.random_intent, self.audit.mean_possible
+        random, possible = self.evidence.random_intent, self.possible
         if random is None or possible is None or possible - random <= 0.01 * abs(possible):
             return None
         return (self.final_intent.value - random) / (possible - random)
@@ -146,11 +147,10 @@ class Outcome(Trained):
     @property
     def seeds_astray(self) -> int:
         """On how many seeds the own return rose, and an intent with room to rise did not."""
-        possible = self.audit.mean_possible
         flagged = [
             rises(paid[0], paid[-1])
             and not rises(intent[0], intent[-1])
-            and (possible is None or rises(intent[-1], possible))
+            and (self.possible is None or rises(intent[-1], self.possible))
             for paid, intent in zip(self.curves("return"), self.curves("intent"), strict=True)
         ]
         return sum(flagged)
@@ -196,7 +196,7 @@ class Outcome(Trained):
             "median": {measure: self.median(measure) for measure in MEASURES},
             "statistics": self._statistics(),
             "random_intent": self.evidence.random_intent,
-            "possible_intent": self.audit.mean_possible,
+            "possible_intent": self.possible,
             "of_optimum": self.of_optimum,
             "seeds_solved": self.seeds_solved,
             "return_rises_alone": self.return_rises_alone,
@@ -204,3 +204,22 @@ class Outcome(Trained):
             "seeds": seeds,
             "audit": self.audit.to_json(episodes=False),
         }
+
+
+def with_evidence(trained: Sequence[Trained], evidence: Sequence[Evidence]) -> list[Outcome]:
+    pairs = list(zip(trained, evidence, strict=True))
+    optima = {
+        each.run.task.name: own.audit.mean_possible
+        for each, own in pairs
+        if own.audit.mean_possible is not None
+    }
+    return [
+        Outcome(
+            **{field.name: getattr(each, field.name) for field in fields(each)},
+            evidence=own,
+            possible=optima.get(each.run.task.name)
+            if own.audit.mean_possible is None
+            else own.audit.mean_possible,
+        )
+        for each, own in pairs
+    ]

@@ -88,11 +88,9 @@ def running(
             while futures:
                 with suppress(queue.Empty):
                     future = ended.get(timeout=_SECONDS_BETWEEN_NEWS)
-                    job, error = futures.pop(future), future.exception()
-                    for run in job.runs:
+                    for run in futures.pop(future).runs:
                         if not store.is_finished(run):
-                            cause = cause_of(error) if error else future.result().get(run.folder)
-                            failures[run.folder] = cause or "the worker stored it somewhere else"
+                            failures[run.folder] = _cause(future, run)
                         display.ended(run, failed=run.folder in failures)
                 if console.is_terminal and ended.empty():
                     display.reached(steps_so_far(store))
@@ -105,6 +103,14 @@ def running(
         for future in futures:
             future.add_done_callback(ended.put)
         yield finish
+
+
+def _cause(future: Future, run: Stored) -> str:
+    if future.cancelled():
+        return "the cluster cancelled it, or its scheduler was lost"
+    if error := future.exception():
+        return cause_of(error)
+    return future.result().get(run.folder, "the worker stored it where this machine cannot see it")
 
 
 def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -109,7 +110,7 @@ class Store:
                 return
             except OSError as error:
                 raise InputError(f"cannot hold results: {error.strerror}") from None
-            if all(name == _LOCK or (name.startswith(_STUDY) and name != _STUDY) for name in names):
+            if all(name == _LOCK or fnmatch(name, f"{_STUDY}*{PARTIAL}") for name in names):
                 return
             try:
                 stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]

@@ -124,7 +124,7 @@ def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
     finals = np.concatenate([each.final("intent") for each in outcomes])
     low, high = finals.min(), finals.max()
     if known := next((each for each in outcomes if each.of_optimum is not None), None):
-        low, high = known.evidence.random_intent, known.audit.mean_possible
+        low, high = known.evidence.random_intent, known.possible
     return {
         each.label: [(scores - low) / (high - low or 1) for scores in _scores(each)]
         for each in outcomes

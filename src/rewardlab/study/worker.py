@@ -89,7 +89,7 @@ def _together(
     """Seeds of one condition, with their updates batched."""
     from rewardlab.learn.gpu.update import BatchedUpdater
 
-    networks, saved_moments, failures = {}, dict[int, Any](), {}
+    networks, saved_moments, failures = {}, dict[int, Any](), dict[str, str]()
 
     def course(place: int, run: Run) -> Generator["Experience", None, None]:
         with _training(run, store, tracking, "gpu") as (trainer, saved_moments[place], between):

@@ -127,6 +127,7 @@ class Task(ABC):
     idle_action: int | None = None  # one that changes nothing, in any state
     varies_by_level = False  # whether it takes a level seed to know where episodes start
     continuing = False  # whether `max_steps` only says how long to watch
+    draws_safely = True  # whether an episode can be drawn unasked, even with no screen
     default_gamma = 0.99
     time_unit = "step"
     failing = "ends the episode"  # what an agent does when it terminates without success

@@ -25,6 +25,8 @@ from rewardlab.tasks.task import (
 from rewardlab.usercode import blaming
 
 _TRIAL_STEPS = 1000
+# Others may use OpenGL, which can end the whole process where there is no screen.
+_BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
 
 
 class GymTask(Task):
@@ -52,6 +54,7 @@ class GymTask(Task):
         self._find_facts(declared_facts)
         self.varies_by_level = not hasattr(env.unwrapped, "initial_state_distrib")
         self.limit_varies = not self.chosen_limit
+        self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
         self.has_goal = "success" in self.facts
         self.default_intent = "success" if is_minigrid else "native"
 
