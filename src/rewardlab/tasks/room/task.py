@@ -125,7 +125,7 @@ class _RoomEpisode(Episode):
         size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1
         draw = ImageDraw.Draw(image := Image.new("RGB", size, "dimgray"))
         floors = [room.LARGE_ROOM, room.SMALL_ROOM, *[room.ENTRANCE] * self.task.is_open]
-        for boxes, colour in ((floors, "whitesmoke"), (room.GOALS, "mediumseagreen")):
+        for boxes, colour in ((floors, "gainsboro"), (room.GOALS, "mediumseagreen")):
             for box in np.array(boxes) // _UNITS_PER_PIXEL:
                 draw.rectangle(box[[0, 2, 1, 3]].tolist(), colour)
         draw.circle((self.world.positions[0] / _UNITS_PER_PIXEL).tolist(), 3, "red")
