@@ -7,7 +7,8 @@ import numpy as np
 from rewardlab.analysis.wording import figure
 from rewardlab.study.outcomes import Outcome, is_solved, rises
 
-_FAILS_BELOW, _NEARLY_OPTIMAL = 0.5, 0.9  # of the way from the random policy to the optimum
+# Shares of the way from the random policy to the optimum.
+_FAILS_BELOW, _FOUND, _NEARLY_OPTIMAL = 0.5, 0.75, 0.9
 _MANY_LEVELS = 0.1  # as then no agent can count as solved
 _RARE = 0.01  # of training episodes
 
@@ -71,6 +72,10 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
 def _exploration(outcome: Outcome) -> Diagnosis | None:
     practice, count = list(outcome.practice.values()), len(outcome.seeds)
     if outcome.seeds_solved is None:
+        found = sum((outcome.scaled(each) or 0) >= _FOUND for each in outcome.final("intent"))
+        if found:
+            words = f"{found} of {count} seeds found a good way, and most others settled for less."
+            return Diagnosis("exploration", words)
         flat = sum(not each.returns_varied for each in practice)
         words = f"On {flat} of {count} seeds the training return never changed."
         return Diagnosis("exploration", words) if 2 * flat >= count else None

@@ -138,11 +138,14 @@ class Outcome(Trained):
 
     @property
     def of_optimum(self) -> float | None:
-        """How far the final intent has come from the random policy's to the best possible."""
+        return self.scaled(self.final_intent.value)
+
+    def scaled(self, intent: float) -> float | None:
+        """How far it is from the random policy's to the best possible."""
         random, possible = self.evidence.random_intent, self.possible
         if random is None or possible is None or possible - random <= 0.01 * abs(possible):
             return None
-        return (self.final_intent.value - random) / (possible - random)
+        return (intent - random) / (possible - random)
 
     @property
     def seeds_astray(self) -> int:
