@@ -60,7 +60,7 @@ def variant_figures(results: ExplorerResults, variant: str) -> Iterator[tuple[st
             "Each module's total of surprise rewards; faint lines are other seeds' left modules"
         )
         yield "surprise", caption, _surprise(results, variant, seed)
-    if any(curve[name].any() for name in curve if name.startswith("blocks")):
+    if any(curve[name].any() for name in curve if name.startswith("saved")):
         yield "stacks", "The stacks of changes that have survived", _stacks(results, curve)
     if life["instructions"].size:
         names = programs.Op if results.run.experiment == KEY_DOOR else Op
