@@ -137,3 +137,12 @@ class TestRealSchedulers:
         options = "--cluster", system, "--queue", "nowhere", *self.OPTIONS
         assert slow.start(slow.prepare(tmp_path), *options).wait(120) == 2
         assert "a job was refused" in (tmp_path / "log").read_text().splitlines()[-1]
+
+    def test_jobs_that_never_connect_stop_the_study(self, system, tmp_path):
+        failing = os.environ | {f"DASK_JOBQUEUE__{system.upper()}__JOB_SCRIPT_PROLOGUE": "['exit']"}
+        command = slow.start(
+            slow.prepare(tmp_path), "--cluster", system, *self.OPTIONS, env=failing
+        )
+        assert command.wait(200) == 2
+        log = (tmp_path / "log").read_text()
+        assert "ended before it connected" in log and "Traceback" not in log

@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -143,6 +143,8 @@ def batch_workers(batch: Batch, num_jobs: int, store: Store) -> Iterator[Submit]
         stack.callback(keeper.stop)
         keeper.start()
         yield keeper.watching(submitter(client))
+        if keeper.failure:
+            raise keeper.failure
 
 
 class _Keeper(threading.Thread):
@@ -155,6 +157,7 @@ class _Keeper(threading.Thread):
         self._ended: list[Future] = []
         self._futures: list[Future] = []
         self._false_starts = 0
+        self.failure: InputError | None = None
         self._is_over = threading.Event()
 
     def watching(self, submit: Submit) -> Submit:
@@ -186,9 +189,9 @@ class _Keeper(threading.Thread):
                 self._tend()
             except InputError as error:
                 if not self._cluster.scheduler.workers:
+                    self.failure = error
                     for future in self._futures:
-                        with suppress(Exception):  # it has just ended
-                            future.set_exception(error)
+                        future.cancel()
                     return
 
     def _tend(self) -> None:
@@ -208,7 +211,7 @@ class _Keeper(threading.Thread):
         self._false_starts += len(lost) * (not has_had_worker)
         if lost or surplus:
             self._cluster.sync(self._cluster.scale_down, lost + surplus)
-        if self._false_starts >= _MOST_FALSE_STARTS * self._wanted:
+        if self._false_starts >= _MOST_FALSE_STARTS * self._wanted > 0:
             raise InputError(f"every job has ended before it connected; see {self._logs}")
         self.top_up()
 
