@@ -1,5 +1,6 @@
 """A contest's result in plain words."""
 
+import math
 from collections.abc import Sequence
 
 from rewardlab.study.comparisons import Comparison, Contest
@@ -9,6 +10,8 @@ _MOST_NAMED = 6
 
 
 def number(value: float) -> str:
+    if value == math.inf:
+        return "∞"
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0.0:.3g}"
 
 
