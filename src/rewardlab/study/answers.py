@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rewardlab.study.comparisons import Comparison, Contest
 from rewardlab.study.statistics import CONFIDENCE, Estimate
 
-_MOST_NAMED = 6
+_MOST_NAMED = 3
 
 
 def number(value: float) -> str:
@@ -23,8 +23,9 @@ def with_interval(score: Estimate, brief: bool = False) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    shown = [f"“{name}”" for name in names[:_MOST_NAMED]]
-    shown += [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    if len(names) > _MOST_NAMED:
+        return f"{listed(names[:1])} and {len(names) - 1} more"
+    shown = [f"“{name}”" for name in names]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 

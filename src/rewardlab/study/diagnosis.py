@@ -11,6 +11,7 @@ from rewardlab.study.outcomes import Outcome, is_solved, rises
 _FAILS_BELOW, _FOUND, _NEARLY_OPTIMAL = 0.5, 0.75, 0.9
 _MANY_LEVELS = 0.1  # as then no agent can count as solved
 _RARE = 0.01  # of training episodes
+_IN_REACH = 0.05  # of an untrained agent's episodes; if it then loses the goal, that is the learner
 
 
 class Diagnosis(NamedTuple):
@@ -79,6 +80,8 @@ def _exploration(outcome: Outcome) -> Diagnosis | None:
         flat = sum(not each.returns_varied for each in practice)
         words = f"On {flat} of {count} seeds the training return never changed."
         return Diagnosis("exploration", words) if 2 * flat >= count else None
+    if np.mean(outcome.curves("success"), axis=0)[0] >= _IN_REACH:
+        return None
     starved = [each for each in practice if each.successes <= _RARE * each.episodes]
     if 2 * len(starved) < count - outcome.seeds_solved or not starved:
         return None
