@@ -42,8 +42,18 @@ def prepare(folder, slowly=True):
     return folder
 
 
-def start(folder, *options, **settings):
-    command = [sys.executable, "-m", "rewardlab", "run", "study.toml", "--out", "out", *options]
+def start(folder, *options, under=(), **settings):
+    command = [
+        *under,
+        sys.executable,
+        "-m",
+        "rewardlab",
+        "run",
+        "study.toml",
+        "--out",
+        "out",
+        *options,
+    ]
     with (folder / "log").open("a") as log:
         return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **settings)
 

@@ -161,7 +161,7 @@ def test_a_study_with_every_remedy(write, command):
             "'-0.001",
         }
     page = Path("results/study/report.html").read_text("utf-8")
-    assert page.count("<li><span style") == 4
+    assert page.count("<li><span style") == 2 + 3  # a key for each term of two designs
     assert (
         "The term that rose most is 0.1 * picked_up." in page and "3 of 3 seeds got through" in page
     )

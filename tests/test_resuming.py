@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -182,11 +181,9 @@ def test_one_study_survives_every_disturbance_in_turn(tmp_path, undisturbed):
     renewed(command)
     assert stop(command, command.kill) == -signal.SIGKILL
 
-    def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
+    full_disk = "sh", "-c", 'ulimit -f 40 && exec "$@"', "sh"
     (folder / "log").unlink()
-    assert slow.start(folder, preexec_fn=fill_the_disk).wait(120) == 3
+    assert slow.start(folder, under=full_disk).wait(120) == 3
     log = (folder / "log").read_text()
     assert "File too large" in log and "Traceback" not in log
 

@@ -32,7 +32,7 @@ def rebuild(
     if curves.lower() not in CURVE_STYLES:
         raise unknown("style of curves", curves, CURVE_STYLES)
     store, mean = Store(Path(folder)), curves.lower() == "mean"
-    store.study()
+    store.study()  # before the lock, which would make the folder
     with store.locked():
         study, earlier = store.study(), _last_summary(store)
         with reading(store.folder / "study.json"):
