@@ -5,7 +5,7 @@ from statistics import median
 import ours
 
 from rewardlab.learn.ppo import train
-from rewardlab.study.summary import SOLVED_SUCCESS
+from rewardlab.study.outcomes import SOLVED_SUCCESS
 
 TASKS = (
     "MiniGrid-DoorKey-6x6-v0",

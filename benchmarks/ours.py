@@ -9,7 +9,7 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo import Trainer, train
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.study.summary import SOLVED_SUCCESS
+from rewardlab.study.outcomes import SOLVED_SUCCESS
 from rewardlab.tasks.loading import load_task
 
 

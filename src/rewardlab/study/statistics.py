@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads `stats` on first use, after the workers have started
 
 CONFIDENCE = 0.95
 LEVEL = 0.05
@@ -93,7 +93,7 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
 
 def share(count: int, total: int) -> Estimate:
     """With Wilson's interval, which stays honest when every seed goes the same way."""
-    low, high = stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
+    low, high = scipy.stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
     return Estimate(count / total, (float(low), float(high)))
 
 
@@ -115,7 +115,7 @@ def rank_test(first: Sample, second: Sample) -> float:
     It is exact, ties included, because a bootstrap over few seeds is too sure of itself.
     """
     strata = [
-        (np.rint(2 * stats.rankdata(np.concatenate([ours, theirs]))).astype(int), len(ours))
+        (np.rint(2 * scipy.stats.rankdata(np.concatenate([ours, theirs]))).astype(int), len(ours))
         for ours, theirs in zip(first, second, strict=True)
     ]
     expected = sum(count * (len(ranks) + 1) for ranks, count in strata)
@@ -124,7 +124,7 @@ def rank_test(first: Sample, second: Sample) -> float:
         return 1.0
     if max(len(ranks) for ranks, _ in strata) > _MOST_EXACT:
         variance = sum(n * (1 - n / len(ranks)) * ranks.var(ddof=1) for ranks, n in strata)
-        return float(2 * stats.norm.sf((gap - 1) / math.sqrt(variance)))
+        return float(2 * scipy.stats.norm.sf((gap - 1) / math.sqrt(variance)))
     chances = np.ones(1)
     for ranks, count in strata:
         chances = np.convolve(chances, _rank_sums(ranks, count))
