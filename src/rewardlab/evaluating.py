@@ -7,11 +7,11 @@ from scipy import stats
 
 from rewardlab.casting import Cast, Wishes, cast
 from rewardlab.learn.episodes import play_episodes
+from rewardlab.study.statistics import CONFIDENCE, share
 from rewardlab.tasks.acting import greedy
 from rewardlab.tasks.task import EVALUATION_LEVELS, Policy
 from rewardlab.usercode import Sources, using
 
-CONFIDENCE = 0.95
 _AT_A_TIME = 256
 
 
@@ -46,8 +46,8 @@ def _means(found: Cast, policy: Policy, num_episodes: int, seed: int) -> dict[st
     means = {name: float(column.mean()) for name, column in columns.items()}
     intervals = {name: _interval(column) for name, column in columns.items()}
     if found.problem.task.has_goal:
-        means["success"] = float((successes > 0).mean())
-        intervals["success"] = _share_interval(successes > 0)
+        means["success"], interval = share(int((successes > 0).sum()), num_episodes)
+        intervals["success"] = list(interval or ())
         if np.array_equal(intent, successes > 0):
             intervals["intent"] = intervals["success"]
     return means | {"intervals": intervals}
@@ -59,9 +59,3 @@ def _interval(values: np.ndarray) -> list[float] | None:
         return None
     reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1)
     return [float(values.mean() + side * reach / len(values) ** 0.5) for side in (-1, 1)]
-
-
-def _share_interval(happened: np.ndarray) -> list[float] | None:
-    """Wilson's, which stays honest when every episode goes the same way."""
-    test = stats.binomtest(int(happened.sum()), len(happened))
-    return [float(end) for end in test.proportion_ci(CONFIDENCE, "wilson")]

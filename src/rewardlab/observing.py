@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -97,6 +98,7 @@ def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Beha
         agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
         return Network(task.layout, agent.network, agent.weights).policy
 
+    @cache  # the median seed serves both the heat map and the meals
     def watch(seed: int) -> behaviour.Watched:
         return behaviour.watch(problem.lean(task), policy(seed), count, seed)
 

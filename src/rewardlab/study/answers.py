@@ -51,7 +51,7 @@ def answer(contest: Contest, what: str) -> str:
     standing = f"The highest score is {with_interval(scores[leader])}"
     equals = [name for name, score in scores.items() if score.value == scores[leader].value]
     standing += f", of {listed(equals)}."
-    if shown := [each for each in contest.comparisons if each.differs]:
+    if shown := contest.differences:
         worse = list(dict.fromkeys(each.second for each in shown))
         unbeaten, wins = contest.unbeaten, {(each.first, each.second) for each in shown}
         if wins >= {(first, second) for first in unbeaten for second in worse}:
@@ -78,7 +78,7 @@ def answer(contest: Contest, what: str) -> str:
 def answers(main: tuple[Contest, str], further: tuple[Contest, str]) -> list[str]:
     """The further contest is told only if it shows a difference that the main one does not."""
     known, new = (
-        {(each.first, each.second) for each in contest.comparisons if each.differs}
+        {(each.first, each.second) for each in contest.differences}
         for contest, _ in (main, further)
     )
     return [answer(*main), *[answer(*further)] * bool(new - known)]

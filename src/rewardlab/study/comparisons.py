@@ -53,27 +53,26 @@ class Contest:
     def leader(self) -> str:
         return next(iter(self.scores))
 
-    def between(self, one: str, other: str) -> Comparison | None:
-        pairs = (each for each in self.comparisons if {each.first, each.second} == {one, other})
-        return next(pairs, None)
+    @property
+    def differences(self) -> list[Comparison]:
+        return [each for each in self.comparisons if each.differs]
 
     @property
     def unbeaten(self) -> list[str]:
         """Those that no other is shown to beat. If none is left, the data do not decide."""
-        beaten = {each.second for each in self.comparisons if each.differs}
+        beaten = {each.second for each in self.differences}
         return [name for name in self.scores if name not in beaten] or list(self.scores)
 
     @property
     def best(self) -> str | None:
         """The one that is shown to beat every other."""
-        wins = [each.first for each in self.comparisons if each.differs]
+        wins = [each.first for each in self.differences]
         winners = (name for name in wins if wins.count(name) == len(self.scores) - 1)
         return next(winners, None)
 
     @property
     def has_too_few_seeds(self) -> bool:
-        is_decided = any(each.differs for each in self.comparisons)
-        return len(self.scores) > 1 and self.seeds < self.seeds_needed and not is_decided
+        return len(self.scores) > 1 and self.seeds < self.seeds_needed and not self.differences
 
     def to_json(self) -> dict[str, Any]:
         return {

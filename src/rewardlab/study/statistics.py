@@ -92,7 +92,7 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
 
 
 def share(count: int, total: int) -> Estimate:
-    """With Wilson's interval, which stays honest when every seed goes the same way."""
+    """With Wilson's interval, which stays honest when every seed or episode goes the same way."""
     low, high = scipy.stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
     return Estimate(count / total, (float(low), float(high)))
 
@@ -148,12 +148,7 @@ def holm(p_values: Sequence[float], family: int) -> list[float]:
     return corrected
 
 
-def least_p(sizes: Sequence[tuple[int, int]]) -> float:
-    """What `rank_test` gives at best for strata with these numbers of seeds."""
-    ways = math.prod(math.comb(first + second, first) for first, second in sizes)
-    return (1 + all(first == second for first, second in sizes)) / ways
-
-
 def seeds_needed(family: int, strata: int = 1) -> int:
     """With fewer, not even designs whose seeds never overlap could be called different."""
-    return next(n for n in range(1, 100) if family * least_p([(n, n)] * strata) <= LEVEL)
+    # At best, only this order of the seeds and its reverse are as extreme.
+    return next(n for n in range(1, 100) if family * (2 / math.comb(2 * n, n) ** strata) <= LEVEL)
