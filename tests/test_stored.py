@@ -34,7 +34,12 @@ def holds(new, old):
     return new == pytest.approx(old)
 
 
-@pytest.mark.parametrize("name", ["door-key", "corridor", "key-door"])
+STUDIES_OF_0_4 = ["0.4/grid", "0.4/table", "0.4/adapter"]
+
+
+@pytest.mark.parametrize(
+    "name", ["door-key", "corridor", "key-door", *STUDIES_OF_0_4, "0.4/exploration"]
+)
 def test_a_report_is_rebuilt_with_all_that_the_summary_had(name, write, command):
     shutil.copytree(STORED / name, "moved")
     before = json.loads((STORED / name / "summary.json").read_text())
@@ -84,3 +89,27 @@ def test_its_agent_plays_as_well_as_it_did(write, command):
     (result,) = json.loads((STORED / "door-key/summary.json").read_text())["results"]
     assert (status, json.loads(out)["intent"]) == (0, 1)
     assert json.loads(out)["length"] == pytest.approx(result["median"]["length"], rel=0.1)
+
+
+@pytest.fixture
+def release_0_4(write):
+    shutil.copytree(STORED / "0.4", ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("name", ["grid", "table", "adapter", "exploration"])
+def test_the_command_that_stored_a_study_trains_nothing_again(name, release_0_4, command):
+    exploring = ["explore", "2a", "--steps", "1e5", "--seeds", "1", "--variants", "curious"]
+    arguments = exploring if name == "exploration" else ["run", f"{name}.toml"]
+    status, _, err = command(*arguments, "--out", name)
+    assert (status, "Training" in err) == (0, False)
+    for path in (STORED / "0.4" / name).glob("runs/*/*/*"):
+        assert path.relative_to(STORED / "0.4").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["grid", "table", "adapter"])
+def test_an_agent_of_0_4_plays_as_well_as_it_did(name, release_0_4, command):
+    agent = next(Path(name).glob("runs/*/seed-1/agent.safetensors"))
+    status, out, _ = command("evaluate", "--checkpoint", str(agent), "--run-code", "--json")
+    (result,) = json.loads(Path(name, "summary.json").read_text())["results"]
+    assert status == 0
+    assert json.loads(out)["intent"] == pytest.approx(result["seeds"][0]["intent"], rel=0.25)
