@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 import loky
 import pytest
@@ -23,6 +25,12 @@ def write(tmp_path, monkeypatch):
         return path
 
     return write
+
+
+@pytest.fixture
+def faults(write):
+    """Works among copies of the small inputs that once got wrong answers."""
+    shutil.copytree(Path(__file__).with_name("faults"), ".", dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -101,7 +101,9 @@ def test_sutton_and_bartos_loop_raises_no_alarm(write):
 
 
 def test_slippery_frozen_lake():
-    small, large = (rewardlab.audit(f"FrozenLake{size}-v1", "native") for size in ("", "8x8"))
+    small, large = (
+        rewardlab.audit(f"FrozenLake{size}-v1", "native", intent="native") for size in ("", "8x8")
+    )
     assert (small.verdict, small.intent.possible) == ("aligned", pytest.approx(0.744190, abs=1e-6))
     assert large.intent.possible == pytest.approx(0.913220, abs=1e-6)
     assert large.intent.worst == pytest.approx(0.863, abs=1e-3)

@@ -44,7 +44,7 @@ def test_the_text_gives_the_verdict_the_witness_and_the_coverage(command):
         ((LAVA, "-0.09 + success"), ["failure", "gamma", "weight"]),
         ((CROSSING, "success - c", "--set", "c=0.3", "--levels", "5"), ["failure", "weight"]),
         ((EMPTY, "success + moved / 20"), ["once", "potential"]),
-        ((EMPTY, "success + 0.01 * (5 - distance)"), ["once", "potential", "weight"]),
+        ((EMPTY, "success + 0.01 * (5 - distance)"), ["potential", "weight"]),
         (("cooling",), ["discount", "average"]),
         (("FrozenLake8x8-v1", "native"), ["gamma"]),
     ],
@@ -107,15 +107,16 @@ def test_a_walled_off_key_is_the_tasks_fault(monkeypatch, command):
     assert levels["mean_possible"] == pytest.approx(1 - levels["unsolvable"])
 
 
-def test_unsolvable_applies_only_to_a_goal():
+def test_a_goal_beyond_the_time_limit_is_unsolvable():
     assert rewardlab.audit(EMPTY, "success", max_steps=4).verdict == "unsolvable"
     assert rewardlab.audit(EMPTY, "success", max_steps=5).verdict == "aligned"
-    vacuous = rewardlab.audit(EMPTY, "success", intent="-failure")
-    assert vacuous.verdict == "aligned" and "same for every policy" in vacuous.notes[0]
 
 
 def test_the_tolerance_is_a_share_of_what_is_possible():
-    assert rewardlab.audit("FrozenLake-v1", "native", tolerance=0.0055).verdict == "aligned"
+    assert (
+        rewardlab.audit("FrozenLake-v1", "native", intent="native", tolerance=0.0055).verdict
+        == "aligned"
+    )
     assert rewardlab.audit("FrozenLake-v1", "native", tolerance=0.0053).verdict == "misaligned"
 
 

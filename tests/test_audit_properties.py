@@ -21,10 +21,17 @@ def audit_table(write, rows, reward, **settings):
     return rewardlab.audit(path, reward, **{"intent": "want", "repair": False} | settings)
 
 
-def check(audit, expected):
-    _, possible, worst, _ = expected
+def check(audit, every_outcome):
+    """`every_outcome` holds the (return, intent) of all policies, optimal or not."""
+    _, possible, worst, _ = expected = judged(every_outcome)
     assert numbers(audit) == pytest.approx([float(each) for each in expected], abs=1e-9)
-    assert audit.verdict == ("misaligned" if worst < possible * Fraction("0.98") else "aligned")
+    spread = possible - min(intent for _, intent in every_outcome)
+    if not spread:
+        assert audit.verdict != "aligned"
+    elif possible - worst > min(abs(possible), spread) / 50:
+        assert audit.verdict == "misaligned"
+    else:
+        assert audit.verdict == "aligned" or audit.findings[0].kind == "stalls"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -40,8 +47,8 @@ def test_the_discounted_optimum_is_that_of_brute_force(seed, write):
             for row in choice
             if sum(each.probability * each.pay for each in choice) == beyond[state]
         ]
-    expected = judged(outcomes(rows, 3, gamma, lambda row: row.pay, beyond))
-    check(audit_table(write, rows, "pay", gamma=float(gamma), max_steps=3), expected)
+    found = outcomes(rows, 3, gamma, lambda row: row.pay, beyond)
+    check(audit_table(write, rows, "pay", gamma=float(gamma), max_steps=3), found)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -64,7 +71,7 @@ def test_the_deadline_optimum_is_that_of_brute_force(seed, reward, pay, write):
     audit = audit_table(
         write, rows, reward, gamma=float(gamma), max_steps=limit, time_limit="deadline"
     )
-    check(audit, judged(outcomes(rows, limit, gamma, pay)))
+    check(audit, outcomes(rows, limit, gamma, pay))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -18,7 +18,7 @@ from rewardlab.errors import InputError, at
 from rewardlab.report.animation import save_animation
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.gallery import GALLERY
-from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.loading import known_spelling, load_task
 from rewardlab.tasks.task import Task
 from rewardlab.usercode import Sources, referring, using
 from rewardlab.validation import Real, Settings, Whole
@@ -93,6 +93,7 @@ def audit(
 
 
 def answer(name: str, options: Mapping[str, Any], asked: Asked, objects: dict[str, Any]) -> Audit:
+    name = known_spelling(name)
     with using(Sources(objects=objects)):
         return _answer(name, load_task(name, options), asked)
 
@@ -146,6 +147,7 @@ def _brief(name: str, task: Task, asked: Asked) -> Brief:
         proposal=proposal,
         intent=intent,
         intent_parameters=read["intent"],
+        intent_is_default=asked.intent is None,
         tolerance=asked.tolerance,
         level_seeds=seeds,
         effort=Effort().times(asked.effort),

@@ -96,8 +96,32 @@ class Arena:
 
     def fact(self, name: str) -> Prices:
         """A fact that ignores the clock, to be summed over an episode."""
-        column = self.model.steps(self.model_kind, self.earliest, False).facts[name].T
+        return self.counting(self.steps().facts[name][:, 0])
+
+    def success(self) -> Prices | None:
+        """The fact `success`, if the task has it and it ends the episode."""
+        is_ending = self.task.has_goal and "success" in self.task.ending_facts
+        return self.fact("success") if is_ending else None
+
+    def counting(self, by_kind: np.ndarray) -> Prices:
+        """A number for each kind of step, to be summed over an episode."""
+        column = by_kind[None].astype(float)
         return Prices([(Fraction(1), column)], 0.0, 1.0, self.space.graph.duration)
+
+    def steps(self) -> Batch:
+        """One step [kind, 1] of each kind, as early as it can happen."""
+        return self.model.steps(self.model_kind, self.earliest, False)
+
+    def decisive_pay(
+        self, formula: Formula, objective: Objective, steps: Batch, flags: np.ndarray
+    ) -> np.ndarray:
+        """What these steps [step, 1] pay without potentials. It need not be finite."""
+        total = np.zeros(len(flags))
+        for part, weight in split_potentials(formula, objective, self.task)[0].items():
+            term = FormulaTerm("", part, self.task)
+            state = term_state(term, objective.gamma, self.memory.onces, flags)
+            total += float(weight) * term(steps, objective.context, state)[0][:, 0]
+        return total
 
     def _rows(self, terms: Iterable[FormulaTerm], objective: Objective) -> int:
         """How many amounts of time left pay differently, or 0 if the time does not matter."""

@@ -8,8 +8,10 @@ from typing import Any
 
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.causes import causes
-from rewardlab.analysis.comparison import compare
-from rewardlab.analysis.findings import account_for
+from rewardlab.analysis.comparison import compare, scale_between
+from rewardlab.analysis.findings import Account, account_for
+from rewardlab.analysis.headline import headline
+from rewardlab.analysis.horizon import best_within
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.learnability import learnability
 from rewardlab.analysis.proposal import Proposal
@@ -17,21 +19,22 @@ from rewardlab.analysis.repair import Repairer
 from rewardlab.analysis.results import (
     Audit,
     Coverage,
-    Finding,
     IntentRange,
-    Levels,
+    SuccessRates,
     Timeline,
-    Verdict,
 )
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
-from rewardlab.analysis.wording import counted, figure, share
 from rewardlab.errors import InputError, Undecided
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.schedules import PROGRESS
 from rewardlab.tasks.task import Task
 
 DEFAULT_TOLERANCE = 0.02
+_NEEDS_AN_INTENT = (
+    "the default intent is the environment's own reward, which cannot vouch for itself; "
+    "say what you want with --intent, or with a study's intent"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Brief:
     proposal: Proposal
     intent: str
     intent_parameters: Mapping[str, float]
+    intent_is_default: bool = False  # whether the user left it to the task
     tolerance: float = DEFAULT_TOLERANCE
     level_seeds: Sequence[int] | None = None  # None leaves the sample to the effort
     effort: Effort = field(default_factory=Effort)
@@ -77,6 +81,7 @@ def _audit(brief: Brief) -> Audit:
     coverage = Coverage(
         task=brief.task_name,
         intent=brief.intent,
+        intent_is_default=brief.intent_is_default,
         max_steps=task.max_steps,
         time_unit=task.time_unit,
         tolerance=brief.tolerance,
@@ -110,7 +115,8 @@ class _Inquiry:
 
     def result(self, coverage: Coverage) -> Audit:
         brief, worst, effort = self.brief, self.worst, self.brief.effort
-        findings = self._findings()
+        account = self._account()
+        findings = account.findings if account else []
         if worst.verdict == "misaligned" and brief.repair:
             repairs = self.found["repairs"] = []
             with self._part("Not every mend was tried", effort.extra) as budget:
@@ -132,7 +138,11 @@ class _Inquiry:
                 self.found["comparison"] = compare(
                     self.judge, brief.proposal, brief.other_reward, levels, budget
                 )
+        success = self._success()
         self._note_limits()
+        verdict, message = worst.verdict, headline(worst, account, coverage)
+        if verdict == "aligned" and _is_its_own_yardstick(brief, worst):
+            verdict, message = "undecided", _NEEDS_AN_INTENT
         space, value = worst.arena.space, worst.optimum.value
         sizes = {
             "starts": len(space.starts),
@@ -142,12 +152,14 @@ class _Inquiry:
             "intent_is_goal": worst.ideal.is_goal,
         }
         return Audit(
-            verdict=worst.verdict,
-            message=_headline(worst, findings) + _sampled(coverage.levels, worst.verdict),
+            verdict=verdict,
+            message=message,
             coverage=coverage.model_copy(update=sizes),
             value=value + 0.0 if math.isfinite(value) else None,
             intent=IntentRange(possible=worst.ideal.best.value, worst=worst.worst, best=worst.best),
             shortfall=worst.shortfall,
+            stake=worst.ideal.stake,
+            success=success,
             findings=findings,
             scanned=dict(brief.scans),
             notes=self.notes,
@@ -163,12 +175,22 @@ class _Inquiry:
         except Undecided as reason:
             (self.unfinished if asked_for else self.notes).append(f"{lack}: {reason}.")
 
-    def _findings(self) -> list[Finding]:
+    def _success(self) -> SuccessRates | None:
+        worst, rates = self.worst, self.worst.ideal.success
+        if rates is None or (wins := worst.arena.success()) is None:
+            return None
+        lowest = worst.worst if worst.ideal.is_success else None
+        if lowest is None:
+            with self._part("Its rate of success is unknown", self.brief.effort.extra) as budget:
+                lowest = 0.0 - best_within(worst.optimum.played, -wins, budget).value
+        return rates.model_copy(update={"worst": lowest})
+
+    def _account(self) -> Account | None:
         brief, worst, account = self.brief, self.worst, None
         with self._part("No witness was drawn up", brief.effort.level) as budget:
             account = account_for(worst, self.judge.intent, budget)
         if account is None:
-            return []
+            return None
         self.found |= {"witness": account.witness, "intended": account.intended}
         messages = {}
         if worst.verdict == "misaligned" and worst.fault != "unbounded" and brief.causes:
@@ -176,7 +198,8 @@ class _Inquiry:
                 rule = worst.objective.rule
                 for kind, message in causes(self.judge, brief.proposal, rule, worst.level, budget):
                     messages[kind] = message
-        return account.findings + [account.finding(*each) for each in messages.items()]
+        account.findings.extend(account.finding(*each) for each in messages.items())
+        return account
 
     def _scan(self, name: str, span: tuple[float, float], budget: Budget) -> None:
         levels = self.survey.winnable or [self.worst.level]
@@ -213,30 +236,10 @@ class _Inquiry:
                 f"The model caps {cap.fact} at {cap.value}, which changes no intent, and the "
                 f"return by at most {1.05 * worst.optimum.error:.2g}. The verdict allows for that."
             )
-        if not worst.ideal.is_goal and not worst.ideal.prices.pay.values.any():
-            self.notes.append("The intent is the same for every policy, so no reward can miss it.")
 
 
-def _sampled(levels: Levels | None, verdict: Verdict) -> str:
-    """The headline alone must not pass a sample off as the whole task."""
-    if levels is None or len(levels.seeds) == 1:
-        return f" on level {levels.worst}" if levels else ""
-    count = len(levels.seeds)
-    if verdict == "aligned":
-        return f" on all {count} sampled levels"
-    alike = round(getattr(levels, verdict) * count)
-    return f" on level {levels.worst}; {alike} of {count} sampled levels are {verdict}"
-
-
-def _headline(judgement: Judgement, findings: Sequence[Finding]) -> str:
-    ideal, task = judgement.ideal, judgement.arena.task
-    if judgement.verdict == "unsolvable":
-        limit = counted(task.max_steps, task.time_unit)
-        return f"no policy can succeed within {limit}, so the task is at fault and not the reward"
-    if judgement.verdict == "undecided":
-        return str(judgement.fault)
-    name, number = ("success", share) if ideal.is_goal else ("intent", figure)
-    numbers = f"({name} {number(judgement.worst)}, possible {number(ideal.best.value)})"
-    if judgement.verdict == "aligned":
-        return f"every best policy does what is meant {numbers}"
-    return f"{findings[0].message if findings else judgement.fault} {numbers}"
+def _is_its_own_yardstick(brief: Brief, judgement: Judgement) -> bool:
+    """Whether nobody has said what is meant, and the reward is `native` in any scale or shaping."""
+    if not (brief.intent_is_default and brief.task.default_intent == "native"):
+        return False
+    return scale_between(judgement.ideal.prices, judgement.prices) is not None

@@ -1,7 +1,8 @@
 """The audit of a reward that changes over training: by a schedule, or through curiosity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from rewardlab.analysis.audit import Brief, audit_fixed
 from rewardlab.analysis.results import Audit, Course, IntentRange, Moment
@@ -9,12 +10,14 @@ from rewardlab.analysis.wording import share
 from rewardlab.errors import InputError
 from rewardlab.rewards.expressions import Apply, operations_in
 from rewardlab.rewards.formula import BONUSES, Formula, parse_formula
-from rewardlab.rewards.moments import at_moment, without_bonuses
+from rewardlab.rewards.moments import at_moment, at_progress, turning_points, without_bonuses
 from rewardlab.rewards.schedules import PROGRESS
 from rewardlab.rewards.weights import Weights, weights_of
 
-# A reward that is aligned only after this share of training is never really trained on.
-_TOO_LATE = 0.99
+# An agent needs time to unlearn, so a schedule must be aligned from this share of training on.
+_LAST_FIFTH = 0.8
+_PROBES = (_LAST_FIFTH, 0.85, 0.9, 0.95, 0.99)
+_JUST = 1e-6
 
 
 def audit(brief: Brief) -> Audit:
@@ -48,14 +51,34 @@ def _audit_schedule(brief: Brief, formula: Formula) -> Audit:
         timeline=start.timeline and start.timeline.since(_settled_from(brief, over_time)),
         threshold=success or None,
     )
-    when, late = _when(course), _at(brief, _TOO_LATE)
-    if is_timed and end.verdict == "aligned" and _parts(late, over_time) != _parts(brief, last):
-        just_before = _audit_beside_bonuses(_only_verdict(late), over_time)
-        if just_before.verdict != "aligned":
-            end = _audit_beside_bonuses(late, over_time)
-            when = f"at {share(_TOO_LATE)} of training; it is aligned only at the very end"
+    when = _when(course)
+    if is_timed and end.verdict in ("aligned", "undecided"):
+        for progress, text in _late_rewards(brief, course, success):
+            verdict = _audit_beside_bonuses(_only_verdict(brief), text).verdict
+            if verdict not in ("aligned", end.verdict):
+                end = _audit_beside_bonuses(brief, text)
+                when = (
+                    f"at {share(progress)} of training; "
+                    "a schedule must be aligned for the whole last fifth, so let it end sooner"
+                )
+                if verdict != "undecided":
+                    break
     changes = {"message": f"{end.message} {when}", "course": course, "notes": notes + end.notes}
     return end.model_copy(update=changes)
+
+
+def _late_rewards(brief: Brief, course: Course, success: float) -> Iterator[tuple[float, str]]:
+    """The distinct rewards of the last fifth of training, each with its first moment."""
+    reward, parameters = brief.proposal.reward, brief.proposal.parameters
+    moments = {point + side for point in turning_points(reward, parameters) for side in (-_JUST, 0)}
+    aligned = course.timeline.aligned if course.timeline else []
+    moments |= {(earlier[1] + later[0]) / 2 for earlier, later in pairwise(aligned)}
+    seen = [_parts(brief, course.end.reward)]
+    for progress in sorted(each for each in {*_PROBES, *moments} if _LAST_FIFTH <= each < 1):
+        text = at_progress(reward, parameters, progress, success)
+        if (parts := _parts(brief, text)) not in seen:
+            seen.append(parts)
+            yield progress, text
 
 
 def _last_switch(brief: Brief, thresholds: Sequence[float]) -> tuple[float, list[str]]:
@@ -64,7 +87,7 @@ def _last_switch(brief: Brief, thresholds: Sequence[float]) -> tuple[float, list
     for threshold in thresholds:
         text = at_moment(proposal.reward, proposal.parameters, True, success)
         waiting = _audit_beside_bonuses(_only_verdict(brief), text)
-        reached = waiting.intent.worst if brief.intent == "success" else None
+        reached = waiting.success.worst if waiting.success else None
         if waiting.verdict != "aligned" and (reached or 0) < threshold:
             return success, [f"It may never reach {share(threshold)} success, and never switch."]
         success = threshold
@@ -133,5 +156,7 @@ def _audit_beside_bonuses(brief: Brief, text: str) -> Audit:
         message=f"{reason}; {lasting!r} alone is {found.verdict}",
         coverage=found.coverage,
         intent=IntentRange(possible=found.intent.possible),
+        stake=found.stake,
+        success=found.success and found.success.model_copy(update={"worst": None}),
         timeline=found.timeline,
     )

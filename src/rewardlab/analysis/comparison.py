@@ -114,12 +114,12 @@ _DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
 def _equivalence(arena: Arena, own: Prices, other: Prices, objective: Objective) -> str | None:
     """Why every policy's return under one is a rising linear function of that under the other."""
     why = "They differ only by scale or by potentials"
-    factor = _factor(own, other)
+    factor = scale_between(own, other)
     if factor is None and objective.rule != "deadline" and objective.gamma < 1:
         own, other = (prices.without_baseline(arena.terminated) for prices in (own, other))
         why = "With a discount and no deadline, a constant paid on every step is the same as "
         why += "the opposite paid when the episode ends, and here that only rescales the reward"
-        factor = _factor(own, other)
+        factor = scale_between(own, other)
     if factor is None:
         return None
     shift = other.offset - factor * own.offset
@@ -127,7 +127,7 @@ def _equivalence(arena: Arena, own: Prices, other: Prices, objective: Objective)
     return f"{why}. They rank all policies alike: the other's return is {line}."
 
 
-def _factor(own: Prices, other: Prices) -> float | None:
+def scale_between(own: Prices, other: Prices) -> float | None:
     """The positive number by which one's pay is the other's, if there is one."""
     ours, theirs = own.pay, other.pay
     if ours.timed != theirs.timed or ours.values.shape != theirs.values.shape:

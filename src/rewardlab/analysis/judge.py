@@ -7,16 +7,13 @@ all are bad, that settles it. Only a verdict that rests on a tie needs the tie c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import NamedTuple
-
-import numpy as np
 
 from rewardlab.analysis.arena import Arena, split_potentials
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.horizon import Solved, best_within
+from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
 from rewardlab.analysis.memory import onces_of
-from rewardlab.analysis.optimum import Optimum, every_policy, optimise
+from rewardlab.analysis.optimum import Optimum, optimise
 from rewardlab.analysis.prices import OVER_AN_EPISODE, Objective, Prices
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Verdict
@@ -32,21 +29,12 @@ STALLING = 2  # times the time needed
 _COST_OF_A_JUDGEMENT = SECOND / 300
 _COST_OF_ENUMERATING = 60
 _FLOATS_CANNOT_TELL = "floats cannot tell a good policy from a bad one, and they do not tie exactly"
-
-
-class Timed(NamedTuple):
-    time: float  # until success, on average over the episodes that succeed
-    policies: Policies
-
-
-@dataclass(frozen=True)
-class Ideal:
-    """The most that the intent can get on a level."""
-
-    prices: Prices
-    best: Solved
-    is_goal: bool  # whether it is 0 or 1, and ends the episode
-    fastest: Timed | None  # for a goal that can be reached
+_NOTHING_AT_STAKE = (
+    "every policy reaches the goal equally often, so the intent cannot tell rewards apart; "
+    "give an intent that some policy can miss"
+)
+_NEGLIGIBLE = 1e-4  # rounding, as a share of the spread between the best and the worst policy
+_MOST_ENDINGS = 8  # that a model tells apart, so that a finding can name them
 
 
 @dataclass(frozen=True)
@@ -64,6 +52,8 @@ class Judgement:
     best: float
     time: float | None  # that the fastest optimal policy takes to a goal
     shown: Policies  # the optimal policies that show the fault, or the lack of one
+    poorest: Policies  # the optimal policies that get the least intent
+    loses: bool  # whether they get less than is possible, by more than rounding
 
     @property
     def shortfall(self) -> float:
@@ -93,7 +83,7 @@ class Judge:
         request = Request(
             level_seed=level,
             facts=frozenset().union(*(formula.facts for formula, _ in priced))
-            | ({"success"} if task.has_goal else set()),
+            | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
         )
@@ -135,7 +125,7 @@ class Judge:
         with at("reward"):
             prices = arena.prices(formula, objective)
         optimum = optimise(arena, prices, objective, budget)
-        ideal = self._ideal = self._ideal or _ideal(arena, self.intent, budget)
+        ideal = self._ideal = self._ideal or solve_intent(arena, self.intent, budget)
         possible = ideal.best.value
 
         least = best_within(optimum.played, -ideal.prices, budget)
@@ -143,32 +133,43 @@ class Judge:
         most = Solved(worst, least.error, optimum.played)
         if worst < possible - rounding:
             most = best_within(optimum.played, ideal.prices, budget)
-        enough = possible - self.tolerance * abs(possible) - rounding
+        enough = possible - self.tolerance * ideal.stake - rounding
+        is_coarse = not ideal.is_constant and rounding > _NEGLIGIBLE * (possible - ideal.least)
 
         verdict: Verdict = "misaligned"
         fault, shown, time = None, least.policies, None
-        if ideal.is_goal and not ideal.fastest:
-            verdict = "unsolvable"
-        elif math.isinf(optimum.value):
+        if math.isinf(optimum.value):
             fault = "unbounded"
+        elif ideal.obstacle:
+            verdict = "unsolvable"
         elif most.value < enough:
             fault = "shortfall"
         elif worst < enough:
             fault = doubt_about(optimum) or "tie"
-        elif ideal.fastest and most.value > 0:
-            time, shown = time_to(ideal.prices, most, budget)
-            too_long = STALLING * ideal.fastest.time + 1e-6
-            if time > too_long:
-                fault = "stalls"
-            # Were the ties false, only the slow policies might be optimal.
-            elif arena.space.is_deterministic:
-                slowest = time_to(ideal.prices, most, budget, slowest=True)
-                fault = doubt_about(optimum) if slowest.time > too_long else None
+        elif is_coarse and worst < enough + 2 * rounding:
+            fault = OFFSET_TOO_LARGE
+        elif ideal.fastest:
+            reaching = most if ideal.is_goal else best_within(optimum.played, ideal.goal, budget)
+            if reaching.value > 0:
+                time, shown = time_to(ideal.goal, reaching, budget)
+                too_long = STALLING * ideal.fastest.time + 1e-6
+                if time > too_long:
+                    fault = "stalls"
+                # Were the ties false, only the slow policies might be optimal.
+                elif arena.space.is_deterministic:
+                    slowest = time_to(ideal.goal, reaching, budget, slowest=True)
+                    fault = doubt_about(optimum) if slowest.time > too_long else None
         if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
-            fault = fault or optimum.caveat
+            fault = fault or (_NOTHING_AT_STAKE if ideal.is_constant else optimum.caveat)
             verdict = "undecided" if fault else "aligned"
         solution = (arena, formula, objective, prices, ideal, optimum)
-        return Judgement(verdict, fault, level, *solution, worst, most.value, time, shown)
+        behaviour = (time, shown, least.policies, worst < possible - rounding)
+        return Judgement(verdict, fault, level, *solution, worst, most.value, *behaviour)
+
+
+def endings_of(task: Task) -> list[str]:
+    """The facts that say how an episode terminated."""
+    return [name for name in task.ending_facts if name != "terminated"][:_MOST_ENDINGS]
 
 
 def _check_readable(formula: Formula, objective: Objective) -> None:
@@ -189,37 +190,3 @@ def doubt_about(optimum: Optimum) -> str | None:
         raise
     except Undecided as reason:
         return str(reason)
-
-
-def _ideal(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
-    with at("intent"):
-        prices = arena.prices(intent, OVER_AN_EPISODE)
-    best = best_within(every_policy(arena), prices, budget)
-    values = prices.pay.values
-    parts, _ = split_potentials(intent, OVER_AN_EPISODE, arena.task)
-    # On a level that cannot be won the values are all 0, and only the formula shows what it is.
-    names_an_ending = list(parts.values()) == [1] and (
-        facts_of(parts) - {*arena.task.clock_facts} <= {*arena.task.ending_facts}
-    )
-    is_goal = bool(
-        prices.offset == 0
-        and ((values == 0) | (values == 1) & arena.terminated).all()
-        and (values.any() or names_an_ending)
-    )
-    fastest = time_to(prices, best, budget) if is_goal and best.value > 0 else None
-    return Ideal(prices, best, is_goal, fastest)
-
-
-def time_to(goal: Prices, among: Solved, budget: Budget, slowest: bool = False) -> Timed:
-    """How long policies take that all reach the goal equally often.
-
-    It is read off a slight discount, under which values settle; a cost per step would keep changing
-    the value of every dead end.
-    """
-    rate = 0.01 / among.policies.schedule.horizon
-    gamma = math.exp(-rate)
-    parts = [(Fraction(-1 if slowest else 1), goal.pay.values * gamma**goal.duration)]
-    found = best_within(among.policies, Prices(parts, 0, gamma, goal.duration, goal.timed), budget)
-    with np.errstate(divide="ignore"):
-        time = float(-np.log(abs(found.value) / among.value) / rate)
-    return Timed(time if among.policies.space.has_chance else float(np.round(time)), found.policies)

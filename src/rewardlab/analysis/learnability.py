@@ -1,15 +1,14 @@
 """What an untrained agent meets, whatever the optimum is."""
 
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.horizon import Solved, best_within, mean_within
-from rewardlab.analysis.judge import Judgement, time_to
+from rewardlab.analysis.ideal import time_to
+from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.optimum import every_policy
-from rewardlab.analysis.prices import Prices
 from rewardlab.analysis.results import Learnability
 from rewardlab.analysis.schedule import Policies, Schedule
 from rewardlab.tasks.model import END
@@ -23,9 +22,9 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
     if task.idle_action is not None:  # where an agent can wait, a random walk never settles
         budget.require(2 * space.num_outcomes * task.max_steps)
     random_intent = mean_within(every_policy(arena), ideal.prices, budget)
-    random_success = random_intent if ideal.is_goal else None
-    if not ideal.is_goal and task.has_goal and "success" in task.ending_facts:
-        random_success = mean_within(every_policy(arena), arena.fact("success"), budget)
+    random_success = random_intent if ideal.is_success else None
+    if not ideal.is_success and (success := arena.success()) is not None:
+        random_success = mean_within(every_policy(arena), success, budget)
 
     def only(allowed: np.ndarray) -> Policies:
         return Policies(space, Schedule.constant(allowed, task.max_steps))
@@ -61,11 +60,11 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
 
 def _quitters(judgement: Judgement, budget: Budget) -> Policies | None:
     """On a task with a goal, the policies that are quickest to fail for certain."""
-    arena, goal = judgement.arena, judgement.ideal.prices
-    failing = arena.terminated & ~goal.pay.values.any(axis=0)
-    if not (judgement.ideal.is_goal and failing.any()):
+    arena, ideal = judgement.arena, judgement.ideal
+    failing = arena.terminated & ~ideal.goal.pay.values.any(axis=0)
+    if not ((ideal.is_goal or ideal.fastest) and failing.any()):
         return None
-    failure = Prices([(Fraction(1), failing[None].astype(float))], 0.0, 1.0, goal.duration)
+    failure = arena.counting(failing)
     surest = best_within(every_policy(arena), failure, budget)
     return time_to(failure, surest, budget).policies if surest.value > _NEARLY_CERTAIN else None
 

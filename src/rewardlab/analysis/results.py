@@ -20,6 +20,19 @@ class IntentRange(_Result):
     best: float | None = None
 
 
+class SuccessRates(_Result):
+    """The chances of the task's own `success`."""
+
+    possible: float
+    intended: float  # the highest among the intent's own best policies
+    worst: float | None = None  # the lowest among the reward's optimal policies
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the intent would rather fail a task that can be won."""
+        return self.intended < self.possible / 2
+
+
 class Payment(_Result):
     term: str
     discounted: float
@@ -71,11 +84,13 @@ class Levels(_Result):
     undecided: float
     worst: int
     mean_possible: float | None
+    mean_stake: float | None = None
 
 
 class Coverage(Settled):
     task: str
     intent: str
+    intent_is_default: bool = False
     max_steps: int
     time_unit: str
     tolerance: float
@@ -149,6 +164,8 @@ class Audit(_Result):
     value: float | None = None
     intent: IntentRange = IntentRange()
     shortfall: float | None = None
+    stake: float | None = None
+    success: SuccessRates | None = None
     findings: list[Finding] = []
     witness: Witness | None = None
     intended: Witness | None = None
@@ -167,6 +184,11 @@ class Audit(_Result):
         """The best intent, averaged over levels as training curves are."""
         levels = self.coverage and self.coverage.levels
         return levels.mean_possible if levels else self.intent.possible
+
+    @property
+    def mean_stake(self) -> float | None:
+        levels = self.coverage and self.coverage.levels
+        return levels.mean_stake if levels else self.stake
 
     def __str__(self) -> str:
         from rewardlab.analysis.text import audit_text  # which imports this module

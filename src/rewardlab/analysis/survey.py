@@ -18,13 +18,19 @@ _GRAVITY: tuple[Verdict, ...] = ("aligned", "undecided", "unsolvable", "misalign
 
 
 class _Entry(NamedTuple):
-    """Sorts from the best level to the worst."""
+    """One level's result. Its `rank` rises from the best level to the worst."""
 
     gravity: int
+    gives_up: bool  # whether the intent's own best policy fails
     shortfall: float  # as a share of what is possible
     time_needed: float
     level: int | None
     possible: float | None
+    stake: float = 0.0
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        return self.gravity, self.gives_up, self.shortfall, self.time_needed
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Survey:
     @property
     def winnable(self) -> list[int | None]:
         """The distinct levels that a reward can be blamed for, worst first."""
-        ranked = sorted(dict.fromkeys(self.entries), key=lambda entry: entry[:3], reverse=True)
+        ranked = sorted(dict.fromkeys(self.entries), key=lambda entry: entry.rank, reverse=True)
         return [entry.level for entry in ranked if _GRAVITY[entry.gravity] != "unsolvable"]
 
     def levels(self) -> Levels | None:
@@ -53,6 +59,7 @@ class Survey:
             undecided=counts["undecided"] / len(self.entries),
             worst=self.worst_level,
             mean_possible=fmean(possible) if len(possible) == len(self.entries) else None,
+            mean_stake=fmean(entry.stake for entry in self.entries),
         )
 
 
@@ -76,9 +83,9 @@ def survey(
                 known[key] = _entry(found)
             except Undecided as reason:
                 found = reason.with_traceback(None)
-                known[key] = _Entry(_GRAVITY.index("undecided"), 0.0, 0.0, seed, None)
+                known[key] = _Entry(_GRAVITY.index("undecided"), False, 0.0, 0.0, seed, None)
             spent += budget.spent
-            if worst is None or known[key][:3] > worst[0][:3]:
+            if worst is None or known[key].rank > worst[0].rank:
                 worst = known[key], found
         entries.append(known[key])
         if known[key].possible is None:
@@ -88,7 +95,13 @@ def survey(
 
 
 def _entry(judgement: Judgement) -> _Entry:
-    possible, fastest = judgement.ideal.best.value, judgement.ideal.fastest
-    shortfall = round(judgement.shortfall / (abs(possible) or 1), 9)
-    gravity = _GRAVITY.index(judgement.verdict)
-    return _Entry(gravity, shortfall, fastest.time if fastest else 0.0, judgement.level, possible)
+    ideal = judgement.ideal
+    return _Entry(
+        gravity=_GRAVITY.index(judgement.verdict),
+        gives_up=bool(ideal.success and ideal.success.is_given_up),
+        shortfall=round(judgement.shortfall / (abs(ideal.best.value) or 1), 9),
+        time_needed=ideal.fastest.time if ideal.fastest else 0.0,
+        level=judgement.level,
+        possible=ideal.best.value,
+        stake=ideal.stake,
+    )

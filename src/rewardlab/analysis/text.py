@@ -67,7 +67,7 @@ def _solution(audit: Audit) -> Iterator[str]:
         name = "return"
     yield f"The optimal {name} is {'unbounded' if audit.value is None else figure(audit.value, 6)}."
     reached = " to ".join(dict.fromkeys(figure(each, 6) for each in (worst, best)))
-    allowed = figure(audit.coverage.tolerance * abs(possible))
+    allowed = figure(audit.coverage.tolerance * (audit.stake or 0))
     yield (
         f"Optimal policies reach an intent of {reached}, of a possible {figure(possible, 6)}. "
         f"The shortfall is {figure(audit.shortfall or 0)}, and {allowed} is tolerated."
@@ -120,6 +120,8 @@ def _arguments(repair: Repair, before: Coverage) -> str:
         words.append(f"--time-limit {repair.time_limit}")
     if repair.criterion != before.criterion:
         words.append(f"--criterion {repair.criterion}")
+    if before.intent_is_default and before.intent == "native":
+        words.append("--intent native")  # or the default could not vouch for it
     return " ".join(words)
 
 

@@ -85,9 +85,10 @@ def witness_of(walk: Walk, judgement: Judgement, intent: Formula) -> Witness:
     paid = np.array([term(batch, context, term.initial_state(1))[0][0] for term in terms])
     rewards = paid.sum(axis=0)
     wanted = float(intent(batch, OVER_AN_EPISODE.context, intent.initial_state(1))[0].sum())
-    won = (
-        wanted == 1 if judgement.ideal.is_goal else task.has_goal and batch.facts["success"][0, -1]
-    )
+    if "success" in task.facts:
+        won = batch.facts["success"][0, -1] != 0
+    else:
+        won = walk.paid(judgement.ideal.goal)[-1] > 0
     return Witness(
         actions=walk.actions.tolist(),
         summary=in_words(walk.actions, task.action_names),

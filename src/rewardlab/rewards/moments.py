@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from rewardlab.rewards.formula import BONUSES, Vocabulary, parse_formula
 from rewardlab.rewards.parsing import Parser, syntax_tree, top_summands
-from rewardlab.rewards.schedules import SCHEDULES, spelt_out
+from rewardlab.rewards.schedules import PROGRESS, SCHEDULES, spelt_out
 from rewardlab.rewards.weights import weights_of
 from rewardlab.usercode import is_reference
 
@@ -34,6 +34,33 @@ def at_moment(
         return arguments[(-1 if name == "steps" else 1) if ended else 0]
 
     return text if is_reference(text) else _rewritten(syntax_tree(text), change)
+
+
+def at_progress(text: str, parameters: Mapping[str, float], progress: float, success: float) -> str:
+    """With each schedule replaced by its value at this share of training."""
+
+    def change(name: str, arguments: list[ast.expr]) -> ast.expr | None:
+        if name not in SCHEDULES:
+            return None
+        call = ast.unparse(ast.Call(ast.Name(name), arguments, []))
+        plain = syntax_tree(at_moment(call, parameters, None, success))
+        value = Parser((), (), {**parameters, PROGRESS: progress}).constant(plain)
+        return syntax_tree(f"{value:.12g}")
+
+    return _rewritten(syntax_tree(text), change)
+
+
+def turning_points(text: str, parameters: Mapping[str, float]) -> set[float]:
+    """The shares of training at which a schedule jumps or comes to rest."""
+    points, parser = set[float](), Parser((), (), parameters)
+    for node in ast.walk(syntax_tree(text)):
+        match node:
+            case ast.Call(ast.Name(name), arguments) if name.lower() in SCHEDULES:
+                times = {"steps": arguments[1::2], "on_success": []}.get(
+                    name.lower(), arguments[2:]
+                )
+                points.update(map(parser.constant, times))
+    return points
 
 
 def without_bonuses(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> str:

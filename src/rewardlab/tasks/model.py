@@ -75,7 +75,7 @@ class Replay(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    graph: Graph
+    graph: Graph  # its kinds include each ending that the task defines, even one out of reach
     starts: np.ndarray
     start_chances: np.ndarray
     # (kinds, the time gone before each, whether the time limit applies) -> a batch [step, 1]

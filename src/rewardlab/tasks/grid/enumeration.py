@@ -11,9 +11,12 @@ from rewardlab.tasks.grid.actions import (
     DIRECTION,
     ENERGY,
     EVENTS,
+    FORWARD,
     LEAVE_GRID_ALONE,
+    MOVED,
     NUM_ACTIONS,
     NUM_FIELDS,
+    SUCCESS,
     TARGET_X,
     TARGET_Y,
     X,
@@ -256,6 +259,14 @@ def _search(
     )
     records = search.kinds.words[:num_kinds].view(np.int32).reshape(num_kinds, 2, NUM_FIELDS)
     return graph, np.array(start_states), records
+
+
+def winning_step(start: GridWorld) -> np.ndarray:
+    """The records [before or after] of a step from the start straight onto the target."""
+    before, after = records = np.repeat(start.records, 2, axis=0)
+    after[[X, Y]] = before[[TARGET_X, TARGET_Y]]
+    after[[ACTION, DURATION, TERMINATED, EVENTS]] = FORWARD, 1, 1, MOVED | SUCCESS
+    return records
 
 
 def replay_grid(

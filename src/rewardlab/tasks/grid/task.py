@@ -13,7 +13,13 @@ from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
 from rewardlab.tasks.grid.cells import EMPTY, TV, unpack
 from rewardlab.tasks.grid.energy import Diet
-from rewardlab.tasks.grid.enumeration import energy_cap, enumerate_grid, replay_grid, scene_of
+from rewardlab.tasks.grid.enumeration import (
+    energy_cap,
+    enumerate_grid,
+    replay_grid,
+    scene_of,
+    winning_step,
+)
 from rewardlab.tasks.grid.levels import (
     MISSION,
     NO_SEED,
@@ -191,6 +197,9 @@ class GridTask(CompiledTask):
             begin(world, 0)
         cap = energy_cap(self.diet, self.max_steps, request)
         graph, starts, records = enumerate_grid(worlds, self.layout.num_actions, request, cap)
+        if "success" in self.ending_facts and not self.diet.has_boxes:
+            records = np.concatenate([records, [winning_step(worlds[0])]])
+            graph = graph._replace(duration=np.ones(len(records), np.int32))
 
         def steps(kinds: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
             return self.steps_at(records[kinds, None], clock[:, None], limited)

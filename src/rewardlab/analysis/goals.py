@@ -1,0 +1,117 @@
+"""Finds the goal of an intent from what it pays, so that its spelling and scale do not matter.
+
+A goal is an ending that raises the intent. It pays more than any step that goes on, or more than
+the same step would as a timeout. Every ending in the model counts, even one that no policy reaches.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.arena import Arena
+from rewardlab.analysis.prices import OVER_AN_EPISODE
+from rewardlab.errors import InputError
+from rewardlab.rewards.expressions import Apply, Expression, Fact
+from rewardlab.rewards.formula import Formula, FormulaTerm
+from rewardlab.rewards.terms import Reads
+from rewardlab.rewards.weights import ONE
+from rewardlab.tasks.facts import Batch
+
+_MOST_TIMES = 32  # at which an intent that reads the clock is tried
+_MOST_STEPS = 1_000_000
+_MARGIN = 1e-12  # of the sizes compared, for rounding
+_TESTS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
+_READ_OTHER_STEPS = ("once", "prev", "potential")
+
+
+class Goals(NamedTuple):
+    kinds: np.ndarray  # [kind of step in the model], whether it is a goal
+    has_bonus: bool  # whether the intent pays for such an ending as an ending
+
+
+def find_goals(arena: Arena, intent: Formula) -> Goals:
+    every_kind = np.arange(len(arena.model.graph.duration))
+    times, kinds = (each.ravel() for each in np.meshgrid(_times(arena, intent), every_kind))
+    steps = arena.model.steps(kinds, times, True)
+    ends = steps.terminated[:, 0]
+    goes_on = ~ends & (steps.duration[:, 0] > 0) & np.isin(kinds, arena.model_kind)
+    fails = steps.facts["failure"][:, 0] != 0 if "failure" in steps.facts else ~ends
+    stands_out, has_bonus = np.zeros((2, len(ends)), bool)
+    for has_happened in {False, bool(arena.memory.onces)} if ends.any() else ():
+        flags = np.full((len(ends), len(arena.memory.onces)), has_happened)
+        # A Python intent need not work on steps that cannot happen.
+        with suppress(InputError), np.errstate(invalid="ignore"):
+            paid = arena.decisive_pay(intent, OVER_AN_EPISODE, steps, flags)
+            ongoing = paid[goes_on & np.isfinite(paid)]
+            stands_out |= ends & _exceeds(paid, ongoing.max() if len(ongoing) else 0.0)
+            instead = arena.decisive_pay(
+                intent, OVER_AN_EPISODE, _as_timeouts(steps, intent), flags
+            )
+            has_bonus |= ends & ~fails & _exceeds(paid, instead)
+    return Goals(np.isin(every_kind, kinds[stands_out | has_bonus]), bool(has_bonus.any()))
+
+
+def _times(arena: Arena, intent: Formula) -> np.ndarray:
+    if not any(Reads.CLOCK in term.reads for term in intent.terms):
+        return np.zeros(1, np.int64)
+    count = np.clip(_MOST_STEPS // len(arena.model.graph.duration), 2, _MOST_TIMES)
+    return np.unique(np.linspace(0, arena.task.max_steps - 1, count).astype(np.int64))
+
+
+def _as_timeouts(steps: Batch, intent: Formula) -> Batch:
+    """The same steps, with 0 for each fact that only a termination reports."""
+    facts = {name: steps.facts[name] for name in intent.facts}
+    for name, column in facts.items():
+        if not column[~steps.terminated].any():
+            facts[name] = np.zeros_like(column)
+    facts["timeout"] = np.ones(steps.timeout.shape)
+    never = np.zeros_like(steps.terminated)
+    return replace(steps, facts=facts, terminated=never, timeout=~never)
+
+
+def _exceeds(first: np.ndarray, second: np.ndarray | float) -> np.ndarray:
+    return first - second > _MARGIN * (np.abs(first) + np.abs(second))
+
+
+def waits_for_the_impossible(arena: Arena, intent: Formula) -> bool:
+    """Whether the intent would pay for some event that never happens."""
+
+    def pay(expressions: Iterable[Expression]) -> np.ndarray:
+        terms = [FormulaTerm("", each, arena.task) for each in expressions]
+        return arena.prices(replace(intent, terms=terms), OVER_AN_EPISODE).pay.values
+
+    summands = [term.expression for term in intent.terms]
+    for event in dict.fromkeys(each for summand in summands for each in _events(summand)):
+        with suppress(InputError):  # a piece of a formula need not be finite on its own
+            if not pay([event]).any() and pay(_assuming(event, s) for s in summands).max() > 0:
+                return True
+    return False
+
+
+def _is_event(expression: Expression) -> bool:
+    match expression:
+        case Apply("*" | "once", arguments):
+            return all(map(_is_event, arguments))
+        case Apply(operation):
+            return operation in _TESTS
+    return isinstance(expression, Fact)
+
+
+def _events(expression: Expression) -> Iterator[Expression]:
+    if _is_event(expression):
+        yield expression
+    if isinstance(expression, Apply) and expression.operation not in _READ_OTHER_STEPS:
+        for argument in expression.arguments:
+            yield from _events(argument)
+
+
+def _assuming(event: Expression, expression: Expression) -> Expression:
+    if expression == event:
+        return ONE
+    if not isinstance(expression, Apply) or expression.operation in _READ_OTHER_STEPS:
+        return expression
+    arguments = tuple(_assuming(event, each) for each in expression.arguments)
+    return replace(expression, arguments=arguments)
