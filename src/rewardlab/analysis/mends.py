@@ -1,13 +1,17 @@
 """The standard mends, as rewritings of a formula's text. Whether they work is for the audit."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
-from itertools import product
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from rewardlab.rewards.parsing import top_summands
 
 # Events that are a change in a state fact, and the potential that pays for the same change.
 _POTENTIAL_OF_EVENT = {"picked_up": "carrying", "moved": "-distance", "ate": "energy"}
+_MARK = "_core"
+_CLEAR = 0.3  # a correlation
 
 
 def _joined(summands: Sequence[ast.expr]) -> str:
@@ -43,40 +47,103 @@ def _with_core(node: ast.expr, facts: Collection[str], template: str) -> ast.exp
     return ast.parse(template.format(ast.unparse(node)), mode="eval").body
 
 
-def paid_once(text: str, events: Collection[str], endings: Collection[str]) -> Iterator[str]:
-    """Each repeatable term paid once, and then all of them."""
-    summands = top_summands(text)
-    mended = {
-        index: _with_core(node, events, "once({})")
-        for index, node in enumerate(summands)
-        if _names(node) & ({*events} - {*endings}) and not _names(node) & {"once", "potential"}
-    }
-    alone = [{index: node} for index, node in mended.items()]
-    for changes in alone + [mended] * (len(mended) > 1):
-        yield _joined([changes.get(index, node) for index, node in enumerate(summands)])
+def _core(node: ast.expr, facts: Collection[str]) -> str:
+    marked = _with_core(node, facts, f"{_MARK}({{}})")
+    calls = (each for each in ast.walk(marked) if isinstance(each, ast.Call))
+    return next(ast.unparse(each.args[0]) for each in calls if ast.unparse(each.func) == _MARK)
 
 
-def as_potentials(
-    text: str, events: Collection[str], state_facts: Collection[str]
-) -> Iterator[str]:
-    summands, varying = top_summands(text), {*state_facts} & {*events}
-    for index, node in enumerate(summands):
-        names = _names(node)
-        read = names & {*events}
-        if not read or "potential" in names:
-            continue
-        if read <= varying and not names & {"prev", "once"}:
-            phis = ["{}"]
-        else:
-            phis = [sign + name for name, sign in product(sorted(read & varying), ("-", ""))]
-            phis += [
-                phi
-                for event, phi in _POTENTIAL_OF_EVENT.items()
-                if event in read and phi.lstrip("-") in varying
-            ]
-        for phi in phis:
-            mended = _with_core(node, events, f"potential({phi})")
-            yield _joined([*summands[:index], mended, *summands[index + 1 :]])
+def _replacing(summands: Sequence[ast.expr], changes: Mapping[int, ast.expr]) -> str:
+    return _joined([changes.get(index, node) for index, node in enumerate(summands)])
+
+
+def _trend(values: np.ndarray, cause: np.ndarray) -> int:
+    """1 if the values rise with the cause, -1 if they fall, and 0 if that is not clear."""
+    if not (np.ptp(values) and np.ptp(cause)):
+        return 0
+    correlation = np.corrcoef(values, cause)[0, 1]
+    return int(np.sign(correlation)) if abs(correlation) >= _CLEAR else 0
+
+
+def _signed(sign: int, text: str) -> str:
+    return text if sign > 0 else f"-{text}".removeprefix("--")
+
+
+@dataclass(frozen=True)
+class Mender:
+    """Reads the sense of each term off its values, so that a mend can keep it."""
+
+    text: str
+    facts: Collection[str]
+    endings: Collection[str]
+    state_facts: Collection[str]  # those that vary
+    values: Callable[[str], np.ndarray]  # of a formula, on one step of each kind
+
+    def _terms(self) -> Iterator[tuple[int, ast.expr, set[str]]]:
+        """Each term that can be earned again and again, with its place and the facts it reads."""
+        for index, node in enumerate(top_summands(self.text)):
+            names = _names(node)
+            if names & ({*self.facts} - {*self.endings}) and not names & {"once", "potential"}:
+                yield index, node, names & {*self.facts}
+
+    def _with(self, index: int, node: ast.expr, template: str) -> str:
+        mended = _with_core(node, self.facts, template)
+        return _replacing(top_summands(self.text), {index: mended})
+
+    def _is_about_states(self, node: ast.expr, read: set[str]) -> bool:
+        return read <= {*self.state_facts} and "prev" not in _names(node)
+
+    def paid_once(self) -> Iterator[str]:
+        """Each bonus for an event paid once, and then all of them."""
+        mended = {}
+        for index, node, read in self._terms():
+            paid = self.values(ast.unparse(node))
+            # `once` of a quantity would keep only its first value, and of a cost only one charge.
+            is_quantity = self._is_about_states(node, read) and len(np.unique(paid)) > 2
+            if paid.min() == 0 < paid.max() and not is_quantity:
+                mended[index] = _with_core(node, self.facts, "once({})")
+        for changes in [{index: node} for index, node in mended.items()]:
+            yield _replacing(top_summands(self.text), changes)
+        if len(mended) > 1:
+            yield _replacing(top_summands(self.text), mended)
+
+    def as_potentials(self) -> Iterator[str]:
+        for index, node, read in self._terms():
+            if self._is_about_states(node, read):
+                yield self._with(index, node, "potential({})")
+                continue
+            core = self.values(_core(node, self.facts))
+            for name in sorted(read & {*self.state_facts}):
+                if sign := _trend(core, self.values(f"{name} - prev({name})")):
+                    yield self._with(index, node, f"potential({_signed(sign, name)})")
+            for event, phi in _POTENTIAL_OF_EVENT.items():
+                if event not in read or phi.lstrip("-") not in self.state_facts:
+                    continue
+                happens = self.values(event)
+                # A bonus for moving is meant as progress. A cost for moving is not its opposite.
+                is_meant = event != "moved" or _trend(self.values(ast.unparse(node)), happens) > 0
+                if is_meant and (sign := _trend(core, happens)):
+                    yield self._with(index, node, f"potential({_signed(sign, phi)})")
+
+    def as_costs(self) -> Iterator[str]:
+        """A bonus for being in a state, as a cost that favours the same states."""
+        summands = top_summands(self.text)
+        for index, node, read in self._terms():
+            paid = self.values(ast.unparse(node))
+            if not self._is_about_states(node, read) or paid.max() <= 0:
+                continue
+            name, *others = read
+            cause = self.values(name)
+            if not others and cause.min() >= 0 and _trend(paid, cause) < 0:
+                cost = ast.UnaryOp(ast.USub(), ast.Name(name))
+                yield _replacing(summands, {index: cost})
+            yield less(self.text, f"{paid.max():.6g}")
+
+    def removals(self) -> Iterator[tuple[str, str]]:
+        """Each term, and the formula without it."""
+        summands = top_summands(self.text)
+        for index, node in enumerate(summands if len(summands) > 1 else ()):
+            yield ast.unparse(node), _joined([*summands[:index], *summands[index + 1 :]])
 
 
 def named_weights(text: str, name: str) -> Iterator[tuple[str, float]]:

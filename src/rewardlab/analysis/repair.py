@@ -9,12 +9,13 @@ import numpy as np
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.causes import more_patient
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.mends import as_potentials, less, named_weights, paid_once
+from rewardlab.analysis.mends import Mender, less, named_weights
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Ranges, Repair
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.wording import ranges_in_words
 from rewardlab.errors import InputError, Undecided
+from rewardlab.rewards.formula import parse_formula
 from rewardlab.usercode import is_reference
 
 _CHARGES = (1, 10, 100)  # times the most that a step pays
@@ -31,20 +32,51 @@ class Repairer:
     budget: Budget
 
     def __iter__(self) -> Iterator[Repair]:
+        """Removing a term is the last resort."""
+        mender, is_mended = self._mender(), False
+        for repair in self._keeping_the_terms(mender):
+            is_mended = True
+            yield repair
+        for term, rest in mender.removals() if mender and not is_mended else ():
+            yield from self._first("removal", f"remove {term}", self._reworded([rest]))
+
+    def _mender(self) -> Mender | None:
+        """None for a reward in Python, which is not rewritten."""
+        task, proposal = self.judge.task, self.proposal
+        if is_reference(proposal.reward):
+            return None
+        steps, context = self.judgement.arena.steps(), self.judgement.objective.context
+
+        def values(text: str) -> np.ndarray:
+            terms = parse_formula(text, task, proposal.parameters).terms
+            paid = sum(term(steps, context, [])[0][:, 0] for term in terms)
+            return np.nan_to_num(paid)
+
+        # On a table, a fact of endings alone counts as a state fact, but makes no potential.
+        read = self.judgement.formula.facts
+        varying = {
+            name for name in task.state_facts if name not in read or np.ptp(steps.before[name])
+        }
+        facts = {*task.facts} - {"max_steps"}
+        return Mender(proposal.reward, facts, task.ending_facts, varying & facts, values)
+
+    def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
         """The cheap ones come first, in case the budget ends."""
         task, proposal = self.judge.task, self.proposal
-        text, events = proposal.reward, {*task.facts} - {"max_steps"}
         if self.judgement.fault == "unbounded":
             discounted = replace(proposal, gamma=0.99)
             yield from self._first("discount", "discount the future", [discounted])
             per_step = replace(proposal, time_limit="none", average=True)
             yield from self._first("average", "maximise the reward per step", [per_step])
-        is_formula = not is_reference(text)  # Python is not rewritten
-        if is_formula:
-            once = self._reworded(paid_once(text, events, task.ending_facts))
-            yield from self._first("once", "pay once", once)
-            potentials = self._reworded(as_potentials(text, events, self._varying_state_facts()))
-            yield from self._first("potential", "turn it into a potential", potentials)
+
+        if mender:
+            yield from self._first("once", "pay once", self._reworded(mender.paid_once()))
+            potentials = self._reworded(mender.as_potentials())
+            shaped = list(self._first("potential", "turn it into a potential", potentials))
+            yield from shaped
+            if not shaped and self.judgement.fault != "unbounded":
+                costs = self._reworded(mender.as_costs())
+                yield from self._first("cost", "turn the bonus into a cost", costs)
             yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
         patient = more_patient(proposal, self.judgement.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
@@ -53,7 +85,7 @@ class Repairer:
                 yield from self._reweighted(proposal, name)
         taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
-        for reward, number in named_weights(text, name) if is_formula else ():
+        for reward, number in named_weights(mender.text, name) if mender else ():
             named = replace(proposal, reward=reward).setting(name, number)
             yield from self._reweighted(named, name, inline=True)
 
@@ -66,19 +98,14 @@ class Repairer:
                 yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
                 return
 
-    def _varying_state_facts(self) -> set[str]:
-        """On a table, a fact of endings alone counts as a state fact, but makes no potential."""
-        arena = self.judgement.arena
-        before = arena.model.steps(arena.model_kind, arena.earliest, False).before
-        read = self.judgement.formula.facts
-        return {name for name in before if name not in read or np.ptp(before[name])}
-
     def _largest_pay(self) -> float:
         return float(self.judgement.prices.pay.sizes.max()) or 1.0
 
     def _charged(self) -> Iterator[str]:
         if "failure" in self.judge.task.facts:
             failure = "failure"
+        elif self.judgement.ideal.success:
+            failure = "(terminated and not success)"
         elif self.judgement.ideal.is_goal and not is_reference(self.intent):
             goal = self.intent if self.intent.isidentifier() else f"({self.intent})"
             failure = f"(terminated and not {goal})"
@@ -99,9 +126,15 @@ class Repairer:
             raise
         except (InputError, Undecided):
             return
-        if not found.ranges:
+        # A weight of the other sign would ask for the opposite of what the term is for.
+        side = (0.0, reach) if value > 0 else (-reach, 0.0) if value else (-reach, reach)
+        clipped = ((max(low, side[0]), min(high, side[1])) for low, high in found.ranges)
+        if not (ranges := [each for each in clipped if each[0] <= each[1] and any(each)]):
+            if not inline:
+                without = [proposal.setting(name, 0.0)]
+                yield from self._first("removal", f"remove what {name} weighs", without)
             return
-        better = _well_inside(found.ranges, value)
+        better = _well_inside(ranges, value)
         message = ranges_in_words(name, found.ranges, (-reach, reach))
         if found.resolution:
             message += ", as far as probed"
@@ -115,7 +148,7 @@ class Repairer:
 
 
 def _well_inside(ranges: Ranges, value: float) -> float:
-    """A round number in the nearest range, of the same sign if there is one."""
+    """A round number in the nearest range."""
     low, high = min(ranges, key=lambda span: min(abs(span[0] - value), abs(span[1] - value)))
     near, far = (high, low) if value > high else (low, high)
     step = min(abs(near) / 2 or abs(far - near) / 10, abs(far - near) / 2)
