@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
 
 class InputError(ValueError):
     """Bad input. The command line prints the message and exits with status 2."""
@@ -48,6 +50,8 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 def read_text(path: Path, max_megabytes: int) -> str:
     """The text of a file that the user wrote."""
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise InputError("a spreadsheet cannot be read; save it as CSV (UTF-8)")
     try:
         if path.stat().st_size > max_megabytes * 1_000_000:
             raise InputError(f"the file is over the limit of {max_megabytes} MB")

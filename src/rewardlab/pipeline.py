@@ -24,7 +24,7 @@ from rewardlab.study.store import Store
 from rewardlab.study.summary import conditions
 from rewardlab.study.tracking import Tracking
 from rewardlab.study.worker import Setup, training_jobs
-from rewardlab.tasks.loading import is_table, task_names
+from rewardlab.tasks.loading import is_csv, task_names
 from rewardlab.usercode import Sources, referring, using
 
 
@@ -67,7 +67,7 @@ def prepare(
         content = checked_study(Path("study"), _with_references(study, objects))
         return _planned(content, seeds, objects)
     name = os.fspath(study)
-    if is_table(name):
+    if is_csv(name):
         sources = Sources(Path(name).parent.absolute())
         with at(name), using(sources):
             return plan_experiments(Path(name), seeds or DEFAULT_SEEDS), sources

@@ -1,7 +1,7 @@
 """`rewardlab.Reward`: a finished design on any Gymnasium environment, for any trainer."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium
@@ -24,6 +24,7 @@ class _Names:
     facts: Collection[str]
     state_facts: Collection[str]
     clock_facts: Collection[str]
+    unknown_at_start: Mapping[str, str] = field(default_factory=dict)
 
 
 class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):

@@ -47,6 +47,9 @@ class Vocabulary(Protocol):
     @property
     def clock_facts(self) -> Collection[str]: ...
 
+    @property
+    def unknown_at_start(self) -> Mapping[str, str]: ...
+
 
 class FormulaTerm:
     """Its state has an entry for each distinct call of a function that remembers."""
@@ -109,6 +112,14 @@ class Formula(TermSum):
         return facts_of(term.expression for term in self.terms)
 
     @property
+    def earlier_facts(self) -> frozenset[str]:
+        """Those that it reads from before a step."""
+        expressions = (term.expression for term in self.terms)
+        return facts_of(
+            c for each in expressions for c in calls(each, "prev") + calls(each, "potential")
+        )
+
+    @property
     def operations(self) -> set[str]:
         return set().union(*(operations_in(term.expression) for term in self.terms))
 
@@ -135,7 +146,10 @@ def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) 
     if parser.thresholds and "success" not in task.facts:
         raise InputError("on_success() needs a task with the fact success")
     read = {name: parameters[name] for name in sorted(parser.parameters_read)}
-    return Formula(terms, read, sorted(parser.thresholds))
+    formula = Formula(terms, read, sorted(parser.thresholds))
+    if unknown := formula.earlier_facts & task.unknown_at_start.keys():
+        raise InputError(task.unknown_at_start[min(unknown)])
+    return formula
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:

@@ -19,7 +19,7 @@ from rewardlab.study.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_mi
 from rewardlab.study.runs import FormulaSpec, Run, TaskSpec
 from rewardlab.study.tables import COLUMNS
 from rewardlab.study.trials import trial_batch, try_out
-from rewardlab.tasks.loading import MAP, is_map_file, is_table, load_task, read_task_file
+from rewardlab.tasks.loading import MAP, file_kind, load_task, read_task_file
 from rewardlab.tasks.task import Task
 
 _MOST_STATES = 50_000  # each has weights of its own, which every update visits
@@ -126,11 +126,12 @@ def _load(
     max_steps = study.file.max_steps if entry.max_steps is None else entry.max_steps
     options = {**(entry.model_extra or {}), "max_steps": max_steps}
     text = digest = None
-    if is_table(entry.id):
+    kind = file_kind(entry.id, study.path.parent)
+    if kind == "table":
         text = read_task_file(study.path.parent / entry.id)
         digest = hashlib.sha256(text.encode()).hexdigest()
         tables[digest] = text
-    if is_map_file(entry.id):
+    if kind == "map":
         options[MAP] = read_task_file(study.path.parent / entry.id)
     task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
     if (count := task.layout.num_states) > _MOST_STATES:

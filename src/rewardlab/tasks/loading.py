@@ -1,8 +1,10 @@
 """From the name that a user gives to a task."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import gymnasium
 from pydantic import Field
@@ -40,12 +42,30 @@ def known_spelling(name: str) -> str:
     return {each.lower(): each for each in task_names()}.get(name.strip().lower(), name)
 
 
-def is_table(name: str) -> bool:
+def is_csv(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
 
 
-def is_map_file(name: str) -> bool:
-    return name.lower().endswith((".map", ".txt"))
+def file_kind(name: str, folder: Path = Path()) -> Literal["table", "map"] | None:
+    """What the file of this name holds, or None if it is the name of another kind of task."""
+    if is_csv(name):
+        return "table"
+    if name.lower().endswith(".map"):
+        return "map"
+    if name == MAP or name in _OWN_NAMES or name in gymnasium.registry:
+        return None
+    if name.lower().endswith(".py"):
+        raise InputError(f"{name}: name the class or function in it, as in {name}:MyEnv")
+    if not (name.lower().endswith(".txt") or os.path.isfile(folder / name)):  # noqa: PTH113
+        return None
+    return "table" if re.search("(?i)state", read_task_file(folder / name)) else "map"
+
+
+def _is_drawn(name: str) -> bool:
+    """Whether a `map` among its options is a drawing, and not an argument of a constructor."""
+    return name.lower().endswith((".map", ".txt")) or not (
+        ":" in name or name in gymnasium.registry
+    )
 
 
 def read_task_file(path: Path) -> str:
@@ -75,11 +95,18 @@ def load_task(
         return energy_boxes(name, max_steps, checked(EnergyOptions))
     if name == NOISY_TV:
         return noisy_tv(max_steps, checked(TvOptions))
-    if name == MAP or is_map_file(name):
+    kind = (
+        "table"
+        if table_text is not None
+        else "map"
+        if MAP in own and _is_drawn(name)
+        else file_kind(name)
+    )
+    if name == MAP or kind == "map":
         if name != MAP and MAP not in own:
             own[MAP] = read_task_file(Path(name))
         return map_task(max_steps, checked(MapOptions))
-    if name not in _OWN_NAMES and not is_table(name):
+    if name not in _OWN_NAMES and kind is None:
         spec = find_spec(name, _OWN_NAMES)
         return environment_task(name, spec, max_steps, own, other_keys)
     checked(Settings)

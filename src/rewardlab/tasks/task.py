@@ -1,8 +1,9 @@
 """The one interface through which the learner, the audit and Gymnasium meet a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, Literal
 
 import gymnasium
@@ -119,6 +120,8 @@ class Task(ABC):
     default_intent: str | None
     has_goal: bool  # whether the fact `success` can ever hold
     clock_facts: Collection[str] = ("t", "timeout")
+    # State facts that have no value before the first step, each with what to do about it.
+    unknown_at_start: Mapping[str, str] = MappingProxyType({})
     compiled: bool
     path: str  # how it is simulated, and why
     limit_varies = False  # whether each level has a limit of its own
@@ -130,7 +133,7 @@ class Task(ABC):
     draws_safely = True  # whether an episode can be drawn unasked, even with no screen
     default_gamma = 0.99
     time_unit = "step"
-    failing = "ends the episode"  # what an agent does when it terminates without success
+    failing = "ends the episode"  # what an agent has done when the fact `failure` holds
 
     @property
     @abstractmethod

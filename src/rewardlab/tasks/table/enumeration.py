@@ -33,13 +33,11 @@ def table_graph(
         _, examples, kind = np.unique(
             kind * len(values) + codes, return_index=True, return_inverse=True
         )
-    choices, first_outcome = np.unique(table.choice[outcomes.row], return_index=True)
-    state, action = np.divmod(choices, len(table.actions))
     graph = Graph(
-        first_choice=np.searchsorted(state, np.arange(len(table.states) + 1)).astype(np.int32),
-        first_outcome=np.append(first_outcome, len(kind)).astype(np.int32),
-        action=action.astype(np.uint8),
-        copies=np.ones(len(action), np.uint8),
+        first_choice=outcomes.first_choice,
+        first_outcome=outcomes.first_outcome,
+        action=outcomes.action,
+        copies=np.ones(len(outcomes.action), np.uint8),
         probability=table.probability[outcomes.row],
         target=np.where(outcomes.done, END, outcomes.next_state).astype(np.int32),
         kind=kind.astype(np.int32),

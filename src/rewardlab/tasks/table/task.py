@@ -35,12 +35,14 @@ def _sorted_outcomes(table: Transitions) -> Outcomes:
     possible = np.flatnonzero(table.probability > 0)
     rows = possible[np.argsort(table.choice[possible], kind="stable")]
     choice = table.choice[rows]
-    num_actions = len(table.actions)
-    boundaries = np.arange(len(table.states))[:, None] * num_actions + np.arange(num_actions + 1)
+    choices, first_outcome = np.unique(choice, return_index=True)
+    state, action = np.divmod(choices, len(table.actions))
     running = np.cumsum(table.probability[rows])
     earlier_choices = np.append(0, running)[np.searchsorted(choice, choice)]
     return Outcomes(
-        first=np.searchsorted(choice, boundaries).astype(np.int32),
+        first_choice=np.searchsorted(state, np.arange(len(table.states) + 1)).astype(np.int32),
+        action=action.astype(np.uint8),
+        first_outcome=np.append(first_outcome, len(rows)).astype(np.int32),
         row=rows,
         cumulative=running - earlier_choices,
         next_state=table.next_state[rows],
@@ -72,8 +74,15 @@ class TableTask(CompiledTask):
         # The appended 0 is what a step that was not taken reads, at the index NO_ROW.
         columns = {name: _lookup(np.append(column, 0), ROW) for name, column in table.facts.items()}
         self.readers = common | {"duration": field(DURATION)} | columns
+        values = table.state_facts()
         self.state_readers = {"max_steps": common["max_steps"]} | {
-            name: _lookup(values, STATE) for name, values in table.state_facts().items()
+            name: _lookup(np.nan_to_num(each), STATE) for name, each in values.items()
+        }
+        self.unknown_at_start = {
+            name: f"no row enters the start {table.states[0]!r}, so its {name!r} is unknown; "
+            "add a row with no state and no action, the start as next_state, and that value"
+            for name, each in values.items()
+            if np.isnan(each[0])
         }
 
     def observation_space(self) -> spaces.Discrete:

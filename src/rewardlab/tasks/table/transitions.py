@@ -1,9 +1,10 @@
 """A table of transitions, checked and numbered."""
 
 import keyword
+import re
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -20,6 +21,7 @@ PROBABILITY_TOLERANCE = 1e-6
 _NAME_COLUMNS = ("state", "action", "next_state")
 _RULE_COLUMNS = ("probability", "done", "duration")
 _BUILT_IN_FACTS = ("t", "max_steps", "terminated", "timeout")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Transitions:
     done: np.ndarray
     duration: np.ndarray
     facts: dict[str, np.ndarray]
+    at_start: dict[str, float] = field(default_factory=dict)  # the facts that a start row gives
 
     @property
     def choice(self) -> np.ndarray:
@@ -43,11 +46,15 @@ class Transitions:
         return self.state * len(self.actions) + self.action
 
     def state_facts(self) -> dict[str, np.ndarray]:
-        """The value in each state of every fact on which all rows entering a state agree."""
+        """The value in each state of every fact on which all rows entering a state agree.
+
+        It is NaN for a start that nothing enters, unless only endings report the fact.
+        """
         entered = self.next_state[~self.done]
         found = {}
         for name, column in self.facts.items():
             values = np.zeros(len(self.states))
+            values[0] = self.at_start.get(name, np.nan if column[~self.done].any() else 0.0)
             values[entered] = column[~self.done]
             if np.array_equal(values[entered], column[~self.done]):
                 found[name] = values
@@ -57,6 +64,7 @@ class Transitions:
 def parse_transitions(text: str) -> Transitions:
     sheet = read_sheet(unicodedata.normalize("NFC", text), _NAME_COLUMNS, MAX_ROWS)
     fact_names = _fact_names(sheet)
+    sheet, start = _without_start_row(sheet)
     states = _numbering(sheet, "state", MAX_ROWS)
     actions = _numbering(sheet, "action", MAX_ACTIONS)
     probability = np.array(sheet.numbers("probability", 1))
@@ -77,8 +85,38 @@ def parse_transitions(text: str) -> Transitions:
         duration=duration.astype(np.int64),
         facts=_facts(sheet, fact_names),
     )
+    if start:
+        transitions = _with_start(transitions, start)
     # Three times 0.3333333 is meant as thirds, and should favour none of them.
     return replace(transitions, probability=probability / _checked_sums(sheet, transitions))
+
+
+def _without_start_row(sheet: Sheet) -> tuple[Sheet, Sheet | None]:
+    """A row with no state and no action enters the start, and gives its facts."""
+    names = zip(*(sheet.columns[column] for column in _NAME_COLUMNS), strict=True)
+    row = next(
+        (n for n, (state, action, to) in enumerate(names) if to and not state + action), None
+    )
+    if row is None or len(sheet.lines) == 1:
+        return sheet, None
+    return sheet.without(row), sheet.only(row)
+
+
+def _with_start(table: Transitions, start: Sheet) -> Transitions:
+    is_start = _plain(start.columns["next_state"][0]) == _plain(table.states[0])
+    _require(start, "next_state", np.array([is_start]), f"the start, {table.states[0]!r}")
+    given = {name: start.numbers(name, 0)[0] for name in table.facts if start.columns[name][0]}
+    table = replace(table, at_start=given)
+    for name, values in table.state_facts().items():
+        same = np.array([given.get(name, values[0]) == values[0] or name not in given])
+        _require(start, name, same, f"{values[0]:g}, as on the other rows that enter the start")
+    return table
+
+
+def _plain(name: str) -> str:
+    """A state's name without letter case, or the `.0` that pandas puts on a column with gaps."""
+    whole = _WHOLE_NUMBER.fullmatch(name)
+    return whole[1] if whole else name.casefold()
 
 
 def _facts(sheet: Sheet, names: list[str]) -> dict[str, np.ndarray]:
@@ -105,29 +143,30 @@ def _numbering(sheet: Sheet, column: str, limit: int) -> dict[str, int]:
     spellings: dict[str, str] = {}
     for name in numbers:
         # Taken as written, a slip of the shift key would silently split one state into two.
-        plain = unicodedata.normalize("NFKC", name).casefold()
+        plain = _plain(unicodedata.normalize("NFKC", name))
         plain = plain[:-1] if plain[-2:-1].isalpha() and plain[-1] == "." else plain
         if (other := spellings.setdefault(plain, name)) != name:
             raise InputError(
                 f"line {sheet.lines[cells.index(name)]}: the {column}s {name!r} and {other!r} "
-                "differ only in letter case, width or a full stop; spell them alike, or rename one"
+                "differ only in letter case, width, a full stop or .0; "
+                "spell them alike, or rename one"
             )
     return numbers
 
 
 def _next_states(sheet: Sheet, states: dict[str, int], done: np.ndarray) -> np.ndarray:
     numbers = []
-    folded = {name.casefold(): number for name, number in states.items()}
+    folded = {_plain(name): number for name, number in states.items()}
     rows = zip(sheet.lines, sheet.columns["state"], sheet.columns["next_state"], done, strict=True)
     for line, state, next_state, ends in rows:
-        if not ends and next_state.casefold() not in folded:
+        if not ends and _plain(next_state) not in folded:
             close = get_close_matches(next_state, states, n=1)
             hint = f", or did you mean {close[0]!r}?" if close else ""
             raise InputError(
                 f"line {line}: continues into the state {next_state!r}, which has no actions; "
                 f"give it rows or set done to 1{hint}"
             )
-        numbers.append(states[state] if ends else folded[next_state.casefold()])
+        numbers.append(states[state] if ends else folded[_plain(next_state)])
     return np.array(numbers)
 
 
@@ -146,7 +185,7 @@ def _fact_names(sheet: Sheet) -> list[str]:
 
 
 def _checked_sums(sheet: Sheet, transitions: Transitions) -> np.ndarray:
-    choice = transitions.choice
+    _, choice = np.unique(transitions.choice, return_inverse=True)
     totals = np.bincount(choice, transitions.probability)[choice]
     wrong = np.abs(totals - 1) > PROBABILITY_TOLERANCE
     if wrong.any():

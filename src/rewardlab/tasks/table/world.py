@@ -20,7 +20,9 @@ MASK_OFFSET = 4
 class Outcomes(NamedTuple):
     """The table's rows, sorted by state and action."""
 
-    first: np.ndarray  # [state, action + 1], where each action's outcomes begin
+    first_choice: np.ndarray  # [state + 1], where the actions that each state offers begin
+    action: np.ndarray  # [choice]
+    first_outcome: np.ndarray  # [choice + 1]
     row: np.ndarray
     cumulative: np.ndarray  # probability, within a state and action
     next_state: np.ndarray
@@ -43,11 +45,12 @@ def states_of(observations: np.ndarray) -> np.ndarray:
 @inlined
 def _enter(world: TableWorld, env: int, state: int) -> None:
     world.records[env, STATE] = state
-    observation, first = world.observations[env], world.outcomes.first[state]
+    observation, outcomes = world.observations[env], world.outcomes
     for byte in range(MASK_OFFSET):
         observation[byte] = state >> 8 * byte & 0xFF
-    for action in range(len(first) - 1):
-        observation[MASK_OFFSET + action] = first[action + 1] > first[action]
+    observation[MASK_OFFSET:] = 0
+    for choice in range(outcomes.first_choice[state], outcomes.first_choice[state + 1]):
+        observation[MASK_OFFSET + outcomes.action[choice]] = 1
 
 
 @kernel
@@ -61,10 +64,15 @@ def begin(world: TableWorld, env: int) -> bool:
 def step(world: TableWorld, env: int, action: int) -> None:
     """Take an action that the state offers."""
     outcomes, record = world.outcomes, world.records[env]
-    first = outcomes.first[record[STATE]]
+    choice, last = (
+        outcomes.first_choice[record[STATE]],
+        outcomes.first_choice[record[STATE] + 1] - 1,
+    )
+    while choice < last and outcomes.action[choice] < action:
+        choice += 1
     draw = uniform(world.streams, env)
-    outcome = first[action]
-    while outcome < first[action + 1] - 1 and draw >= outcomes.cumulative[outcome]:
+    outcome = outcomes.first_outcome[choice]
+    while outcome < outcomes.first_outcome[choice + 1] - 1 and draw >= outcomes.cumulative[outcome]:
         outcome += 1
     duration = outcomes.duration[outcome]
     if record[CLOCK] + duration > world.max_steps:
