@@ -34,7 +34,7 @@ def test_state_facts_are_those_on_which_entering_rows_agree():
     np.testing.assert_equal(lone_start.state_facts()["level"], [np.nan, 4])
 
 
-@pytest.mark.parametrize("reward", ["0.1 * (health - prev(health))", "potential(health)"])
+@pytest.mark.parametrize("reward", ["0.1 * (health - prev(health))", "max(potential(health), -9)"])
 def test_a_fact_of_the_start_is_never_invented(reward, faults, write):
     settings = {"intent": "1", "max_steps": 20}
     with pytest.raises(rewardlab.InputError, match="start 'h9', so its 'health' is unknown"):
@@ -43,6 +43,11 @@ def test_a_fact_of_the_start_is_never_invented(reward, faults, write):
     env = rewardlab.make("given.csv", reward, max_steps=20)
     env.reset()
     assert env.step(1)[1] == (-9 if "potential" in reward else 0)
+
+
+def test_a_plain_potential_needs_no_start_value_and_the_audit_says_so(faults):
+    audit = rewardlab.audit("doomed.csv", "1 + potential(health)", intent="1", max_steps=20)
+    assert audit.verdict == "aligned" and "'health' is unknown" in audit.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from rewardlab.analysis.results import (
 from rewardlab.analysis.scan import scan
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
 from rewardlab.errors import InputError, Undecided
+from rewardlab.rewards.expressions import earlier_facts
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.schedules import PROGRESS
 from rewardlab.tasks.task import Task
@@ -229,6 +230,13 @@ class _Inquiry:
 
     def _note_limits(self) -> None:
         worst, cap = self.worst, self.worst.arena.model.cap
+        unknown = worst.arena.task.unknown_at_start
+        read = earlier_facts(term.expression for term in worst.formula.terms)
+        for name in sorted(read & unknown.keys()):
+            self.notes.append(
+                "Its potential takes 0 at the start, which shifts every return alike: "
+                f"{unknown[name]}."
+            )
         if cap and worst.objective.rule == "deadline":
             self.notes.append(f"The model caps {cap.fact} at {cap.value}, which changes nothing.")
         elif cap:

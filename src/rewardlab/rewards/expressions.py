@@ -93,6 +93,13 @@ def facts_of(expressions: Iterable[Expression]) -> frozenset[str]:
     return frozenset().union(*map(facts_in, expressions))
 
 
+def earlier_facts(expressions: Iterable[Expression]) -> frozenset[str]:
+    """The facts that they read from before a step."""
+    return facts_of(
+        c for each in expressions for c in calls(each, "prev") + calls(each, "potential")
+    )
+
+
 @dataclass(frozen=True)
 class Evaluation:
     batch: Batch

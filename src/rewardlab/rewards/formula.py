@@ -12,6 +12,7 @@ from rewardlab.rewards.expressions import (
     Evaluation,
     Expression,
     calls,
+    earlier_facts,
     facts_in,
     facts_of,
     operations_in,
@@ -22,6 +23,7 @@ from rewardlab.rewards.memories import Memory, Once, Refund
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.schedules import PROGRESS, SUCCESS
 from rewardlab.rewards.terms import Context, Reads, State, TermSum
+from rewardlab.rewards.weights import weights_of
 from rewardlab.tasks.facts import Batch
 
 BONUSES: dict[str, Memory] = {
@@ -112,14 +114,6 @@ class Formula(TermSum):
         return facts_of(term.expression for term in self.terms)
 
     @property
-    def earlier_facts(self) -> frozenset[str]:
-        """Those that it reads from before a step."""
-        expressions = (term.expression for term in self.terms)
-        return facts_of(
-            c for each in expressions for c in calls(each, "prev") + calls(each, "potential")
-        )
-
-    @property
     def operations(self) -> set[str]:
         return set().union(*(operations_in(term.expression) for term in self.terms))
 
@@ -146,10 +140,13 @@ def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) 
     if parser.thresholds and "success" not in task.facts:
         raise InputError("on_success() needs a task with the fact success")
     read = {name: parameters[name] for name in sorted(parser.parameters_read)}
-    formula = Formula(terms, read, sorted(parser.thresholds))
-    if unknown := formula.earlier_facts & task.unknown_at_start.keys():
-        raise InputError(task.unknown_at_start[min(unknown)])
-    return formula
+    if task.unknown_at_start:
+        # A potential that is only scaled and added shifts every return alike, whatever its start.
+        parts = weights_of((term.expression for term in terms), 1)
+        needed = earlier_facts(part for part in parts if part not in calls(part, "potential"))
+        if unknown := needed & task.unknown_at_start.keys():
+            raise InputError(task.unknown_at_start[min(unknown)])
+    return Formula(terms, read, sorted(parser.thresholds))
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
