@@ -16,6 +16,8 @@ from pydantic import Field
 
 from rewardlab.errors import InputError, at, unknown
 from rewardlab.tasks.adapter.task import GymTask
+from rewardlab.tasks.adapter.wrappers import wrappers_of
+from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.grid.families import NotCompilable
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE, minigrid_task
 from rewardlab.tasks.grid.options import GridOptions
@@ -69,7 +71,7 @@ def environment_task(
             raise InputError(f"{key} = {value} is over the limit of {MAX_SIZE}")
     chosen = _Options.checked({key: options[key] for key in ours if key in options})
 
-    def build(draw: bool = False) -> Any:
+    def make(draw: bool) -> Any:
         modes = getattr(creator, "metadata", {}).get("render_modes", ())
         can_draw = "render_mode" in named and "rgb_array" in modes
         drawing: dict[str, Any] = {"render_mode": "rgb_array"} if draw and can_draw else {}
@@ -78,17 +80,18 @@ def environment_task(
             unlimited = replace(spec, max_episode_steps=None, disable_env_checker=True)
             return gymnasium.make(unlimited, **arguments | drawing)
 
-    def build_with_sight(draw: bool = False) -> Any:
-        env = build(draw)
+    def make_with_sight(draw: bool) -> Any:
+        env = make(draw)
         if chosen.agent_view_size:
             env = ViewSizeWrapper(env, chosen.agent_view_size)
         return FullyObsWrapper(env) if chosen.fully_obs else env
 
+    factory = EnvFactory(name, make)
     try:
-        env = build()
+        env = factory()
         try:
             with blaming(name, passing=NotCompilable):
-                return _compiled(name, env, spec, max_steps, chosen)
+                return _compiled(factory, env, spec, max_steps, chosen)
         except NotCompilable as error:
             reason = str(error)
     except UserCodeError as error:
@@ -96,6 +99,7 @@ def environment_task(
             raise
         cause = str(error.__cause__) or "it fails one of MiniGrid's own checks"
         raise InputError(f"{name} cannot be built with {arguments}: {cause}") from None
+    factory.close()
     with at(name):
         if chosen.initial_energy or chosen.refuel_goal:
             raise InputError(f"an energy budget needs the compiled simulator, but {reason}")
@@ -103,25 +107,20 @@ def environment_task(
             chosen.fully_obs or chosen.agent_view_size
         ):
             raise InputError("fully_obs and agent_view_size are options of MiniGrid environments")
-        limit = max_steps or spec.max_episode_steps or _wrapped_limit(env)
-        return GymTask(name, build_with_sight, limit, chosen.facts, reason)
+        factory = EnvFactory(name, make_with_sight)
+        return GymTask(factory, max_steps, spec.max_episode_steps, chosen.facts, reason)
 
 
-def _wrapped_limit(env: Any) -> int | None:
-    """A user's function may return an environment that Gymnasium made, limit and all."""
-    has_limit = env.has_wrapper_attr("_max_episode_steps")
-    return env.get_wrapper_attr("_max_episode_steps") if has_limit else None
-
-
-def _compiled(name: str, env: Any, spec: EnvSpec, max_steps: int | None, chosen: _Options) -> Task:
+def _compiled(
+    factory: EnvFactory, env: Any, spec: EnvSpec, max_steps: int | None, chosen: _Options
+) -> Task:
     if not isinstance(env.unwrapped, MiniGridEnv):
         raise NotCompilable("it is not a MiniGrid environment")
     if not chosen.compiled or chosen.facts:
         raise NotCompilable("its options ask for that")
     if spec.max_episode_steps:
         raise NotCompilable("it is registered with a second time limit")
-    while isinstance(env, gymnasium.Wrapper):
-        if type(env) not in (OrderEnforcing, PassiveEnvChecker):
-            raise NotCompilable(f"it has the wrapper {type(env).__name__}")
-        env = env.env
-    return minigrid_task(name, env, max_steps, chosen)
+    for wrapper in wrappers_of(env):
+        if type(wrapper) not in (OrderEnforcing, PassiveEnvChecker):
+            raise NotCompilable(f"it has the wrapper {type(wrapper).__name__}")
+    return minigrid_task(factory, env, max_steps, chosen)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
+from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed
 from rewardlab.tasks.model import Model, Request, Scene
 
@@ -109,9 +110,9 @@ class Episode(ABC):
     def picture(self) -> Scene | np.ndarray | None:
         return None
 
-    def action_mask(self) -> np.ndarray | None:
-        """Which actions the state offers, if that varies."""
-        return None
+    def info(self) -> dict[str, Any]:
+        """What the last reset or step reports besides its facts."""
+        return {}
 
 
 class Task(ABC):
@@ -124,6 +125,8 @@ class Task(ABC):
     unknown_at_start: Mapping[str, str] = MappingProxyType({})
     compiled: bool
     path: str  # how it is simulated, and why
+    factory: EnvFactory | None = None  # of the real environments behind it
+    has_wide_actions = False  # whether release 0.4 left its continuous actions unscaled
     limit_varies = False  # whether each level has a limit of its own
     action_names: Sequence[str]
     ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
@@ -147,8 +150,18 @@ class Task(ABC):
     def observation_space(self) -> gymnasium.Space: ...
 
     @abstractmethod
-    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
-        """`seed` is the one from which `rng` has just been made, if it has."""
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
+        """`seed` is the one from which `rng` has just been made, if it has.
+
+        `options` are for the `reset` of a real environment. A compiled one has none, like MiniGrid.
+        """
+
+    def close(self) -> None:
+        """Close the real environments that it has built. It builds new ones if it is used again."""
+        if self.factory:
+            self.factory.close()
 
     def action_space(self) -> gymnasium.Space:
         return gymnasium.spaces.Discrete(self.layout.num_actions)

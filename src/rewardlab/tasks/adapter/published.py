@@ -5,20 +5,24 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rewardlab.errors import Undecided
+from rewardlab.tasks.adapter.wrappers import wrappers_of
+from rewardlab.tasks.factory import EnvFactory
+from rewardlab.tasks.patches import names_used, own_version, patched_method
 from rewardlab.tasks.records import field
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_ACTIONS, PROBABILITY_TOLERANCE, Transitions
 from rewardlab.tasks.table.world import STATE
 
 _HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
-_TRIAL_STEPS = 2000
+_TRIAL_COPIES = 5
 _ACTION_NAMES = {
-    "CliffWalkingEnv": ["up", "right", "down", "left"],
-    "FrozenLakeEnv": ["left", "down", "right", "up"],
-    "TaxiEnv": ["south", "north", "east", "west", "pickup", "dropoff"],
+    CliffWalkingEnv: ["up", "right", "down", "left"],
+    FrozenLakeEnv: ["left", "down", "right", "up"],
+    TaxiEnv: ["south", "north", "east", "west", "pickup", "dropoff"],
 }
 
 
@@ -26,7 +30,6 @@ class _PublishedTask(TableTask):
     def __init__(self, env: Any, table: Transitions, max_steps: int) -> None:
         super().__init__(table, max_steps)
         self.default_intent = "native"
-        self.varies_by_level = not hasattr(env, "initial_state_distrib")
         self.state_readers = {**self.state_readers, "obs": field(STATE)}
         self._env = env
 
@@ -40,8 +43,9 @@ class _PublishedTask(TableTask):
         return np.flatnonzero(chances), chances[chances > 0]
 
 
-def published_task(wrapped: Any, max_steps: int, reason: str) -> TableTask:
+def published_task(factory: EnvFactory, max_steps: int, reason: str) -> TableTask:
     """`reason` is why the grid simulator does not cover the environment."""
+    wrapped = factory()
     env = wrapped.unwrapped
     spaces = (env.observation_space, env.action_space)
     numbered = all(
@@ -49,16 +53,28 @@ def published_task(wrapped: Any, max_steps: int, reason: str) -> TableTask:
     )
     if not (hasattr(env, "P") and numbered and env.action_space.n <= MAX_ACTIONS):
         raise Undecided(f"the task has no model: {reason}, and it publishes no transitions as P")
-    while isinstance(wrapped, gymnasium.Wrapper):
-        if type(wrapped) not in _HARMLESS_WRAPPERS:
-            raise Undecided(f"it has the wrapper {type(wrapped).__name__}, which P leaves out")
-        wrapped = wrapped.env
-    # Random steps seldom get far enough to catch this one.
+    for wrapper in wrappers_of(wrapped):
+        if type(wrapper) not in _HARMLESS_WRAPPERS:
+            raise Undecided(f"it has the wrapper {type(wrapper).__name__}, which P leaves out")
     if getattr(env, "fickle_passenger", False):
         raise Undecided("a fickle passenger changes the destination in a way that P leaves out")
+    _check_follows_p(env)
     table = _read(env)
-    _check_steps(env)
+    for other in (factory().unwrapped for _ in range(_TRIAL_COPIES)):
+        starts = other.initial_state_distrib, env.initial_state_distrib
+        if other.P != env.P or not np.array_equal(*starts):
+            raise Undecided("each copy of it has another P; give it one fixed map")
     return _PublishedTask(env, table, max_steps)
+
+
+def _check_follows_p(env: Any) -> None:
+    """Random steps cannot show that all odds are P's, so only Gymnasium's own code is trusted."""
+    advice = "; write the task as a table to audit it"
+    kind = next((each for each in _ACTION_NAMES if isinstance(env, each)), None)
+    used = [] if kind is None else names_used(kind, ["step", "reset"])
+    own = own_version(env, used, "gymnasium") if kind else "step"
+    if own or (own := patched_method(_ACTION_NAMES, "gymnasium", used)):
+        raise Undecided(f"it has a {own} of its own, which may do what P does not list{advice}")
 
 
 def _read(env: Any) -> Transitions:
@@ -84,7 +100,7 @@ def _read(env: Any) -> Transitions:
     numbers = [str(number) for number in range(max(num_states, num_actions))]
     return Transitions(
         states=numbers[:num_states],
-        actions=_ACTION_NAMES.get(type(env).__name__, numbers[:num_actions]),
+        actions=_ACTION_NAMES.get(type(env), numbers[:num_actions]),
         state=state.astype(np.int64),
         action=action.astype(np.int64),
         next_state=next_state.astype(np.int64),
@@ -93,14 +109,3 @@ def _read(env: Any) -> Transitions:
         duration=np.ones(len(rows), np.int64),
         facts={"native": reward, "obs": reached},
     )
-
-
-def _check_steps(env: Any) -> None:
-    """A subclass can inherit `P` and step otherwise."""
-    state, _ = env.reset(seed=0)
-    for action in np.random.default_rng(0).integers(env.action_space.n, size=_TRIAL_STEPS).tolist():
-        listed = [tuple(rest) for chance, *rest in env.P[state][action] if chance > 0]
-        reached, reward, terminated, truncated, _ = env.step(action)
-        if truncated or (reached, reward, terminated) not in listed:
-            raise Undecided(f"action {action} in state {state} did something that P does not list")
-        state = env.reset()[0] if terminated else reached

@@ -1,7 +1,6 @@
 """A Gymnasium environment behind the common interface."""
 
-from collections.abc import Callable, Collection
-from functools import cached_property
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -14,6 +13,8 @@ from rewardlab.tasks.adapter.encoding import Encoding
 from rewardlab.tasks.adapter.published import published_task
 from rewardlab.tasks.adapter.rollouts import GymEnvironments, Player
 from rewardlab.tasks.adapter.watcher import Values, batch_of
+from rewardlab.tasks.adapter.wrappers import wrapped_limit
+from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.model import Model, Request
 from rewardlab.tasks.task import (
@@ -31,36 +32,42 @@ _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy
 
 class GymTask(Task):
     compiled = False
+    factory: EnvFactory
 
     def __init__(
         self,
-        name: str,
-        build: Callable[..., Any],
+        factory: EnvFactory,
         max_steps: int | None,
+        registered_limit: int | None,
         declared_facts: Collection[str],
         reason: str,
     ) -> None:
-        """`build` makes an environment. `reason` is why the task is not compiled."""
-        self.name, self.build, self._reason = name, build, reason
+        """`max_steps` replaces the registered limit. `reason` is why the task is not compiled."""
+        self.name, self.factory, self._reason = factory.name, factory, reason
         self.path = f"the Gymnasium adapter, because {reason}"
-        self._env = env = build()
+        env = factory()
         is_minigrid = isinstance(env.unwrapped, MiniGridEnv)
-        self.chosen_limit = max_steps
-        if not (self.chosen_limit or is_minigrid):
+        limits = [max_steps or registered_limit, wrapped_limit(env)]
+        self.limit = min(filter(None, limits), default=None)
+        if not (self.limit or is_minigrid):
             raise InputError("it has no time limit of its own, so it needs max_steps")
-        self.encoding = Encoding(env.observation_space, env.action_space, is_minigrid)
-        self.layout = self.encoding.layout
+        if max_steps and self.limit != max_steps:
+            self.path += f"; its own TimeLimit of {self.limit:,} steps comes before max_steps"
+        self.limit_varies = is_minigrid and not max_steps
+        self._spaces = env.observation_space, env.action_space
+        self.encoding = Encoding(*self._spaces, is_minigrid)
+        self.layout, self.has_wide_actions = self.encoding.layout, self.encoding.has_wide_actions
         self._spare: list[Player] = []
-        self._find_facts(declared_facts)
+        self._by_hand: Player | None = None
+        self._find_facts(env, declared_facts)
         self.varies_by_level = not hasattr(env.unwrapped, "initial_state_distrib")
-        self.limit_varies = not self.chosen_limit
         self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
         self.has_goal = "success" in self.facts
         self.default_intent = "success" if is_minigrid else "native"
 
-    def _find_facts(self, declared: Collection[str]) -> None:
+    def _find_facts(self, env: Any, declared: Collection[str]) -> None:
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
-        player, rng = Player(self, self._env), np.random.default_rng(0)
+        player, rng = Player(self, env), np.random.default_rng(0)
         seen: list[Values] = []
         outputs = self.random_policy(np.empty(_TRIAL_STEPS))
         for chosen in sample_actions(self.layout, outputs, rng):
@@ -86,20 +93,20 @@ class GymTask(Task):
         return self._state_facts
 
     def observation_space(self) -> gymnasium.Space:
-        return self._env.observation_space
+        return self._spaces[0]
 
     def action_space(self) -> gymnasium.Space:
-        return self._env.action_space
+        return self._spaces[1]
 
     def to_action(self, chosen: np.ndarray) -> Any:
         return self.encoding.to_action(chosen)
 
-    @cached_property
-    def _by_hand(self) -> Player:
-        return Player(self, self.build(draw=True))
-
-    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
-        self._by_hand.reset(seed)
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
+        if not (self._by_hand and self.factory.is_open(self._by_hand.env)):
+            self._by_hand = Player(self, self.factory(draw=True))
+        self._by_hand.reset(seed, options)
         return _GymEpisode(self, self._by_hand)
 
     def environments(
@@ -111,13 +118,16 @@ class GymTask(Task):
         one_episode: bool = False,
     ) -> Environments:
         # Evaluations come one after another, and need not each build a hundred environments.
+        self._spare = [each for each in self._spare if self.factory.is_open(each.env)]
         players = self._spare if one_episode else []
-        players += [Player(self, self.build()) for _ in range(num_envs - len(players))]
+        players += [Player(self, self.factory()) for _ in range(num_envs - len(players))]
+        if len({id(each.env.unwrapped) for each in players}) < len(players):
+            raise InputError(f"{self.name} returns one environment every time; build a new one")
         return GymEnvironments(self, players[:num_envs], rng, num_steps, levels, one_episode)
 
     def for_audit(self) -> Task:
         with blaming(self.name, passing=Undecided):
-            return published_task(self.build(), self.max_steps, self._reason)
+            return published_task(self.factory, self.max_steps, self._reason)
 
     def model(self, request: Request) -> Model:
         raise Undecided(f"the task has no model, because {self._reason}")
@@ -133,6 +143,9 @@ class _GymEpisode(Episode):
 
     def packed(self) -> np.ndarray:
         return np.frombuffer(self._player.packed, np.uint8)
+
+    def info(self) -> dict[str, Any]:
+        return dict(self._player.info)
 
     def step(self, action: Any) -> Batch:
         before, after = self._player.step(action)

@@ -22,18 +22,18 @@ NUM_COLOURS = 6
 GREY_WALL = WALL | GREY
 TV = WALL | NUM_COLOURS << 4  # a wall that shows a random colour at each step
 
-_KINDS_WITH_STATE = {(OPEN_DOOR, 1): CLOSED_DOOR, (OPEN_DOOR, 2): LOCKED_DOOR, (BOX, 1): FULL_BOX}
+KINDS_WITH_STATE = {(OPEN_DOOR, 1): CLOSED_DOOR, (OPEN_DOOR, 2): LOCKED_DOOR, (BOX, 1): FULL_BOX}
 
 
 def pack(type_index: int, colour: int, state: int) -> int:
-    return (_KINDS_WITH_STATE[type_index, state] if state else type_index) | colour << 4
+    return (KINDS_WITH_STATE[type_index, state] if state else type_index) | colour << 4
 
 
 def unpack(cells: Any, xp: Any = np) -> tuple[Any, Any, Any]:
     """MiniGrid's three channels. `xp` is NumPy or its JAX counterpart."""
     kind = cells & KIND
     type_index, state = kind, xp.zeros_like(kind)
-    for (plain_type, its_state), special in _KINDS_WITH_STATE.items():
+    for (plain_type, its_state), special in KINDS_WITH_STATE.items():
         type_index = xp.where(kind == special, plain_type, type_index)
         state = xp.where(kind == special, its_state, state)
     return type_index, (cells & COLOUR) >> 4, state

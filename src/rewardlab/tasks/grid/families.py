@@ -1,6 +1,7 @@
 """Reads a real MiniGrid environment: whether the twin steps as it does, and its current level."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +15,22 @@ from minigrid.envs.obstructedmaze import ObstructedMazeEnv
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.tasks.grid import rules
-from rewardlab.tasks.grid.cells import CONTENTS_SHIFT, EMPTY, GOAL, GREY_WALL, KIND, TARGET, pack
+from rewardlab.tasks.grid.cells import (
+    CONTENTS_SHIFT,
+    EMPTY,
+    GOAL,
+    GREY_WALL,
+    KIND,
+    NUM_COLOURS,
+    TARGET,
+    pack,
+)
 from rewardlab.tasks.grid.levels import NO_TARGET, Level
+from rewardlab.tasks.patches import names_used, own_version, patched_method
 
 # Exact types: a subclass can behave otherwise and still be encoded the same.
 _KNOWN_CELLS = {type(None), Ball, Box, Door, Floor, Goal, Key, Lava, Wall}
-# Besides `step`, what decides how an episode goes and what the agent sees of it.
-_FIXED_METHODS = (
-    *("reset", "_reward", "place_obj", "dir_vec", "right_vec", "front_pos"),
-    *("gen_obs", "gen_obs_grid", "get_view_exts"),
-)
+_TYPE_NAMES = {kind: kind.__name__.lower() for kind in _KNOWN_CELLS}
 _PLAIN_WALL = vars(Wall())
 _NOWHERE = (NO_TARGET, NO_TARGET)
 
@@ -45,6 +52,8 @@ class Family(NamedTuple):
 
 
 def _described(kind: str, colour: str) -> int:
+    if COLOR_TO_IDX[colour] >= NUM_COLOURS:
+        raise NotCompilable(f"its mission names a {colour} {kind}, which MiniGrid lacks")
     return pack(OBJECT_TO_IDX[kind], COLOR_TO_IDX[colour], 0)
 
 
@@ -109,16 +118,29 @@ def family_of(env: Any) -> Family:
     if not isinstance(env, MiniGridEnv):
         raise NotCompilable("it is not a MiniGrid environment")
     family = family_of_class(type(env))
-    if family is None or "step" in vars(env):
+    if patched := patched_method([type(env), Grid, *_KNOWN_CELLS], "minigrid"):
+        raise NotCompilable(f"MiniGrid's {patched} has been replaced")
+    if family is None:
         raise NotCompilable("it has a step of its own")
-    for name in _FIXED_METHODS:
-        if getattr(type(env), name) is not getattr(MiniGridEnv, name) or name in vars(env):
-            raise NotCompilable(f"it has a {name} of its own")
+    check_own_behaviour(env)
+    return family
+
+
+@cache
+def _deciding_names(kind: type) -> list[str]:
+    """What decides how an episode of this class goes, and what the agent sees of it."""
+    library = next(each for each in kind.__mro__ if each.__module__.startswith("minigrid."))
+    return ["step", "reset", "place_obj", *names_used(library, ["step"])]
+
+
+def check_own_behaviour(env: Any) -> None:
+    """A class can change these while it builds a level, so each level is checked."""
+    if name := own_version(env, _deciding_names(env.__class__), "minigrid"):
+        raise NotCompilable(f"it has a {name} of its own")
     space = env.action_space
     numbered = isinstance(space, spaces.Discrete) and space.start == 0 and space.n <= len(Actions)
     if env.actions is not Actions or not numbered:
         raise NotCompilable("it has actions of its own")
-    return family
 
 
 def _packed(item: Any, is_target: Callable[[Any], bool], is_inside: bool = False) -> int:
@@ -126,6 +148,10 @@ def _packed(item: Any, is_target: Callable[[Any], bool], is_inside: bool = False
         raise NotCompilable(f"a level holds a {type(item).__name__} with behaviour of its own")
     if type(item) is Door and item.is_open and item.is_locked:
         raise NotCompilable("a level holds a door that is both open and locked")
+    if item.type != _TYPE_NAMES[type(item)] or item.encode()[1] >= NUM_COLOURS:
+        raise NotCompilable(f"a level holds a {item.color} {item.type}, which MiniGrid lacks")
+    if is_inside and not item.can_pickup():
+        raise NotCompilable(f"a level holds a {item.type} within a box")
     cell = pack(*item.encode()) | (TARGET if is_target(item) else 0)
     if type(item) is not Box or item.contains is None:
         return cell
@@ -137,7 +163,7 @@ def _packed(item: Any, is_target: Callable[[Any], bool], is_inside: bool = False
 def read_level(env: Any, family: Family) -> Level:
     """The level that the environment's last reset built."""
     grid, aims = env.grid, family.aims(env)
-    if type(grid) is not Grid:
+    if type(grid) is not Grid or any(map(callable, vars(grid).values())):
         raise NotCompilable("it has a grid class of its own")
     flat, doors = np.full(len(grid.grid), EMPTY, np.uint16), set()
     for place, item in enumerate(grid.grid):

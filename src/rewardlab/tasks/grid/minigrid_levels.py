@@ -1,6 +1,8 @@
 """MiniGrid tasks. The real environment builds every level; only `step` and the view are ours."""
 
-from collections.abc import Iterator
+import pickle
+import random
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -11,16 +13,27 @@ from gymnasium.envs.registration import load_env_creator
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.errors import InputError
-from rewardlab.tasks.grid.families import NotCompilable, family_of, family_of_class, read_level
-from rewardlab.tasks.grid.levels import Level
+from rewardlab.fingerprints import state_digest
+from rewardlab.tasks.factory import EnvFactory
+from rewardlab.tasks.grid.cells import KIND, TARGET
+from rewardlab.tasks.grid.families import (
+    NotCompilable,
+    check_own_behaviour,
+    family_of,
+    family_of_class,
+    read_level,
+)
+from rewardlab.tasks.grid.levels import MISSION, NO_TARGET, OBSTACLES_FROM, Level
 from rewardlab.tasks.grid.options import GridOptions
+from rewardlab.tasks.grid.parity import step_side_by_side
+from rewardlab.tasks.grid.rules import OBSTACLES
 from rewardlab.tasks.grid.task import GridTask, Rules
 from rewardlab.tasks.grid.view import MAX_VIEW
 from rewardlab.usercode import blaming
 
 MAX_SIZE = 256
 _MOST_DRAWS = 500_000
-_TRIAL_LEVELS = 50
+_TRIAL_LEVELS, _STEPPED_LEVELS, _REPEATED_LEVELS = 50, 5, 5
 
 
 def covered_ids() -> list[str]:
@@ -35,24 +48,42 @@ def covered_ids() -> list[str]:
 
 
 class _LevelMaker:
-    def __init__(self, name: str, env: MiniGridEnv) -> None:
-        self.name = name
-        self.env = env
-        self.family = family_of(env)
+    def __init__(self, factory: EnvFactory, env: Any) -> None:
+        self.name, self._factory, self._env = factory.name, factory, env
+        self.family = family_of(self.env)
+        # MiniGrid's own classes are known to build a level from its seed alone.
+        self.is_users = not type(self.env).__module__.startswith("minigrid.") or any(
+            callable(each) and not isinstance(each, type) for each in vars(self.env).values()
+        )
         self._constants: tuple[Any, ...] | None = None
-        # The first view is half the cost of a reset, and the twin makes its own.
-        env.gen_obs = lambda: None
+        self._missions: dict[Hashable, str] = {}
+
+    @property
+    def env(self) -> Any:
+        if not self._factory.is_open(self._env):
+            self._env = self._factory()
+        return self._env.unwrapped
 
     def draw(self, rng: np.random.Generator) -> Level:
         env = self.env
         env.np_random = rng
-        env.reset()
+        # The first view is half the cost of a reset, and the twin makes its own.
+        env.gen_obs = _no_view
+        try:
+            env.reset()
+        finally:
+            if env.gen_obs is _no_view:
+                del env.gen_obs
         level = read_level(env, self.family)
         sizes = (level.cells.shape, len(level.numbers), env.max_steps, env.agent_view_size)
-        constants = (*sizes, env.see_through_walls)
+        constants = (*sizes, env.see_through_walls, env.action_space.n)
         if constants != (self._constants or constants):
             raise NotCompilable("its size, time limit or sight differs from level to level")
         self._constants = constants
+        if self.is_users:
+            check_own_behaviour(env)
+            if self._missions.setdefault(_shown_of_mission(level), env.mission) != env.mission:
+                raise NotCompilable("its mission varies, so the agent must read it")
         return level
 
     def __call__(self, rng: np.random.Generator) -> Level:
@@ -81,11 +112,51 @@ def _bounded_search(env: MiniGridEnv) -> Iterator[None]:
     del env._rand_int
 
 
-def minigrid_task(name: str, env: Any, max_steps: int | None, options: GridOptions) -> GridTask:
-    """Takes the environment over. Raises NotCompilable if the twin would differ from it."""
-    maker, rng = _LevelMaker(name, env), np.random.default_rng(0)
+def _no_view() -> None:
+    return None
+
+
+def _shown_of_mission(level: Level) -> Hashable:
+    """What the twin's agent can tell of the mission: its `target`, or the only thing to pick up."""
+    marked = level.cells[level.cells & TARGET != 0]
+    is_only_one = len(marked) == 1 and (level.cells & KIND == marked[0] & KIND).sum() == 1
+    return level.numbers[MISSION:OBSTACLES_FROM], int(marked[0]) if is_only_one else None
+
+
+def _trial_levels(maker: _LevelMaker, copy: Any) -> list[Level]:
+    """Raises NotCompilable unless a level depends on its seed and on nothing else."""
+    levels, generators = [], _global_generators()
+    for seed in range(_TRIAL_LEVELS):
+        levels.append(maker.draw(np.random.default_rng(seed)))
+        copy.reset(seed=seed)
+        if levels[-1].key != read_level(copy, maker.family).key:
+            raise NotCompilable("a seed does not always give it the same level")
+    if generators != _global_generators():
+        raise NotCompilable("it builds levels with a global random generator")
+    for seed in range(_REPEATED_LEVELS):
+        digests = set()
+        for _ in range(2):
+            copy.reset(seed=seed)
+            digests.add(state_digest(copy, [type(copy), *filter(callable, vars(copy).values())]))
+        if len(digests) > 1 or None in digests:
+            raise NotCompilable("it may remember something from one level to the next")
+    return levels
+
+
+def _global_generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+
+
+def minigrid_task(
+    factory: EnvFactory, built: Any, max_steps: int | None, options: GridOptions
+) -> GridTask:
+    """`built` is the factory's first copy. Raises NotCompilable if the twin could differ."""
+    maker, rng = _LevelMaker(factory, built), np.random.default_rng(0)
+    env = maker.env
     if max(env.width, env.height) > MAX_SIZE:
         raise ValueError(f"a grid may be at most {MAX_SIZE} cells wide")
+    if maker.is_users and maker.family.rule == OBSTACLES:
+        raise NotCompilable("its obstacles move at random, so the twin cannot be checked")
     untouched = rng.bit_generator.state
     with _bounded_search(env):
         first = maker.draw(rng)
@@ -93,15 +164,19 @@ def minigrid_task(name: str, env: Any, max_steps: int | None, options: GridOptio
         raise ValueError("a direction is 0, 1, 2 or 3")
     if env.agent_view_size > MAX_VIEW:
         raise NotCompilable(f"its view is over {MAX_VIEW} cells wide")
-    if not type(env).__module__.startswith("minigrid."):
-        for seed in range(_TRIAL_LEVELS):
-            drawn = maker.draw(np.random.default_rng(seed)).key
-            env.reset(seed=seed)
-            if drawn != read_level(env, maker.family).key or (seed == 0 and drawn != first.key):
-                raise NotCompilable("a seed does not always give it the same level")
-    # A generator that draws no random number gives this level for every seed.
-    only_level = [first] if rng.bit_generator.state == untouched else None
+    levels = [first]
+    if maker.is_users:
+        levels = _trial_levels(maker, factory().unwrapped)
+        if levels[0].key != first.key:
+            raise NotCompilable("a seed does not always give it the same level")
     rules = Rules(
         maker.family.rule, int(env.action_space.n), env.agent_view_size, env.see_through_walls
     )
-    return GridTask(maker, only_level, max_steps or env.max_steps, rules, options)
+    if rules.rule != OBSTACLES:
+        step_side_by_side(env, levels[:_STEPPED_LEVELS], rules, is_thorough=maker.is_users)
+    # A generator of MiniGrid's own that draws no random number gives this level for every seed.
+    is_fixed = not maker.is_users and rng.bit_generator.state == untouched
+    task = GridTask(maker, levels if is_fixed else None, max_steps or env.max_steps, rules, options)
+    task.factory = factory
+    task.has_goal = any(level.target_x != NO_TARGET for level in levels)
+    return task

@@ -162,10 +162,12 @@ class GridTask(CompiledTask):
             parts["target"] = spaces.Box(0, 255, (2, 2), np.uint8)
         return spaces.Dict(parts)
 
-    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
         pool = full_pool([self.draw_level(rng)])
         # Spawning takes nothing from `rng`, so the next level is also the one MiniGrid would give.
-        return _GridEpisode(self, self._world(rng.spawn(1)[0], 1, pool))
+        return _GridEpisode(self, self.new_world(rng.spawn(1)[0], 1, pool))
 
     def environments(
         self,
@@ -175,7 +177,7 @@ class GridTask(CompiledTask):
         levels: LevelSeeds,
         one_episode: bool = False,
     ) -> Environments:
-        world = self._world(rng, num_envs, self._pool(levels))
+        world = self.new_world(rng, num_envs, self._pool(levels))
         return _GridEnvironments(self, world, rng, num_steps, one_episode)
 
     def for_reading(self, facts: Collection[str]) -> "GridTask":
@@ -192,7 +194,7 @@ class GridTask(CompiledTask):
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
         lean = self.for_reading(request.facts)
-        worlds = [lean._world(rng, 1, full_pool([level])) for level in levels]
+        worlds = [lean.new_world(rng, 1, full_pool([level])) for level in levels]
         for world in worlds:
             begin(world, 0)
         cap = energy_cap(self.diet, self.max_steps, request)
@@ -217,7 +219,7 @@ class GridTask(CompiledTask):
             self._pools[levels] = empty_pool(levels, self._example)
         return self._pools[levels]
 
-    def _world(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
+    def new_world(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
         return GridWorld(
             max_steps=self.max_steps,
             rule=self._rules.rule,

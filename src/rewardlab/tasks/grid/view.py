@@ -13,6 +13,7 @@ from rewardlab.tasks.grid.cells import (
     AGENT,
     CLOSED_DOOR,
     KIND,
+    KINDS_WITH_STATE,
     LOCKED_DOOR,
     UNSEEN,
     VISIBLE,
@@ -41,6 +42,15 @@ def images(
     if whole:  # the agent's cell keeps its direction where others keep their colour
         colour, state = xp.where(kind == AGENT, 0, colour), xp.where(kind == AGENT, colour, state)
     return xp.stack((kind, colour, state), axis=-1)
+
+
+def pack_image(image: np.ndarray) -> np.ndarray:
+    """The cells [...] that MiniGrid's `image` [..., 3] shows."""
+    kind, colour, state = image[..., 0], image[..., 1], image[..., 2]
+    colour = np.where(kind == AGENT, state, colour)
+    for (plain_type, its_state), special in KINDS_WITH_STATE.items():
+        kind = np.where((kind == plain_type) & (state == its_state), special, kind)
+    return (kind | colour << 4) & VISIBLE
 
 
 @kernel

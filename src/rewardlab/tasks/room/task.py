@@ -69,7 +69,9 @@ class RoomTask(CompiledTask):
     def observation_space(self) -> spaces.Box:
         return spaces.Box(0, LARGEST_SENSES.astype(np.float32))
 
-    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
         return _RoomEpisode(self, self._world(1))
 
     def environments(

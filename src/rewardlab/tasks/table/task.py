@@ -88,7 +88,9 @@ class TableTask(CompiledTask):
     def observation_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.layout.num_states)
 
-    def episode(self, rng: np.random.Generator, seed: int | None) -> Episode:
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
         return _TableEpisode(self, self._world(rng, 1))
 
     def environments(
@@ -167,12 +169,12 @@ class _TableEpisode(Episode):
     def packed(self) -> np.ndarray:
         return self.world.observations[0]
 
-    def action_mask(self) -> np.ndarray:
-        return self.task.available(self.world.observations[0]).astype(np.int8)
+    def info(self) -> dict[str, Any]:
+        return {"action_mask": self.task.available(self.packed()).astype(np.int8)}
 
     def step(self, action: Any) -> Batch:
         # Gymnasium wants every action to work. A stand-in adds no behaviour that the table lacks,
         # whereas doing nothing would add a way to wait.
-        available = self.action_mask()
+        available = self.task.available(self.packed())
         taken = int(action) if available[int(action)] else int(available.argmax())
         return self.task.step_once(self.world, step, taken)

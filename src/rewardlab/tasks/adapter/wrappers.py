@@ -1,0 +1,27 @@
+"""What a chain of Gymnasium wrappers holds, and what happens underneath it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import TimeLimit
+
+
+def wrappers_of(env: Any) -> Iterator[Any]:
+    """From the outermost inwards."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def wrapped_limit(env: Any) -> int | None:
+    """The shortest limit of its `TimeLimit` wrappers."""
+    limits = (each._max_episode_steps for each in wrappers_of(env) if isinstance(each, TimeLimit))
+    return min(limits, default=None)
+
+
+def intercept(env: Any, name: str, observer: Callable[..., Any]) -> None:
+    """Send this one environment's calls of a method through `observer(method, *arguments)`."""
+    method = vars(env).get(name) or partial(getattr(type(env), name), env)
+    setattr(env, name, partial(observer, method))

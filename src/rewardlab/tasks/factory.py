@@ -1,0 +1,36 @@
+"""Builds copies of a Gymnasium environment, and closes every one that it has built."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rewardlab.usercode import UserCodeError, blaming, when_done
+
+
+class EnvFactory:
+    def __init__(self, name: str, make: Callable[[bool], Any]) -> None:
+        """`make` is told whether the copy will be drawn."""
+        self.name, self._make = name, make
+        self._open: dict[int, Any] = {}
+
+    def __call__(self, draw: bool = False) -> Any:
+        env = self._make(draw)
+        if not self._open:
+            when_done(self.close)
+        self._open[id(env)] = env
+        return env
+
+    def is_open(self, env: Any) -> bool:
+        return id(env) in self._open
+
+    def close(self) -> None:
+        """One copy that fails to close must not keep the others open, or undo finished work."""
+        failures = set()
+        while self._open:
+            try:
+                with blaming(self.name):
+                    self._open.popitem()[1].close()
+            except UserCodeError as error:
+                failures.add(str(error))
+        for failure in failures:
+            print(f"warning: {self.name} could not be closed: {failure}", file=sys.stderr)
