@@ -25,7 +25,7 @@ class TaskEnv(gymnasium.Env):
         self.max_steps = task.max_steps
         self.observation_space = task.observation_space()
         self.action_space = task.action_space()
-        unpaid = pricing.reward == "native" and "native" not in task.facts
+        unpaid = pricing.reward.strip().lower() == "native" and "native" not in task.facts
         pricing = pricing.model_copy(update={"reward": "0"}) if unpaid else pricing
         self._purse = pricing.purse(pricing.formula(task))
         self.time_limit = self._purse.context.time_limit
@@ -36,9 +36,9 @@ class TaskEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._episode = self.task.episode(self.np_random, seed)
+        self._episode = self.task.episode(self.np_random, seed, options)
         self._purse.reset()
-        return self._episode.observation(), _mask_info(self._episode)
+        return self._episode.observation(), self._episode.info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode = self._episode
@@ -51,14 +51,13 @@ class TaskEnv(gymnasium.Env):
         # As in MiniGrid, an episode that terminates on its last step is truncated too.
         at_limit = facts["t"] - 1 + batch.duration.item() >= facts["max_steps"]
         truncated = batch.timeout.item() or at_limit
-        info = facts | _mask_info(episode)
+        info = episode.info() | facts
         reward = self._purse.pay(batch)
-        return episode.observation(), reward, batch.terminated.item(), truncated, info
+        flags = self._purse.flags(batch.terminated.item(), truncated)
+        return episode.observation(), reward, *flags, info
 
-
-def _mask_info(episode: Episode) -> dict[str, Any]:
-    mask = episode.action_mask()
-    return {} if mask is None else {"action_mask": mask}
+    def close(self) -> None:
+        self.task.close()
 
 
 def make(

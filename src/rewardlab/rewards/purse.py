@@ -1,13 +1,18 @@
 """Pays one environment, a step at a time, what the learner would be paid."""
 
-from rewardlab.rewards.terms import Context, TermSum
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 
 
 class Purse:
-    def __init__(self, reward: TermSum, context: Context) -> None:
+    def __init__(self, reward: Formula, context: Context) -> None:
         self._reward = reward
         self.context = context
+        operations = reward.operations
+        self._settles = "refund" in operations or (
+            "potential" in operations and context.time_limit == "deadline"
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -16,3 +21,11 @@ class Purse:
     def pay(self, step: Batch) -> float:
         paid, self._state = self._reward(step, self.context, self._state)
         return paid.item()
+
+    def flags(self, terminated: bool, truncated: bool) -> tuple[bool, bool]:
+        """A timeout that settles a potential or a refund is final, so no trainer may bootstrap."""
+        return (
+            (True, False)
+            if self._settles and truncated and not terminated
+            else (terminated, truncated)
+        )

@@ -18,7 +18,8 @@ from rewardlab.tasks.task import Layout
 MAX_NUMBERS = 4096
 MAX_ACTIONS = 1024
 _TEXT_NUMBERS = 128
-_LARGEST_BOUND = 1e6  # beyond this, a bound is a way to write "none"
+# Wider bounds are a way to write "none".
+_WIDEST_OBSERVATION, _WIDEST_ACTION = 1e6, 1e30
 
 Encoder = Callable[[Any], np.ndarray]
 
@@ -32,10 +33,10 @@ def _text(text: str) -> np.ndarray:
     return np.bincount(np.array(places, int), minlength=_TEXT_NUMBERS)
 
 
-def _centre_and_reach(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+def _centre_and_reach(space: spaces.Box, widest: float) -> tuple[np.ndarray, np.ndarray]:
     """What maps -1 to 1 onto each entry's range, if it has one."""
     low, high = (np.clip(end.ravel().astype(float), -1e30, 1e30) for end in (space.low, space.high))
-    bounded = (high > low) & (high - low < _LARGEST_BOUND)
+    bounded = (high > low) & (high - low < widest)
     return np.where(bounded, (low + high) / 2, 0), np.where(bounded, (high - low) / 2, 1)
 
 
@@ -43,7 +44,7 @@ def _encoder(space: Any) -> tuple[int, Encoder]:
     """How many numbers a member becomes, and how."""
     match space:
         case spaces.Box():
-            centre, reach = _centre_and_reach(space)
+            centre, reach = _centre_and_reach(space, _WIDEST_OBSERVATION)
             return len(centre), lambda value: (np.ravel(value) - centre) / reach
         case spaces.Discrete() | spaces.MultiDiscrete() | spaces.MultiBinary():
             return spaces.flatdim(space), lambda value: np.asarray(spaces.flatten(space, value))
@@ -68,6 +69,7 @@ class Encoding:
 
     def __init__(self, observations: Any, actions: Any, is_minigrid: bool) -> None:
         self._actions, shape = actions, (0, 0)
+        self.has_wide_actions = False
         parts = dict(observations) if isinstance(observations, spaces.Dict) else {}
         image: Any = parts.get("image")
         if is_minigrid and "direction" in parts and image and image.shape[2:] == (3,):
@@ -93,7 +95,11 @@ class Encoding:
     def _count_actions(self) -> int:
         match space := self._actions:
             case spaces.Box() if np.issubdtype(space.dtype, np.floating):
-                self._centre, self._reach = _centre_and_reach(space)
+                centre, self._reach = _centre_and_reach(space, _WIDEST_ACTION)
+                # An entry with one bound must start on the right side of it.
+                self._centre = centre.clip(space.low.ravel(), space.high.ravel())
+                unscaled = _centre_and_reach(space, _WIDEST_OBSERVATION)
+                self.has_wide_actions = not np.array_equal(unscaled, (self._centre, self._reach))
                 count = len(self._centre)
             case spaces.Discrete():
                 count = int(space.n)
@@ -108,6 +114,10 @@ class Encoding:
         if count > MAX_ACTIONS:
             raise InputError(f"its {count:,} actions are over the limit of {MAX_ACTIONS:,}")
         return count
+
+    def leave_wide_actions_unscaled(self) -> None:
+        """For an agent that release 0.4 trained so."""
+        self._centre, self._reach = _centre_and_reach(self._actions, _WIDEST_OBSERVATION)
 
     def pack(self, observation: Any) -> bytes:
         numbers = self._numbers(observation).astype(np.float32)

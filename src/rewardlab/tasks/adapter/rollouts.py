@@ -17,7 +17,7 @@ from rewardlab.tasks.task import (
     Policy,
     Rollout,
 )
-from rewardlab.usercode import blame, blaming
+from rewardlab.usercode import FAULTS, blame, blaming
 
 if TYPE_CHECKING:
     from rewardlab.tasks.adapter.task import GymTask
@@ -30,29 +30,29 @@ class Player:
 
     def __init__(self, task: "GymTask", env: Any) -> None:
         self.env = env
-        self.watcher = Watcher(env, task.chosen_limit)
+        self.watcher = Watcher(env, task.limit)
         self._task = task
 
-    def reset(self, seed: int | None) -> None:
+    def reset(self, seed: int | None, options: dict[str, Any] | None = None) -> None:
         # BabyAI prints each level that it rejects.
         is_babyai = type(self.env.unwrapped).__module__.startswith("minigrid.")
         with blaming(self._task.name), redirect_stdout(None) if is_babyai else nullcontext():
-            self.observation, info = self.env.reset(seed=seed)
+            given = {} if options is None else {"options": options}
+            self.observation, self.info = self.env.reset(seed=seed, **given)
             # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
-            if self._task.chosen_limit and isinstance(self.env.unwrapped, MiniGridEnv):
-                self.env.unwrapped.max_steps = self._task.chosen_limit
+            if isinstance(self.env.unwrapped, MiniGridEnv) and not self._task.limit_varies:
+                self.env.unwrapped.max_steps = self._task.limit
             self.packed = self._task.encoding.pack(self.observation)
-            self.watcher.reset(self.observation, info)
+            self.watcher.reset(self.observation, self.info)
 
     def step(self, action: Any) -> tuple[Values, Values]:
         """The facts before and after."""
-        before = self.watcher.state
         try:
             result = self.env.step(action)
-            self.observation = result[0]
+            self.observation, self.info = result[0], result[-1]
             self.packed = self._task.encoding.pack(self.observation)
-            return before, self.watcher.step(action, result)
-        except Exception as error:
+            return self.watcher.step(action, result)
+        except FAULTS as error:
             raise blame(self._task.name, error) from error
 
 

@@ -2,24 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
-from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
 
+from rewardlab.tasks.adapter.grid_watcher import GridWatcher
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.grid import rules
-from rewardlab.tasks.grid.families import NotCompilable, family_of_class, read_level
 
 Values = dict[str, float]
 
 _STEP_FACTS = ("t", "action", "terminated", "timeout", "native")
-_GRID_EVENTS = ("success", "failure", "moved", "bumped", "picked_up", "dropped", "opened", "closed")
-_GRID_STATE = ("carrying", "x", "y", "distance")
+DURATION = " duration"  # under which an `Inner` gives it; no name in `info` has a space
 _MOST_ENTRIES = 512
 
 
@@ -44,44 +41,77 @@ def _numbers_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
             yield name, float(value.item())
 
 
+class Inner(Protocol):
+    """Follows the unwrapped environment, which may take any number of steps for each outer one."""
+
+    @property
+    def facts(self) -> Collection[str]: ...
+
+    @property
+    def state_facts(self) -> Collection[str]: ...
+
+    @property
+    def clock_facts(self) -> Collection[str]: ...
+
+    @property
+    def is_grid(self) -> bool: ...
+
+    def reset(self) -> Values:
+        """The state facts that are known at an episode's start."""
+
+    def take(self) -> tuple[Values, Values]:
+        """Any further state facts from before the steps since the last call, and their facts."""
+
+
 class Watcher:
     """Follows one environment. `state` holds its state facts, and its last `info`'s numbers."""
 
-    def __init__(self, env: Any, max_steps: int | None) -> None:
-        self._grid = _GridWatcher(env.unwrapped) if isinstance(env.unwrapped, MiniGridEnv) else None
-        self._max_steps = max_steps
+    def __init__(self, env: Any, max_steps: int | None, inner: Inner | None = None) -> None:
+        if inner is None and isinstance(env.unwrapped, MiniGridEnv):
+            inner = GridWatcher(env.unwrapped)
+        self._inner, self._max_steps = inner, max_steps
         self._observed = _entry_names(env.observation_space, "obs")
         self._actions = [name for name in _entry_names(env.action_space, "action") if "_" in name]
-        limit = ["max_steps"] if max_steps or self._grid else []
-        self.state_facts = [*limit, *self._observed, *(_GRID_STATE if self._grid else ())]
+        self._is_grid = bool(inner and inner.is_grid)
         self._own = {*_STEP_FACTS, "max_steps", *self._observed, *self._actions}
-        events = _GRID_EVENTS if self._grid else ()
-        self.facts = [*_STEP_FACTS, *self._actions, *events, *self.state_facts]
-        self.clock_facts = ("t", "timeout", *["native"] * bool(self._grid))
+        if inner and inner.is_grid:
+            self._own |= {*inner.facts} - {"success"}
+        limit = ["max_steps"] if max_steps else []
+        state_facts, facts = (inner.state_facts, inner.facts) if inner else ((), ())
+        self.state_facts = list(dict.fromkeys([*limit, *self._observed, *state_facts]))
+        self.facts = list(dict.fromkeys([*_STEP_FACTS, *self._actions, *facts, *self.state_facts]))
+        self.clock_facts = inner.clock_facts if inner else ("t", "timeout")
         self.state: Values = {}
+        self.duration = 1  # of the last step
         self._clock = 0
 
     def reset(self, observation: Any, info: Mapping[str, Any]) -> None:
         self._clock = 0
-        self.state = self._read(observation, info, self._grid.reset() if self._grid else {})
+        self.state = self._read(observation, info, self._inner.reset() if self._inner else {})
 
-    def step(self, action: Any, result: tuple[Any, Any, Any, Any, Mapping[str, Any]]) -> Values:
+    def step(
+        self, action: Any, result: tuple[Any, Any, Any, Any, Mapping[str, Any]]
+    ) -> tuple[Values, Values]:
+        """The state facts before the step, and the facts of the step."""
         observation, reward, terminated, truncated, info = result
-        self._clock += 1
-        native = np.asarray(reward, float).item()
-        facts = self._grid.step(action, native, terminated) if self._grid else {}
+        earlier, facts = self._inner.take() if self._inner else ({}, {})
+        before = earlier | self.state if earlier else self.state
+        self.duration = int(facts.pop(DURATION, 1))
         self.state = facts = self._read(observation, info, facts)
         entries = np.ravel(action).tolist()
         facts.update(zip(self._actions, entries, strict=False))
         facts["action"] = entries[0] if len(entries) == 1 else math.hypot(*entries)
+        facts.update(t=self._clock + 1, native=np.asarray(reward, float).item())
+        self._clock += self.duration
         at_limit = truncated or self._clock >= (self._max_steps or math.inf)
-        facts.update(t=self._clock, native=native, terminated=bool(terminated))
-        facts["timeout"] = bool(at_limit and not terminated)
-        return facts
+        facts.update(terminated=bool(terminated), timeout=bool(at_limit and not terminated))
+        if self._is_grid:
+            facts["failure"] = bool(terminated and not facts.get("success"))
+        return before, facts
 
     def _read(self, observation: Any, info: Mapping[str, Any], facts: Values) -> Values:
         if self._max_steps:
-            facts["max_steps"] = self._max_steps
+            facts["max_steps"] = min(self._max_steps, facts.get("max_steps", math.inf))
         if self._observed:
             facts.update(zip(self._observed, np.ravel(observation).tolist(), strict=True))
         for name, value in _numbers_in(info) if info else ():
@@ -89,59 +119,6 @@ class Watcher:
             if name == "is_success" and "success" not in info:
                 facts["success"] = value
         return facts
-
-
-class _GridWatcher:
-    """Gives what the compiled simulator would, and for other classes what comes nearest."""
-
-    def __init__(self, env: Any) -> None:
-        self._env = env
-        self._family = family_of_class(type(env)) or family_of_class(MiniGridEnv)
-
-    def reset(self) -> Values:
-        assert self._family
-        try:
-            level = read_level(self._env, self._family)
-            self._target: tuple[int, ...] = level.target_x, level.target_y
-            self._other = level.numbers[:2]
-        except NotCompilable:
-            grid = self._env.grid
-            goals = (n for n, item in enumerate(grid.grid) if item and item.type == "goal")
-            self._target = self._other = next(
-                (divmod(n, grid.width)[::-1] for n in goals), (-1, -1)
-            )
-        return self._state()
-
-    def _state(self) -> Values:
-        env = self._env
-        x, y = self._place = tuple(map(int, env.agent_pos))
-        self._held = env.carrying
-        ahead_x, ahead_y = env.front_pos
-        inside = 0 <= ahead_x < env.grid.width and 0 <= ahead_y < env.grid.height
-        self._ahead = env.grid.get(ahead_x, ahead_y) if inside else None
-        self._was_open = getattr(self._ahead, "is_open", False)
-        target_x, target_y = self._target
-        distance = abs(x - target_x) + abs(y - target_y) if target_x >= 0 else 0
-        facts = {"x": x, "y": y, "distance": distance, "carrying": self._held is not None}
-        return facts | {"max_steps": env.max_steps}
-
-    def step(self, action: Any, reward: float, terminated: bool) -> Values:
-        assert self._family
-        env, is_open = self._env, getattr(self._ahead, "is_open", False)
-        moved, won = tuple(env.agent_pos) != self._place, bool(terminated and reward > 0)
-        events: Values = {
-            "success": won,
-            "failure": bool(terminated) and not won,
-            "moved": moved,
-            "bumped": bool(np.all(action == Actions.forward)) and not moved,
-            "picked_up": self._held is None and env.carrying is not None,
-            "dropped": self._held is not None and env.carrying is None,
-            "opened": is_open and not self._was_open,
-            "closed": self._was_open and not is_open,
-        }
-        if self._family.rule == rules.PUT_NEAR and events["picked_up"] and not terminated:
-            self._target = self._other
-        return events | self._state() | ({"distance": 0} if won else {})
 
 
 class _Columns(Mapping[str, np.ndarray]):
