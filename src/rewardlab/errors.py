@@ -1,10 +1,12 @@
 """Errors that the user gets to read, worded to fit one line."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
@@ -27,6 +29,11 @@ def at(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{place}: {error}") from error.__cause__
+
+
+def printable(text: str) -> str:
+    """A user's text with its control characters spelt out, so that a terminal cannot obey them."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cause_of(error: BaseException) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rewardlab.analysis.results import Audit, Course, Coverage, Learnability, Repair, Witness
 from rewardlab.analysis.wording import counted, figure, ranges_in_words, share
+from rewardlab.errors import printable
 
 _RULES = {
     "bootstrap": "which is no part of the return (bootstrap)",
@@ -32,7 +33,7 @@ def audit_text(audit: Audit) -> str:
         "Covered": [*_coverage(audit.coverage), *audit.notes],
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-    return "\n\n".join(["\n".join(head), *blocks])
+    return printable("\n\n".join(["\n".join(head), *blocks]))
 
 
 def brief_lines(audit: Audit) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`rewardlab audit`"""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +15,10 @@ from rewardlab.cli.options import (
     TaskOptions,
     option,
     pairs,
-    prints_aside,
     typed_pairs,
 )
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
+from rewardlab.cli.streams import prints_aside
 from rewardlab.errors import InputError
 
 
@@ -52,7 +53,7 @@ def audit(
         str | None, option(help="Compare with another reward.", metavar="FORMULA")
     ] = None,
     tolerance: Annotated[
-        float, option(help="The share of the possible intent that may be lost.", default=True)
+        float, option(help="The share of the intent at stake that may be lost.", default=True)
     ] = 0.02,
     mended: Annotated[bool, option("--mended", help="Take the gallery's mended reward.")] = False,
     repair: Annotated[bool, option(help="Try the standard mends on a misaligned reward.")] = True,
@@ -94,7 +95,8 @@ def audit(
     )
     with prints_aside():
         result = answer(task, task_options, asked, {})
-    print(json.dumps(result.to_json()) if as_json else result)
+    with suppress(BrokenPipeError):  # as under `| head -1`, which must not change the status
+        print(json.dumps(result.to_json()) if as_json else result, flush=True)
     if result.verdict in ("misaligned", "unsolvable"):
         raise typer.Exit(NOT_ALIGNED)
     if result.verdict == "undecided":

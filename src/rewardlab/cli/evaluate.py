@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from rewardlab.cli import options as shared
+from rewardlab.cli.streams import prints_aside
+from rewardlab.errors import printable
 
 _MEASURES = ("intent", "success", "length", "return")
 
@@ -39,13 +41,13 @@ def evaluate(
         intent=intent,
         run_code=run_code,
     )
-    with shared.prints_aside():
+    with prints_aside():
         result = evaluation(wishes, num_episodes, seed)
     if as_json:
         print(json.dumps(result))
         return
-    print(f"{result['agent']} on {result['task']}, which runs on {result['path']}")
-    print(f"Reward {result['reward_formula']}; intent {result['intent_formula']}")
+    print(printable(f"{result['agent']} on {result['task']}, which runs on {result['path']}"))
+    print(printable(f"Reward {result['reward_formula']}; intent {result['intent_formula']}"))
     print(f"Means of {num_episodes:,} episodes, with {CONFIDENCE:.0%} intervals\n")
     columns = {"sampled": result} | ({"greedy": result["greedy"]} if "greedy" in result else {})
     rows = [["", *columns]]

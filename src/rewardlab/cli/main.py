@@ -2,6 +2,8 @@
 
 import io
 import sys
+import traceback
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -16,9 +18,12 @@ from rewardlab.cli.play import play
 from rewardlab.cli.report import report
 from rewardlab.cli.reproduce import reproduce
 from rewardlab.cli.run import run
-from rewardlab.cli.status import BAD_INPUT
+from rewardlab.cli.status import BAD_INPUT, UNFINISHED
+from rewardlab.cli.streams import close_stdout
 from rewardlab.cli.train import train
-from rewardlab.errors import InputError
+from rewardlab.errors import InputError, cause_of, printable
+
+_INTERRUPTED = 130  # what Typer makes of Ctrl-C
 
 app = typer.Typer(
     help="A laboratory for reward design in reinforcement learning.",
@@ -59,7 +64,41 @@ app.command("list")(list_names)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    status = _status_of(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        close_stdout()
+    sys.exit(status)
+
+
+def _status_of(arguments: list[str]) -> int:
+    """Only a command that has finished gives 0, and only a verdict gives 1."""
+    try:
+        status = _dispatch(arguments)
+        if status == _INTERRUPTED:
+            return _failed("stopped before it finished", UNFINISHED)
+        return status
+    except InputError as error:
+        return _failed(str(error), BAD_INPUT)
+    except TyperException as error:
+        return _failed(error.format_message(), BAD_INPUT)
+    except (KeyboardInterrupt, typer.Abort):
+        return _failed("stopped before it finished", UNFINISHED)
+    except SystemExit as stop:  # Typer and Rich exit with 1 when their output is closed
+        return UNFINISHED if stop.code else 0
+    except (OSError, MemoryError) as error:
+        return _failed(cause_of(error), UNFINISHED)
+    except Exception:
+        traceback.print_exc()
+        return _failed("rewardlab has crashed; please report the lines above", UNFINISHED)
+
+
+def _failed(message: str, status: int) -> int:
+    with suppress(OSError):
+        print("error:", *map(printable, message.splitlines()), file=sys.stderr)
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a design's name may be in any script
     group: Any = typer.main.get_command(app)
@@ -67,11 +106,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         options = group.commands[arguments[0]].params
         switches = [each.opts[0] for each in options if each.secondary_opts]
         arguments = list(with_plain_switches(arguments, switches))
-    try:
-        sys.exit(group(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False))
-    except InputError as error:
-        message = str(error)
-    except TyperException as error:
-        message = error.format_message()
-    print("error:", *message.splitlines(), file=sys.stderr)
-    sys.exit(BAD_INPUT)
+    status = group(arguments or ["--help"], prog_name="rewardlab", standalone_mode=False)
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    return status or 0

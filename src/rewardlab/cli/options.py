@@ -1,9 +1,7 @@
 """What several commands' options have in common."""
 
-import sys
 import tomllib
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,11 +36,6 @@ Random = Annotated[bool, option(help="Act at random.")]
 RunCode = Annotated[
     bool, option("--run-code", help="Allow the Python task or reward that the agent's file names.")
 ]
-
-
-def prints_aside() -> AbstractContextManager[Any]:
-    """What users' code prints must not end up in the JSON."""
-    return redirect_stdout(sys.stderr)
 
 
 def pairs(name: str, items: list[str] | None) -> dict[str, str]:

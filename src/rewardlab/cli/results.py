@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from rewardlab.cli.options import prints_aside
 from rewardlab.cli.status import UNFINISHED
+from rewardlab.cli.streams import prints_aside
+from rewardlab.errors import printable
 
 if TYPE_CHECKING:
     from rewardlab.report.shown import ExplorerResults, Results
@@ -42,13 +43,13 @@ def show(results: "Results | ExplorerResults", as_json: bool, agent: Path | None
     else:
         for block in results.blocks():
             Console().print(block)
-        print(*(f"{name.title()}: {path}" for name, path in paths.items()), sep="\n")
+        print(*(printable(f"{name.title()}: {path}") for name, path in paths.items()), sep="\n")
     stop_if_unfinished(results.unfinished)
 
 
 def stop_if_unfinished(causes: Mapping[str, str]) -> None:
     for label, cause in list(causes.items())[:_MOST_NAMED]:
-        typer.echo(f"unfinished: {label}: {cause}", err=True)
+        typer.echo(printable(f"unfinished: {label}: {cause}"), err=True)
     if (more := len(causes) - _MOST_NAMED) > 0:
         typer.echo(f"unfinished: {more} more, which the report names", err=True)
     if causes:

@@ -23,7 +23,9 @@ def run(
     workers: Annotated[
         int | None, option(help="Runs at a time.", default="one per core, or 20 cluster jobs")
     ] = None,
-    device: Annotated[str, typer.Option(help="Where updates run: auto, cpu or gpu.")] = "auto",
+    device: Annotated[
+        str, typer.Option(help="Where updates run: cpu or gpu. auto is cpu.")
+    ] = "auto",
     wandb: Annotated[bool, option("--wandb", help="Send training curves to W&B.")] = False,
     tensorboard: Annotated[
         bool, option("--tensorboard", help="Write training curves for TensorBoard.")

@@ -61,7 +61,7 @@ def train(
     plot: Annotated[bool, option(help="Save the curves under outputs/.")] = False,
     capture_video: Annotated[bool, option(help="Save a GIF of the agent under outputs/.")] = False,
     verbose: Annotated[bool, option(help="Show progress.", default=True)] = True,
-    device: Annotated[str | None, option(help="auto, cpu or gpu.", default="auto")] = None,
+    device: Annotated[str | None, option(help="cpu or gpu. auto is cpu.", default="auto")] = None,
     cuda: Annotated[bool | None, option(help="The same as --device auto, or else cpu.")] = None,
     wandb: Annotated[bool, option(help="Send training curves to W&B.")] = False,
     wandb_project: Annotated[

@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from rewardlab.errors import printable
 from rewardlab.study.answers import number, with_interval
 from rewardlab.study.comparisons import Contest
 from rewardlab.study.diagnosis import diagnose
@@ -130,8 +131,8 @@ def remarks(outcome: Outcome) -> list[str]:
 
 def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
     table = Table(
-        title=Text(title),
-        caption=Text("\n".join(notes)),
+        title=Text(printable(title)),
+        caption=Text(printable("\n".join(notes))),
         caption_justify="left",
         box=box.SIMPLE_HEAD,
         padding=0,
@@ -139,7 +140,7 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
     for index, heading in enumerate(rows[0]):
         table.add_column(heading, justify="right" if index else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row.values()))
+        table.add_row(*(Text(printable(cell)) for cell in row.values()))
     return table
 
 

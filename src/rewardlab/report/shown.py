@@ -9,6 +9,7 @@ import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from rewardlab.errors import printable
 from rewardlab.explorer.lives import KEY_DOOR, TENTHS
 from rewardlab.report.final import Row, rich_table, terminal_table
 from rewardlab.study.answers import answers, number, with_interval
@@ -31,7 +32,7 @@ class _Shown:
         for block in self.blocks():
             Console(file=text, width=100, force_jupyter=False).print(block)
         lines = [f"unfinished: {label}: {cause}" for label, cause in self.unfinished.items()]
-        return text.getvalue() + "\n".join([*lines, f"Report: {self.report}"])
+        return text.getvalue() + printable("\n".join([*lines, f"Report: {self.report}"]))
 
     def _repr_html_(self) -> str:
         page = html.escape(self.report.read_text(encoding="utf-8"))
@@ -46,7 +47,7 @@ class Results(Summary, _Shown):
             yield terminal_table(task, outcomes)
         answers = self.answers()
         for task, sentences in answers.items():
-            yield Text(f"{task}: " * (len(answers) > 1) + " ".join(sentences))
+            yield Text(printable(f"{task}: " * (len(answers) > 1) + " ".join(sentences)))
 
 
 class ExplorerResults(Explored, _Shown):
