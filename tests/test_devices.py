@@ -97,18 +97,11 @@ def test_only_seeds_of_one_condition_share_a_batch(gpu):
     assert jobs("cpu", 10) == [[index] for index in range(20)]
 
 
-@pytest.mark.parametrize(
-    ("seeds", "network", "size"),
-    [(16, "dissertation", 8), (15, "dissertation", 1), (16, "sparse", 1)],
-)
-def test_auto_takes_a_gpu_for_a_full_batch_per_core(gpu, monkeypatch, seeds, network, size):
-    monkeypatch.setattr("loky.cpu_count", lambda: 4)
-    assert len(jobs("auto", seeds, network=network)[0]) == size
+def test_auto_is_the_cpu_even_beside_a_gpu(gpu):
+    assert len(jobs("auto", 64, network="dissertation")) == 128
 
 
-def test_without_a_gpu_auto_is_the_cpu_and_gpu_is_an_error(no_gpu, monkeypatch):
-    monkeypatch.setattr("loky.cpu_count", lambda: 1)
-    assert len(jobs("auto", 8, network="dissertation")) == 16
+def test_without_a_gpu_asking_for_one_is_an_error(no_gpu):
     with pytest.raises(InputError, match="JAX finds no GPU"):
         rewardlab.run(STUDY, device="gpu")
     assert not Path("results").exists()

@@ -3,12 +3,9 @@
 import os
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-
-import loky
 
 from rewardlab.errors import InputError, unknown
 from rewardlab.learn.settings import SEEDS_TOGETHER
@@ -17,6 +14,7 @@ from rewardlab.study.runs import Run
 DEVICES = ("auto", "cpu", "gpu")
 # Several workers share the GPU, and by default each would reserve most of its memory.
 GPU_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_SECONDS_TO_PROBE = 60
 _PROBE = "import jax, optax; jax.devices('gpu')"
 
 
@@ -39,40 +37,29 @@ class Placement:
 
 
 def place(runs: Sequence[Run], device: str, is_here: bool = True) -> Placement:
-    """On a cluster there is no asking for a GPU beforehand, so `auto` is the CPU."""
+    """`auto` is the CPU until the GPU's path has been measured to be faster."""
     if (device := device.lower()) not in DEVICES:
         raise unknown("device", device, DEVICES)
-    if device == "cpu" or (device == "auto" and not is_here):
+    if device != "gpu":
         return Placement()
-    wanted = {run.condition for run in runs} if device == "gpu" else _worth_a_gpu(runs)
-    if not wanted:
-        return Placement()
-    try:
-        return Placement(frozenset(wanted), find_gpu() if is_here else "gpu")
-    except InputError:
-        if device == "gpu":
-            raise
-        return Placement()
-
-
-def _worth_a_gpu(runs: Sequence[Run]) -> set[str]:
-    """Rollouts stay on the CPU, so a GPU can pay only if updates dominate and no core idles."""
-    seeds = Counter(run.condition for run in runs if run.learner.network == "dissertation")
-    full = {condition: count for condition, count in seeds.items() if count >= SEEDS_TOGETHER}
-    return set(full) if sum(full.values()) >= SEEDS_TOGETHER * loky.cpu_count() else set()
+    return Placement(frozenset(run.condition for run in runs), find_gpu() if is_here else "gpu")
 
 
 def find_gpu() -> str:
     """Its platform. Another process asks, so that this one neither loads JAX nor holds the GPU."""
     if not find_spec("jax_plugins"):
         raise InputError("device gpu needs an NVIDIA GPU and an extra: pip install '.[cuda]'")
-    probe = subprocess.run(
-        [sys.executable, "-P", "-c", _PROBE],
-        env=os.environ | GPU_ENVIRONMENT,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    try:
+        probe = subprocess.run(
+            [sys.executable, "-P", "-c", _PROBE],
+            env=os.environ | GPU_ENVIRONMENT,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_SECONDS_TO_PROBE,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError("device gpu: JAX did not answer within a minute; use device cpu") from None
     if probe.returncode:
         cause = "".join(probe.stderr.strip().splitlines()[-1:])
         raise InputError(f"device gpu: JAX finds no GPU that it can use: {cause:.200}")
