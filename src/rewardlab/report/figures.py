@@ -29,7 +29,7 @@ def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
     curves = [np.ravel(outcome.curves("intent")) for outcome in outcomes]
     values = np.concatenate([*curves, list(_references(outcomes).values())])
     low, high = min(0.0, values.min()), max(0.0, values.max())
-    if outcomes[0].run.intent.formula == "success" or low == high:
+    if outcomes[0].curves("intent") == outcomes[0].curves("success") or low == high:
         high = max(1.0, high)
     margin = 0.04 * (high - low)
     return low - margin, high + margin

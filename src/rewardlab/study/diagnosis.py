@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rewardlab.analysis.wording import figure
-from rewardlab.study.outcomes import Outcome, is_solved, rises
+from rewardlab.study.outcomes import Outcome, rises
 
 # Shares of the way from the random policy to the optimum.
 _FAILS_BELOW, _FOUND, _NEARLY_OPTIMAL = 0.5, 0.75, 0.9
@@ -46,9 +46,9 @@ def _level(outcome: Outcome) -> Diagnosis | None:
     levels = audit.coverage and audit.coverage.levels
     if levels and levels.unsolvable > _MANY_LEVELS:
         share = f"{levels.unsolvable:.0%} of the audited levels"
-        return Diagnosis("level", f"No policy can succeed in time on {share}.")
+        return Diagnosis("level", f"No policy can do what the intent asks in time on {share}.")
     if audit.verdict == "unsolvable" and not levels:
-        return Diagnosis("level", "No policy can succeed within the time limit.")
+        return Diagnosis("level", f"The audit says: {audit.message}.")
     return None
 
 
@@ -96,7 +96,9 @@ def _exploration(outcome: Outcome) -> Diagnosis | None:
 
 def _learner(outcome: Outcome) -> Diagnosis:
     runs = [list(scores.values()) for scores in outcome.evaluations.values()]
-    lost = sum(any(map(is_solved, each)) and not is_solved(each[-1]) for each in runs)
+    lost = sum(
+        any(map(outcome.is_solved, each)) and not outcome.is_solved(each[-1]) for each in runs
+    )
     if lost and 2 * lost >= len(runs) - (outcome.seeds_solved or 0):
         return Diagnosis("learner", f"{lost} of {len(runs)} seeds solved it and then lost it.")
     curve = np.median(outcome.curves("intent"), axis=0)

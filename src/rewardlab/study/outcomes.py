@@ -11,17 +11,16 @@ import numpy as np
 
 from rewardlab.analysis.results import Audit
 from rewardlab.learn.episodes import Score
+from rewardlab.rewards.parsing import names_in
 from rewardlab.study.evidence import Evidence
 from rewardlab.study.runs import Run, design_label
 from rewardlab.study.statistics import Estimate, estimate, lower_median, share
 from rewardlab.study.tables import MEASURES, Accounts
+from rewardlab.usercode import is_reference
 
 SOLVED_SUCCESS = 0.9
+_ENDINGS = ("success", "failure", "terminated", "timeout", "native")
 _RISE = 0.1  # of the larger size
-
-
-def is_solved(score: Score) -> bool:
-    return score.success is not None and score.success >= SOLVED_SUCCESS
 
 
 def rises(before: float, after: float) -> bool:
@@ -97,23 +96,6 @@ class Trained:
     def area(self) -> Estimate:
         return estimate([self.areas])
 
-    @property
-    def solving_steps(self) -> list[int | None]:
-        seeds = self.evaluations.values()
-        return [next((step for step in each if is_solved(each[step])), None) for each in seeds]
-
-    @property
-    def seeds_solved(self) -> int | None:
-        """How many seeds end solved, or None on a task with no goal."""
-        if self.median("success") is None:
-            return None
-        return sum(is_solved(scores[self.steps[-1]]) for scores in self.evaluations.values())
-
-    @cached_property
-    def steps_to_solve(self) -> Estimate:
-        censored = [math.inf if step is None else step for step in self.solving_steps]
-        return estimate([censored], lower_median)
-
     @cached_property
     def term_curves(self) -> dict[str, dict[int, float]]:
         """What each term paid per training episode, by step, as the median over seeds."""
@@ -131,10 +113,49 @@ class Trained:
 class Outcome(Trained):
     evidence: Evidence
     possible: float | None  # the best intent, from its own audit or another on its task
+    stake: float | None = None  # from the same audit
 
     @property
     def audit(self) -> Audit:
         return self.evidence.audit
+
+    def is_solved(self, score: Score) -> bool:
+        """Whether the agent gets most of the intent, and succeeds if the intent wants that."""
+        rates, levels = self.audit.success, self.audit.coverage and self.audit.coverage.levels
+        if self.audit.verdict == "unsolvable" and (not levels or levels.unsolvable == 1):
+            return False
+        if (score.success or 0) < SOLVED_SUCCESS and not (rates and rates.is_given_up):
+            return False
+        if self.possible is None:
+            return True
+        stake = abs(self.possible) if self.stake is None else self.stake
+        return self.possible - (score.intent or 0) <= (1 - SOLVED_SUCCESS) * stake * (1 + 1e-9)
+
+    @property
+    def solving_steps(self) -> list[int | None]:
+        if self.seeds_solved is None:
+            return [None] * len(self.seeds)
+        seeds = self.evaluations.values()
+        return [next((step for step in each if self.is_solved(each[step])), None) for each in seeds]
+
+    @cached_property
+    def seeds_solved(self) -> int | None:
+        """None with no goal, or if the intent asks for more and its optimum is unknown."""
+        if self.median("success") is None or (self.possible is None and self._asks_for_more):
+            return None
+        return sum(self.is_solved(each[self.steps[-1]]) for each in self.evaluations.values())
+
+    @property
+    def _asks_for_more(self) -> bool:
+        intent = self.run.intent
+        if is_reference(intent.formula):
+            return self.curves("intent") != self.curves("success")
+        return bool(names_in(intent.formula) - {*_ENDINGS, *map(str.lower, intent.parameters)})
+
+    @cached_property
+    def steps_to_solve(self) -> Estimate:
+        censored = [math.inf if step is None else step for step in self.solving_steps]
+        return estimate([censored], lower_median)
 
     @property
     def of_optimum(self) -> float | None:
@@ -211,18 +232,16 @@ class Outcome(Trained):
 
 def with_evidence(trained: Sequence[Trained], evidence: Sequence[Evidence]) -> list[Outcome]:
     pairs = list(zip(trained, evidence, strict=True))
-    optima = {
-        each.run.task.name: own.audit.mean_possible
-        for each, own in pairs
-        if own.audit.mean_possible is not None
+    solved = {
+        each.run.task.name: own.audit for each, own in pairs if own.audit.mean_possible is not None
     }
-    return [
-        Outcome(
-            **{field.name: getattr(each, field.name) for field in fields(each)},
-            evidence=own,
-            possible=optima.get(each.run.task.name)
-            if own.audit.mean_possible is None
-            else own.audit.mean_possible,
+    outcomes = []
+    for each, own in pairs:
+        audit = own.audit
+        if audit.mean_possible is None:
+            audit = solved.get(each.run.task.name, audit)
+        shared = {field.name: getattr(each, field.name) for field in fields(each)}
+        outcomes.append(
+            Outcome(**shared, evidence=own, possible=audit.mean_possible, stake=audit.mean_stake)
         )
-        for each, own in pairs
-    ]
+    return outcomes
