@@ -21,6 +21,10 @@ def ring(states: int, actions: int = 2) -> str:
     return HEADER + "".join(rows) + "".join(f"{n},out,,1,{n % 2}\n" for n in range(states))
 
 
+def wide(states: int) -> str:
+    return HEADER + "".join(f"{n},a{n % 256},{(n + 1) % states},0,0\n" for n in range(states))
+
+
 def study(task: str, formula: str = "success", seeds: int = 1, rest: str = "") -> str:
     head = f'task = "{task}"\nmax_steps = 100\nintent = "success"\nseeds = {seeds}\n'
     return f'{head}steps = 5120\ndesigns.a = "{formula}"\n{rest}'
@@ -72,6 +76,7 @@ def main() -> None:
         "rows": lambda: {"s.toml": on_table, "t.csv": ring(10_001, 100)},
         "table bytes": lambda: {"s.toml": on_table, "t.csv": HEADER + "a" * 51_000_000},
         "states": lambda: {"s.toml": on_table, "t.csv": ring(400_000)},
+        "states, with 256 actions": lambda: {"s.toml": on_table, "t.csv": wide(500_000)},
         "actions": lambda: {"s.toml": on_table, "t.csv": ring(2, 100_000)},
         "runs": lambda: {"s.toml": sweep(5000)},
         "seeds": lambda: {"s.toml": study("boat-race", seeds=10**11)},

@@ -236,3 +236,32 @@ def test_a_task_too_large_to_audit_is_still_trained(write, command):
     study = 'task = "MiniGrid-LockedRoom-v0"\nseeds = 1\nsteps = 1\ndesigns.sparse = "success"'
     status, out, error = command("run", str(write("study.toml", study)))
     assert status == 0 and "undecided" in out and "over the limit of 400,000 states" in error
+
+
+@pytest.mark.parametrize(
+    ("intent", "options", "solved"),
+    [
+        ("100 * success - failure", {}, 2),
+        ("success * carrying", {}, 0),
+        ("success * carrying", {"map": ">.G"}, 0),
+    ],
+)
+def test_solved_is_judged_on_the_intent(intent, options, solved, tmp_path):
+    task = {"map": "K....\n>...G"} | options
+    study = {"task": task, "intent": intent, "seeds": 2, "steps": 30_000}
+    results = rewardlab.run(study | {"designs": {"a": "success - picked_up"}}, out=tmp_path)
+    (outcome,) = results.outcomes
+    assert (outcome.median("success"), outcome.seeds_solved) == (1, solved)
+
+
+def test_a_study_that_states_no_intent_cannot_vouch_for_native(tmp_path):
+    study = {"task": "FrozenLake-v1", "seeds": 1, "steps": 1, "designs": {"a": "native"}}
+    for stated, verdict in (({}, "undecided"), ({"intent": "native"}, "aligned")):
+        assert rewardlab.run(study | stated, out=tmp_path).outcomes[0].audit.verdict == verdict
+
+
+def test_runs_are_counted_before_any_is_tried(monkeypatch, tmp_path):
+    monkeypatch.setattr("rewardlab.study.plan.try_out", None)
+    study = {"task": "NoisyTV", "parameters": {"c": list(range(4000))}}
+    with pytest.raises(rewardlab.InputError, match="it has 20,000"):
+        rewardlab.run(study | {"designs": {"a": "c * rnd()"}}, out=tmp_path)

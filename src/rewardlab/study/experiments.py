@@ -44,7 +44,10 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
     groups: dict[str, dict[str, dict[str, tuple[Run, str | None]]]] = {}
     tasks: dict[str, Task] = {}
     entries: dict[str, dict[str, Any]] = {}
-    for line, row in _rows(path).items():
+    rows = _rows(path)
+    if len({repr(row) for row in rows.values()}) * len(seeds) > MAX_RUNS:
+        raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
+    for line, row in rows.items():
         project = row.pop("wandb_project", None)
         learner = {key: row.pop(key) for key in list(row) if key in Learner.model_fields}
         with at(f"line {line}"):
@@ -69,13 +72,11 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
         keys = dict.fromkeys(key for each in settings for key in each)
         varying = [key for key in keys if len({each.get(key) for each in settings}) > 1]
         for (run, project), own in zip(group.values(), settings, strict=True):
-            if len(runs) + len(seeds) > MAX_RUNS:
-                raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
             swept = {key: own.get(key, 0) for key in varying}
             copies = [run.model_copy(update={"seed": seed, "swept": swept}) for seed in seeds]
             runs += copies
             projects |= {copy.folder: project for copy in copies if project}
-    return Plan(path, "", runs, {}, tasks, projects)
+    return Plan(path, "", runs, {}, tasks, projects, default_intents=tasks.keys())
 
 
 def _task_name(entry: dict[str, Any], entries: dict[str, dict[str, Any]]) -> str:

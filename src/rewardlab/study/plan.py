@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -33,6 +33,7 @@ class Plan:
     tables: dict[str, str]  # the text of each CSV task, by its SHA-256
     tasks: dict[str, Task]
     projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
+    default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
     is_earlier: bool = False  # whether it has the defaults of an earlier release
 
     @property
@@ -53,16 +54,29 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
     runs: list[Run] = []
     tables: dict[str, str] = {}
     tasks: dict[str, Task] = {}
+    specs: dict[str, TaskSpec] = {}
+    intents: dict[str, FormulaSpec] = {}
     for name, entry in study.tasks.items():
         with at(f"task {name!r}" if entry.model_extra else "task"):
-            spec, tasks[name] = _load(study, name, entry, tables)
-        for run in _conditions(study, entry, spec, tasks[name], tables):
-            if len(runs) + len(seeds) > MAX_RUNS:
-                raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
+            specs[name], tasks[name] = _load(study, name, entry, tables)
+        tasks[name].close()
+        with at(f"intent{_on_task(study, name)}"):
+            intents[name] = _intent(study, entry, tasks[name])
+    count = len(seeds) * sum(
+        math.prod(map(len, _sweeps(parameters | settings).values()))
+        for name, task in tasks.items()
+        for _, parameters, settings in _designs(study, name, task)
+    )
+    if count > MAX_RUNS:
+        raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs: it has {count:,}")
+    for name, entry in study.tasks.items():
+        for run in _conditions(study, entry, specs[name], tasks[name], intents[name], tables):
             runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
-
     _check_all_read(study, runs)
-    return Plan(study.path, study.file.description, runs, tables, tasks)
+    defaults = {
+        name for name, entry in study.tasks.items() if entry.intent is study.file.intent is None
+    }
+    return Plan(study.path, study.file.description, runs, tables, tasks, default_intents=defaults)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
@@ -97,9 +111,11 @@ def _each_value(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         options = value if isinstance(value, list) else [value]
         if not 1 <= len(options) <= MAX_RUNS:
             raise InputError(f"the sweep {key!r} must have from 1 to {MAX_RUNS:,} values")
-        for index, option in enumerate(options):
-            if option in options[:index]:
+        seen = set()
+        for option in options:
+            if (same := option if isinstance(option, Hashable) else repr(option)) in seen:
                 raise InputError(f"the sweep {key!r} has {option!r} twice")
+            seen.add(same)
             yield key, option
 
 
@@ -138,7 +154,14 @@ def _load(
         raise InputError(f"{entry.id}: {count:,} states are over the limit of {_MOST_STATES:,}")
     options["max_steps"] = None if task.limit_varies else task.max_steps
     code = None if text else fingerprint(entry.id)
-    spec = TaskSpec(name=name, id=entry.id, options=options, table_sha256=digest, code_sha256=code)
+    spec = TaskSpec(
+        name=name,
+        id=entry.id,
+        options=options,
+        table_sha256=digest,
+        code_sha256=code,
+        scales_wide_actions=task.has_wide_actions,
+    )
     try:
         json.dumps(options, allow_nan=False)
     except (TypeError, ValueError):
@@ -169,28 +192,45 @@ def _spec(text: str, parameters: dict[str, Any]) -> FormulaSpec:
     return FormulaSpec(formula=text, parameters=parameters, code_sha256=fingerprint(text))
 
 
+def _on_task(study: Study, name: str) -> str:
+    return f" on {name}" if len(study.tasks) > 1 else ""
+
+
+def _designs(
+    study: Study, task_name: str, task: Task
+) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """Each design's name, the parameters that it reads, and its learner's settings."""
+    entry = study.tasks[task_name]
+    for name, design in study.designs.items():
+        with at(f"designs.{name}{_on_task(study, task_name)}"):
+            parameters = study.file.parameters | entry.parameters | design.parameters
+            parameters = _formula(design.reward, task, parameters)
+        settings = study.file.learner_settings() | entry.learner_settings() | design.learner
+        yield name, parameters, settings
+
+
 def _conditions(
-    study: Study, entry: TaskEntry, spec: TaskSpec, task: Task, tables: dict[str, str]
+    study: Study,
+    entry: TaskEntry,
+    spec: TaskSpec,
+    task: Task,
+    intent: FormulaSpec,
+    tables: dict[str, str],
 ) -> Iterator[Run]:
     """One run, of seed 0, for each design and each point of its sweeps."""
-    on_task = f" on {spec.name}" if len(study.tasks) > 1 else ""
-    with at(f"intent{on_task}"):
-        intent = _intent(study, entry, task)
+    on_task = _on_task(study, spec.name)
     own_trial = trial_batch(task)
 
-    for name, design in study.designs.items():
+    for name, parameters, settings in _designs(study, spec.name, task):
+        design = study.designs[name]
         with at(f"designs.{name}{on_task}"):
             curriculum, stages = plan_curriculum(
                 design, entry, (spec, task), partial(_load, study, tables=tables)
             )
             trials = [*((stage, trial_batch(stage)) for stage in stages), (task, own_trial)]
-            parameters = study.file.parameters | entry.parameters | design.parameters
-            parameters = _formula(design.reward, task, parameters)
-            settings = study.file.learner_settings() | entry.learner_settings() | design.learner
-            sweeps = _sweeps(parameters | settings)
-            if math.prod(map(len, sweeps.values())) > MAX_RUNS:
-                raise InputError(f"its sweeps are over the limit of {MAX_RUNS:,} runs")
-            for point in product(*sweeps.values()):
+            sweeps, unswept = _sweeps(parameters | settings), _spec(design.reward, {})
+            points = list(product(*sweeps.values()))
+            for number, point in enumerate(points):
                 swept = dict(zip(sweeps, point, strict=True))
                 values = {key: swept.get(key, value) for key, value in parameters.items()}
                 reward = parse_formula(design.reward, task, values)
@@ -203,7 +243,7 @@ def _conditions(
                 run = Run(
                     task=spec,
                     design=name,
-                    reward=_spec(design.reward, values),
+                    reward=FormulaSpec.checked(unswept.model_dump() | {"parameters": values}),
                     intent=intent,
                     learner=learner.model_copy(update={"time_limit": time_limit}),
                     evaluations=study.evaluations,
@@ -211,5 +251,6 @@ def _conditions(
                     seed=0,
                     swept=swept,
                 )
-                try_out(run, trials)
+                # Curiosity is slow to try, and is the same at each point of a sweep.
+                try_out(run, trials, with_curiosity=number in (0, len(points) - 1))
                 yield run

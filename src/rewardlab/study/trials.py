@@ -23,10 +23,12 @@ _MOST_INTEREST = 1e6
 def trial_batch(task: Task) -> Batch:
     steps = _STEPS if task.compiled else _STEPS // 8
     environments = task.environments(np.random.default_rng(0), _ENVS, steps, FRESH_LEVELS)
-    return environments.rollout(task.random_policy).with_observations(task.layout)
+    batch = environments.rollout(task.random_policy).with_observations(task.layout)
+    task.close()
+    return batch
 
 
-def try_out(run: Run, trials: Sequence[tuple[Task, Batch]]) -> None:
+def try_out(run: Run, trials: Sequence[tuple[Task, Batch]], with_curiosity: bool) -> None:
     """`trials` are of the run's tasks, in order."""
     learner = run.learner
     assert learner.time_limit
@@ -41,9 +43,10 @@ def try_out(run: Run, trials: Sequence[tuple[Task, Batch]]) -> None:
                 _check_refund(learner, task)
             for moment in (0.0, 1.0) if problem.reward.is_scheduled else (0.0,):
                 context = Context(learner.gamma, learner.time_limit, moment, moment)
-                Ledger(problem, _ENVS).enter(batch, context)
-            if problem.reward.changing:  # as in an evaluation, where curiosity pays 0
+                # In an evaluation curiosity pays 0.
                 Ledger(problem, _ENVS).enter(replace(batch, observed=None), context)
+                if with_curiosity and problem.reward.changing:
+                    Ledger(problem, _ENVS).enter(batch, context)
 
 
 def _check_refund(learner: Learner, task: Task) -> None:
