@@ -5,9 +5,26 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import rewardlab
 
 STORED = Path(__file__).with_name("stored")
 AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))
+WIDE = """
+import gymnasium
+
+class Fan(gymnasium.Env):
+    observation_space = gymnasium.spaces.Discrete(1)
+    action_space = gymnasium.spaces.Box(0, 1e6, (1,))
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, action.item() / 1e6, True, False, {}
+"""
 EARLIER_DEFAULTS = """
 [learner]
 network = "dissertation"
@@ -113,3 +130,45 @@ def test_an_agent_of_0_4_plays_as_well_as_it_did(name, release_0_4, command):
     (result,) = json.loads(Path(name, "summary.json").read_text())["results"]
     assert status == 0
     assert json.loads(out)["intent"] == pytest.approx(result["seeds"][0]["intent"], rel=0.25)
+
+
+def agent_trained_on(task, tmp_path, edit):
+    """An agent's file, with its settings edited to be what release 0.4 stored."""
+    study = {"task": task, "seeds": 1, "steps": 30_000, "designs": {"a": "native"}}
+    rewardlab.run(study | {"evaluations": {"count": 1}}, out=tmp_path, progress=False)
+    (path,) = tmp_path.glob("runs/*/*/agent.safetensors")
+    with safe_open(path, "numpy") as file:
+        about = json.loads(file.metadata()["rewardlab"])
+    edit(about["task"])
+    save_file(load_file(path), "old.safetensors", {"rewardlab": json.dumps(about)})
+
+
+@pytest.mark.parametrize("options", [{}, {"fully_obs": True}])
+def test_an_agent_plays_on_a_class_that_is_no_longer_compiled(options, write, command, tmp_path):
+    task = {"id": "MiniGrid-DoorKey-5x5-v0", **options}
+    agent_trained_on(task, tmp_path / "out", lambda task: task["options"].update(compiled=False))
+    played = json.loads(command("evaluate", "--checkpoint", "old.safetensors", "--json")[1])
+    (result,) = json.loads(Path("out/summary.json").read_text())["results"]
+    assert "adapter" in played["path"]
+    assert played["length"] == pytest.approx(result["median"]["length"], rel=0.3)
+
+
+def test_an_agent_keeps_the_scale_of_actions_with_which_it_learnt(write, command, tmp_path):
+    write("fan.py", WIDE)
+    task = {"id": "fan.py:Fan", "max_steps": 1}
+    agent_trained_on(task, tmp_path / "out", lambda task: task.pop("scales_wide_actions"))
+    paths = ("old.safetensors", *map(str, Path("out").glob("runs/*/*/agent.safetensors")))
+    old, new = (
+        json.loads(command("evaluate", "--checkpoint", path, "--run-code", "--json")[1])["return"]
+        for path in paths
+    )
+    assert old < 1e-4 and new > 0.5
+
+
+def test_a_verdict_of_another_release_is_not_repeated(release_0_4, command):
+    for name in ("table", "adapter"):
+        (path,) = Path(name, "evidence").glob("*.json")
+        evidence = json.loads(path.read_text())
+        evidence["audit"] |= {"verdict": "aligned", "message": "an old mistake"}
+        path.write_text(json.dumps(evidence))
+        assert "an old mistake" not in command("report", name, "--json")[1]

@@ -17,9 +17,11 @@ from rewardlab.study.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.flags import Flags
 from rewardlab.study.runs import FormulaSpec
 from rewardlab.study.store import Store
+from rewardlab.tasks.adapter.task import GymTask
 from rewardlab.tasks.grid.options import SightOptions
+from rewardlab.tasks.grid.view import observation_bytes, pack_image
 from rewardlab.tasks.loading import load_task, read_task_file
-from rewardlab.tasks.task import Policy, Task
+from rewardlab.tasks.task import Layout, Policy, Task
 from rewardlab.usercode import is_reference
 
 
@@ -59,6 +61,16 @@ def cast(wishes: Wishes) -> Cast:
     reward = _reward(wishes, agent, task_name, task, options)
     intent = _chosen(wishes.intent, run.intent if run else None, wishes)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
+    if run and wishes.reward is wishes.intent is None:
+        task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
+    if (
+        run
+        and isinstance(task, GymTask)
+        and task.has_wide_actions
+        and task_name == run.task.id
+        and not run.task.scales_wide_actions
+    ):
+        task.encoding.leave_wide_actions_unscaled()
     formulas = []
     for place, parse, spec in (("reward", parse_formula, reward), ("intent", parse_intent, intent)):
         with at(place):
@@ -164,17 +176,45 @@ def _reward(
 
 
 def _policy(agent: Agent, task: Task) -> Policy:
-    needed = initial_weights(task.layout, agent.network, np.random.default_rng(0))
+    layout = task.layout
+    if not task.compiled and layout.num_cells and _mismatch(agent, layout):
+        # Release 0.4 compiled some classes that now run as themselves.
+        is_whole = bool(agent.run and agent.run.task.options.get("fully_obs"))
+        view = Layout(
+            "view", observation_bytes(layout.shape), layout.num_actions, 0, layout.shape, is_whole
+        )
+        if not _mismatch(agent, view):
+            policy = _network(agent, view).policy
+            return lambda observations: policy(_as_views(observations, layout, view))
+    if mismatch := _mismatch(agent, layout):
+        raise InputError(
+            f"{agent.path} does not fit this task's observations and actions: {mismatch}; "
+            "check --env-id and --fully-obs"
+        )
+    return _network(agent, layout).policy
+
+
+def _as_views(observations: np.ndarray, adapted: Layout, view: Layout) -> np.ndarray:
+    raw = observations[:, 4 * adapted.num_numbers :]
+    views = np.zeros((len(raw), view.num_bytes), np.uint8)
+    views[:, : view.num_cells] = pack_image(raw[:, :-1].reshape(len(raw), -1, 3))
+    views[:, view.num_cells] = raw[:, -1]
+    return views
+
+
+def _mismatch(agent: Agent, layout: Layout) -> str | None:
+    needed = initial_weights(layout, agent.network, np.random.default_rng(0))
     for name in sorted(needed.keys() | agent.weights.keys()):
         has, wants = (
             each[name].shape if name in each else None for each in (agent.weights, needed)
         )
         if has != wants:
-            raise InputError(
-                f"{agent.path} does not fit this task's observations and actions: its {name} has "
-                f"the shape {has}, and the task needs {wants}; check --env-id and --fully-obs"
-            )
+            return f"its {name} has the shape {has}, and the task needs {wants}"
+    return None
+
+
+def _network(agent: Agent, layout: Layout) -> Network:
     weights = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise InputError(f"{agent.path} holds weights that are not finite")
-    return Network(task.layout, agent.network, weights).policy
+    return Network(layout, agent.network, weights)
