@@ -58,6 +58,7 @@ def observe(
                 with suppress(InputError):
                     evidence.behaviour = _behaviour(each, task, audit, store)
             save_evidence(store, run, evidence)
+            task.close()
         found.append(evidence)
     return with_evidence(trained, found)
 
@@ -81,8 +82,8 @@ def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
     if audit.learnability and audit.coverage and not audit.coverage.levels:
         return audit.learnability.random_intent
     count = min(run.evaluations.episodes * (4 if task.compiled else 1), 4096)
-    problem, rng = run.problem([task]), np.random.default_rng(0)
     with suppress(InputError):
+        problem, rng = run.problem([task]), np.random.default_rng(0)
         _, _, intents, _ = play_episodes(
             problem, task.random_policy, _context(run), rng, count, EVALUATION_LEVELS
         )

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from rich.console import Console
 
-from rewardlab.errors import at
+from rewardlab.errors import InputError, at
 from rewardlab.report.shown import Results
 from rewardlab.study.audits import audit_designs
 from rewardlab.study.cluster import choose_cluster
@@ -19,7 +20,7 @@ from rewardlab.study.evidence import Evidence, read_evidence
 from rewardlab.study.experiments import DEFAULT_SEEDS, plan_experiments
 from rewardlab.study.file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.plan import Plan, plan_study
-from rewardlab.study.runner import Cores, Workers, announce, running
+from rewardlab.study.runner import Cores, Workers, announce, running, say
 from rewardlab.study.store import Store
 from rewardlab.study.summary import conditions
 from rewardlab.study.tracking import Tracking
@@ -109,11 +110,18 @@ def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
 def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress: bool) -> Results:
     store, console = Store(folder), Console(stderr=True, quiet=not progress)
     paths = {name: task.path for name, task in plan.tasks.items()}
-    about = {"name": plan.name, "description": plan.description, "paths": paths}
+    about = {
+        "name": plan.name,
+        "description": plan.description,
+        "paths": paths,
+        "default_intents": sorted(plan.default_intents),
+    }
+    setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
+    _check_same_simulation(plan, store)
     with store.claim(plan.runs, about), using(setup.sources):
         store.keep_tables(plan.tables)
         for line in _notices(plan, setup):
-            console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+            say(console, line)
         pending = [run for run in plan.runs if not store.is_finished(run)]
         jobs, known = training_jobs(pending, store, setup), _current_evidence(plan, store)
         on_gpu = sum(run.condition in setup.placement.batched for run in pending)
@@ -130,6 +138,29 @@ def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress
             return conclude(plan, store, known, audits, failures, paths)
 
 
+def _check_same_simulation(plan: Plan, store: Store) -> None:
+    """A run's folder does not say how its task was simulated, which another release can change."""
+    finished = [run for run in plan.runs if store.is_finished(run)]
+    paths = store.study().get("paths", {}) if finished else {}
+    pending = {run.task.name for run in plan.runs if not store.is_finished(run)}
+    for run in finished:
+        task, path = plan.tasks[run.task.name], paths.get(run.task.name)
+        if path and task.compiled != ("adapter" not in path.partition(",")[0]):
+            change = f"ran on {path}, and now runs on {task.path}"
+        elif (
+            run.task.name in pending
+            and task.layout.num_cells
+            and not task.compiled
+            and "sha256" not in store.facts(run)
+        ):
+            change = "was stored by a release that read success off the wrapped reward"
+        else:
+            continue
+        raise InputError(
+            f"{store.folder}: {run.task.name} {change}; choose another folder with --out"
+        )
+
+
 def _notices(plan: Plan, setup: Setup) -> Iterator[str]:
     for name, task in plan.tasks.items():
         yield f"{name} runs on {task.path}"
@@ -144,6 +175,7 @@ def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:
     known = {}
     for runs in conditions(plan.runs):
         evidence = all(map(store.is_finished, runs)) and read_evidence(store, runs[0])
-        if evidence and evidence.is_current([run.seed for run in runs]):
+        is_default = runs[0].task.name in plan.default_intents
+        if evidence and evidence.is_current([run.seed for run in runs], is_default):
             known[runs[0].condition] = evidence
     return known

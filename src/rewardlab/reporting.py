@@ -13,7 +13,7 @@ from rewardlab.errors import InputError, unknown
 from rewardlab.observing import observe
 from rewardlab.report.page import write_exploration, write_report
 from rewardlab.report.shown import ExplorerResults, Results
-from rewardlab.study.audits import audit_designs
+from rewardlab.study.audits import audit_designs, audit_key
 from rewardlab.study.evidence import Evidence, read_evidence
 from rewardlab.study.explorations import Exploration, plan_exploration, summarise_exploration
 from rewardlab.study.plan import Plan
@@ -21,6 +21,7 @@ from rewardlab.study.runs import Run
 from rewardlab.study.store import SUMMARY, Store, read_json, reading, write_json
 from rewardlab.study.summary import conditions, gather
 from rewardlab.study.worker import stored_task
+from rewardlab.usercode import Sources, using
 
 CURVE_STYLES = ("median", "mean")
 
@@ -33,7 +34,7 @@ def rebuild(
         raise unknown("style of curves", curves, CURVE_STYLES)
     store, mean = Store(Path(folder)), curves.lower() == "mean"
     store.study()  # before the lock, which would make the folder
-    with store.locked():
+    with store.locked(), using(Sources()):
         study, earlier = store.study(), _last_summary(store)
         with reading(store.folder / "study.json"):
             is_exploration = "experiment" in study["runs"][0]
@@ -48,9 +49,20 @@ def rebuild(
         plan = Plan(Path(f"{name}.toml"), description, runs, {}, {})
         paths = study.get("paths") or earlier.get("paths", {})
         known, wanted = _stored_evidence(plan, store, earlier.get("results", []))
-        specs = {run.task.name: run.task for run in wanted}
-        plan = replace(plan, tasks={name: stored_task(spec, store) for name, spec in specs.items()})
-        audits = audit_designs(plan, wanted, Console(stderr=True, quiet=not progress))
+        for digest in {
+            spec.table_sha256 for run in runs for spec in run.tasks if spec.table_sha256
+        }:
+            store.table_text(digest)
+        outdated = _outdated(plan, known)
+        specs = {run.task.name: run.task for run in wanted + outdated}
+        tasks = {name: stored_task(spec, store) for name, spec in specs.items()}
+        plan = replace(
+            plan, tasks=tasks, default_intents=study.get("default_intents", tasks.keys())
+        )
+        audits = audit_designs(plan, wanted + outdated, Console(stderr=True, quiet=not progress))
+        for run in outdated:
+            audited = {"audit": audits[audit_key(run)]}
+            known[run.condition] = known[run.condition].model_copy(update=audited)
         paths |= {name: task.path for name, task in plan.tasks.items()}
         return conclude(plan, store, known, audits, failures, paths, mean)
 
@@ -85,6 +97,24 @@ def _stored_evidence(
             evidence = evidence or Evidence(seeds=seeds, audit=_summarised_audit(run, summarised))
             known[run.condition] = evidence.model_copy(update={"behaviour": None})
     return known, wanted
+
+
+def _outdated(plan: Plan, known: dict[str, Evidence]) -> list[Run]:
+    """A run of each design whose stored verdict is another release's, and can be made again."""
+    found = []
+    for run, *_ in conditions(plan.runs):
+        if (evidence := known.get(run.condition)) is None or evidence.is_of_this_release:
+            continue
+        if not run.needs_code:
+            found.append(run)
+        elif evidence.audit.verdict == "aligned":
+            message = (
+                f"release {evidence.release} called it aligned, by rules that have changed; "
+                "repeat `rewardlab run` to audit it again"
+            )
+            audit = evidence.audit.model_copy(update={"verdict": "undecided", "message": message})
+            known[run.condition] = evidence.model_copy(update={"audit": audit})
+    return found
 
 
 def _summarised_audit(run: Run, summarised: Sequence[Mapping[str, Any]]) -> Audit:

@@ -1,13 +1,13 @@
 """`rewardlab train`: a study of one run, whose agent is filed where the original kept its own."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from rewardlab import pipeline
 from rewardlab.errors import InputError
@@ -19,8 +19,9 @@ from rewardlab.study.agents import agent_path, folder_name
 from rewardlab.study.devices import place
 from rewardlab.study.earlier import as_begun
 from rewardlab.study.flags import REWARD_FLAGS, Flags
+from rewardlab.study.plan import Plan
 from rewardlab.study.runner import Cores
-from rewardlab.study.store import AGENT, FIGURES, Store
+from rewardlab.study.store import AGENT, FIGURES, SUMMARY, Store
 from rewardlab.study.worker import Setup
 from rewardlab.usercode import Sources, using
 from rewardlab.validation import Settings
@@ -31,7 +32,7 @@ _PROJECT = "experiments-test"
 class _Job(Settings):
     """What is neither a flag of the task or reward nor a setting of the learner."""
 
-    exp_name: str = Field(default_factory=lambda: f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3])
+    exp_name: str | None = None
     seed: int
     reward: str | None = None
     parameters: dict[str, Any]
@@ -59,20 +60,25 @@ def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
 
 
 def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
-    if job.exp_name != folder_name(job.exp_name):
+    if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
     plan, sources = pipeline.prepare(_study(flags, learner, job), None)
-    folder = job.out or Path("results", folder_name(flags.env_id), job.exp_name)
+    parent = Path("results", folder_name(flags.env_id))
+    name = (
+        job.exp_name or _stopped_earlier(plan, parent) or f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
+    )
+    folder = job.out or parent / name
     plan = as_begun(plan, Store(folder))
     (run,), (task,) = plan.runs, plan.tasks.values()
-    if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
-        raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
-    trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, job.exp_name)
+    with using(sources):
+        if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
+            raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
+    trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, name)
     if agent.exists() and not (trained.exists() and trained.read_bytes() == agent.read_bytes()):
         raise InputError(f"{agent} exists already; choose another --exp-name")
 
     projects = {run.folder: job.wandb_project} if job.wandb_project else {}
-    plan = replace(plan, path=Path(f"{job.exp_name}.toml"), projects=projects)
+    plan = replace(plan, path=Path(f"{name}.toml"), projects=projects)
     tracking = pipeline.tracking_of(
         plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
     )
@@ -86,7 +92,7 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
     if job.plot:
         OUTPUTS.mkdir(exist_ok=True)
         figure = folder / FIGURES / f"{run.condition}_curves.svg"
-        (OUTPUTS / f"curves-{job.exp_name}.svg").write_bytes(figure.read_bytes())
+        (OUTPUTS / f"curves-{name}.svg").write_bytes(figure.read_bytes())
     if job.capture_video:
         # Only now, as playing needs the network in this process.
         from rewardlab.casting import Wishes
@@ -99,6 +105,18 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
             gif=True,
         )
     return results, agent
+
+
+def _stopped_earlier(plan: Plan, parent: Path) -> str | None:
+    """The default name of an idle folder in which this same run was begun, and never finished."""
+    for folder in sorted(parent.glob("[0-9]*-[0-9]*.[0-9][0-9][0-9]"), reverse=True):
+        store = Store(folder)
+        with suppress(InputError):
+            is_same = [run["folder"] for run in store.study()["runs"]] == [plan.runs[0].folder]
+            if is_same and not (store.is_finished(plan.runs[0]) and (folder / SUMMARY).exists()):
+                with store.locked():
+                    return folder.name
+    return None
 
 
 def _device(job: _Job) -> str:

@@ -12,6 +12,7 @@ from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Audit
 from rewardlab.errors import InputError
 from rewardlab.study.plan import Plan
+from rewardlab.study.runner import say
 from rewardlab.study.runs import Run, design_label
 
 _EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
@@ -36,8 +37,7 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
         with console.status("Auditing"):
             found = audits[key] = _audit(plan, run, effort, known)
         name = f"{design_label(run.design, run.swept)} on {run.task.name}"
-        line = f"{name} is {found.verdict}: {found.message}"
-        console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        say(console, f"{name} is {found.verdict}: {found.message}")
     return audits
 
 
@@ -49,6 +49,7 @@ def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Aud
         proposal=Proposal(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
         intent=run.intent.formula,
         intent_parameters=run.intent.parameters,
+        intent_is_default=run.task.name in plan.default_intents,
         effort=effort,
         causes=False,
         repair=False,

@@ -27,8 +27,10 @@ from rewardlab.study.store import Store
 
 LOGS = "cluster-logs"
 _SECONDS_BETWEEN_LOOKS = 5
+_SECONDS_TO_LIST = 30
 _MOST_FALSE_STARTS = 3  # for each job
-_PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH", "REWARDLAB_CACHE")  # Grid Engine passes none
+# Grid Engine passes none.
+_PASSED_ON = ("PYTHONPATH", "LD_LIBRARY_PATH", "REWARDLAB_CACHE", "WANDB_MODE")
 # With the dashboard off Dask still serves pages, on every interface unless it is told otherwise.
 _NO_PAGES = "127.0.0.1:0"
 _SETTINGS = {
@@ -196,7 +198,13 @@ class _Keeper(threading.Thread):
 
     def _tend(self) -> None:
         jobs = {name: job.job_id for name, job in list(self._cluster.workers.items())}
-        listing = subprocess.run(_LISTINGS[self._batch.system], capture_output=True, text=True)
+        try:
+            command = _LISTINGS[self._batch.system]
+            listing = subprocess.run(
+                command, capture_output=True, text=True, timeout=_SECONDS_TO_LIST
+            )
+        except subprocess.TimeoutExpired:
+            return
         if listing.returncode:
             return
         # Grid Engine keeps a job that could not start, in a state with an E.

@@ -12,19 +12,18 @@ from typing import Any
 import filelock
 
 from rewardlab.compiling import source_digest
+from rewardlab.errors import InputError, printable
 from rewardlab.files import read_sealed, write_sealed
 from rewardlab.saving import from_bytes, to_bytes
-from rewardlab.study.store import CHECKPOINTS, FORMAT_VERSION, Store, Stored
+from rewardlab.study.store import CHECKPOINTS, FORMAT_VERSION, Store, Stored, checkpoint_name
 
 SECONDS_BETWEEN = 2.0
+SECONDS_FOR_A_LOCK = 30.0
+_SECONDS_BETWEEN_TRIES = 2.0
 _MOST_SHARE = 0.02  # of a run's time that may go on checkpoints
 _SECONDS_BETWEEN_NEWS = 0.5
 _LIBRARIES = ("rewardlab", "numba", "llvmlite", "numpy", "gymnasium", "minigrid")
 _GPU_LIBRARIES = ("jax", "jaxlib", "optax")
-
-
-def checkpoint_name(run: Stored) -> str:
-    return run.folder.removeprefix("runs/").replace("/", "_")
 
 
 def steps_so_far(store: Store) -> dict[str, int]:
@@ -41,8 +40,24 @@ def holding(store: Store, run: Stored) -> Iterator[None]:
     """A worker that was given up for lost may still be at work on the run."""
     store.check_is_visible()
     path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.lock"
-    with filelock.FileLock(path):
+    lock, steps, waited = filelock.FileLock(path), None, 0.0
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=_SECONDS_BETWEEN_TRIES)
+        except filelock.Timeout:
+            if not waited:
+                _tell(f"{run.label} waits for another process to release {path}")
+            earlier, steps = steps, steps_so_far(store).get(checkpoint_name(run))
+            waited = _SECONDS_BETWEEN_TRIES + (waited if steps == earlier else 0)
+            if waited >= SECONDS_FOR_A_LOCK:
+                raise InputError(
+                    f"{path} is held by a process that makes no progress; "
+                    "end that process, or if there is none, delete the file"
+                ) from None
+    try:
         yield
+    finally:
+        lock.release()
 
 
 class Checkpoint:
@@ -72,7 +87,7 @@ class Checkpoint:
         return None
 
     def give_up(self, reason: str) -> None:
-        print(f"{self._run.label} starts again, as its checkpoint {reason}", file=sys.stderr)
+        _tell(f"{self._run.label} starts again, as its checkpoint {reason}")
         self._path.unlink(missing_ok=True)
 
     def reached(self, steps: int, state: Callable[[], Any]) -> None:
@@ -92,6 +107,10 @@ class Checkpoint:
         self._store.save(self._run, facts | self._how | {"seconds": seconds}, files)
         for suffix in (".checkpoint", ".steps"):
             self._path.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _tell(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 @cache

@@ -48,6 +48,7 @@ class Batch:
     system: str
     options: JobOptions
     wants_gpu: bool
+    waits_for = "the jobs may still be queued; see qstat or squeue, and cluster-logs in the results"
 
     def describe(self, num_jobs: int) -> str:
         return f"in {min(num_jobs, self.options.jobs)} {self.system} jobs, once they start"
@@ -61,6 +62,7 @@ class Batch:
 @dataclass(frozen=True)
 class Address:
     address: str
+    waits_for = "check that the scheduler has workers, and that they are free"
 
     def describe(self, num_jobs: int) -> str:
         return f"on the workers of {self.address}"

@@ -36,8 +36,14 @@ class Evidence(BaseModel):
     random_intent: float | None = None
     behaviour: Behaviour | None = None
 
-    def is_current(self, seeds: list[int]) -> bool:
-        return self.seeds == seeds and self.release == version("rewardlab")
+    @property
+    def is_of_this_release(self) -> bool:
+        return self.release == version("rewardlab")
+
+    def is_current(self, seeds: list[int], intent_is_default: bool) -> bool:
+        coverage = self.audit.coverage
+        has_same_intent = coverage is None or coverage.intent_is_default == intent_is_default
+        return self.seeds == seeds and self.is_of_this_release and has_same_intent
 
 
 def evidence_path(store: Store, run: Run, suffix: str) -> Path:

@@ -145,9 +145,10 @@ def summarise_exploration(
     finished, unfinished = store.sort_out(runs, failures)
     curves: dict[str, dict[int, Curve]] = {}
     for run in finished:
+        store.check_whole(run)
         with reading(path := store.path(run, CURVES)):
             names, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
-            counts = np.array(rows, np.int64).reshape(SLICES, -1).T
+            counts = np.array(rows, np.int64).reshape(SLICES, len(names)).T
         curves.setdefault(run.variant, {})[run.seed] = dict(zip(names, counts, strict=True))
     _write_curves(store.folder / CURVES, curves)
     goals = {name: np.array([*map(goals_by_tenth, each.values())]) for name, each in curves.items()}

@@ -7,11 +7,13 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
@@ -34,6 +36,7 @@ class _Process:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
+        _hold_back_ctrl_c()
         watched, self._lifeline = multiprocessing.Pipe(duplex=False)
         self.pool = loky.ProcessPoolExecutor(
             1, timeout=_MOST_IDLE_SECONDS, initializer=_start, initargs=(watched,), env=environment
@@ -44,10 +47,24 @@ class _Process:
         self._lifeline.close()
 
 
+def _hold_back_ctrl_c() -> None:
+    """A child inherits this thread's mask, which protects it until `_start` has run."""
+    if hasattr(signal, "pthread_sigmask"):
+        resource_tracker.ensure_running()  # starting it later would lift the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+
 def _start(lifeline: Any) -> None:
     os.dup2(2, 1)  # what users' code prints must not end up in the parent's JSON
     # The parent handles Ctrl-C. If it is killed instead, nobody is left to want the results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        import fcntl
+
+        # The kernel kills it when the pipe closes, as no thread runs while C code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
     threading.Thread(target=_exit_with, args=(lifeline,), daemon=True).start()
 
 

@@ -1,6 +1,8 @@
 """Runs on all cores or on a cluster, with a progress display."""
 
+import os
 import queue
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -14,13 +16,14 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from rewardlab.compiling import cache_folder
-from rewardlab.errors import InputError, cause_of
-from rewardlab.study.checkpoints import checkpoint_name, steps_so_far
+from rewardlab.errors import InputError, cause_of, printable
+from rewardlab.study.checkpoints import steps_so_far
 from rewardlab.study.devices import GPU_ENVIRONMENT
 from rewardlab.study.processes import Submit, local_workers
-from rewardlab.study.store import Store, Stored
+from rewardlab.study.store import Store, Stored, checkpoint_name
 
 _SECONDS_BETWEEN_NEWS = 0.3
+_SECONDS_OF_SILENCE = 60
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Job:
 
 
 class Workers(Protocol):
+    @property
+    def waits_for(self) -> str:
+        """What to look at if no run makes progress."""
+
     def describe(self, num_jobs: int) -> str: ...
 
     def start(self, num_jobs: int, store: Store) -> AbstractContextManager[Submit]: ...
@@ -40,6 +47,7 @@ class Workers(Protocol):
 @dataclass(frozen=True)
 class Cores:
     count: int | None = None
+    waits_for = "the first run compiles for a minute or so; after that, check the task's own code"
 
     def __post_init__(self) -> None:
         if self.count is not None and self.count < 1:
@@ -63,6 +71,8 @@ def worker_environment() -> dict[str, str]:
         # Otherwise glibc hands each rollout's arrays back, and faults their pages in again.
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
         "MALLOC_TRIM_THRESHOLD_": str(2**27),
+        # A cluster's workers do not inherit WANDB_MODE=offline, and would upload.
+        **{k: v for k, v in os.environ.items() if k.startswith("WANDB_") and k != "WANDB_API_KEY"},
         **GPU_ENVIRONMENT,
         "JAX_ENABLE_X64": "0",
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "jax"),
@@ -92,8 +102,9 @@ def running(
                         if not store.is_finished(run):
                             failures[run.folder] = _cause(future, run)
                         display.ended(run, failed=run.folder in failures)
-                if console.is_terminal and ended.empty():
+                if ended.empty():
                     display.reached(steps_so_far(store))
+                    display.explain_silence(workers.waits_for)
         return failures
 
     with workers.start(len(jobs), store) as submit:
@@ -113,10 +124,15 @@ def _cause(future: Future, run: Stored) -> str:
     return future.result().get(run.folder, "the worker stored it where this machine cannot see it")
 
 
+def say(console: Console, line: str) -> None:
+    """Print a line that may hold a user's text."""
+    console.print(printable(line), markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
 def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:
     if pending := sum(len(job.runs) for job in jobs):
         stored = f"; {num_runs - pending} are already stored" * (pending < num_runs)
-        console.print(f"Training {pending} runs, {how}{stored}", markup=False, soft_wrap=True)
+        say(console, f"Training {pending} runs, {how}{stored}")
 
 
 class _Display(Progress):
@@ -127,6 +143,7 @@ class _Display(Progress):
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._steps = {checkpoint_name(run): 0 for run in runs}
         self._num_ended = 0
+        self._last_news, self._patience = time.monotonic(), _SECONDS_OF_SILENCE
         self._bar = self.add_task("Starting", total=sum(run.steps for run in runs))
 
     def reached(self, steps_by_name: Mapping[str, int]) -> None:
@@ -135,6 +152,12 @@ class _Display(Progress):
                 description = f"{self._num_ended}/{len(self._steps)} runs"
                 self.update(self._bar, advance=steps - self._steps[name], description=description)
                 self._steps[name] = steps
+                self._last_news, self._patience = time.monotonic(), _SECONDS_OF_SILENCE
+
+    def explain_silence(self, advice: str) -> None:
+        if time.monotonic() - self._last_news > self._patience:
+            say(self.console, f"No run has made progress for {self._patience:g} s: {advice}")
+            self._patience *= 4
 
     def ended(self, run: Stored, failed: bool) -> None:
         self._num_ended += 1
@@ -142,4 +165,4 @@ class _Display(Progress):
         if not self.console.is_terminal:
             outcome = "failed" if failed else "done"
             line = f"{self._num_ended}/{len(self._steps)} {outcome}: {run.label}"
-            self.console.print(line, markup=False, emoji=False, soft_wrap=True)
+            say(self.console, line)

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rewardlab.fingerprints import fingerprint
+from rewardlab.fingerprints import has_changed
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.settings import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
-from rewardlab.usercode import UserCodeError, is_handed_over, is_reference
+from rewardlab.usercode import UserCodeError, is_reference
 from rewardlab.validation import Settings
 
 # Left out where there is no code, so that such a run keeps the folder that it has always had.
@@ -27,6 +27,8 @@ class TaskSpec(Settings):
     options: dict[str, Any]
     table_sha256: str | None = Field(pattern="^[0-9a-f]{64}$")  # which names a file
     code_sha256: _CodeHash = None
+    # Release 0.4 left continuous actions with wide bounds unscaled, and its runs lack this.
+    scales_wide_actions: Annotated[bool, Field(exclude_if=lambda does: not does)] = False
 
 
 class FormulaSpec(Settings):
@@ -103,11 +105,7 @@ class Run(Settings):
             (self.intent.formula, self.intent),
         )
         for text, spec in texts:
-            if (
-                spec.code_sha256
-                and not is_handed_over(text)
-                and spec.code_sha256 != fingerprint(text)
-            ):
+            if spec.code_sha256 and has_changed(text, spec.code_sha256):
                 raise UserCodeError(f"{text} was changed while the study ran")
 
     def problem(self, tasks: Sequence[Task]) -> Problem:

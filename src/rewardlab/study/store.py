@@ -1,5 +1,6 @@
 """The results folder. Nothing in it is ever half written, and no finished run is replaced."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ AGENT, SUMMARY = "agent.safetensors", "summary.json"
 CHECKPOINTS, FIGURES = "checkpoints", "figures"
 
 _STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
+# What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
+_NOBODYS = (".*", "Thumbs.db", "desktop.ini", f"{_STUDY}*{PARTIAL}")
 _ADVICE = "choose another folder with --out"
 
 
@@ -38,6 +41,10 @@ class Stored(Protocol):
 
 
 AnyRun = TypeVar("AnyRun", bound=Stored)
+
+
+def checkpoint_name(run: Stored) -> str:
+    return run.folder.removeprefix("runs/").replace("/", "_")
 
 
 def write_json(path: Path, content: Mapping[str, Any], indent: int | None = 1) -> None:
@@ -68,6 +75,10 @@ def reading(path: Path) -> Iterator[None]:
             raise InputError("it is damaged") from None
 
 
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path}: it is damaged; remove its folder to train that run anew")
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -80,7 +91,9 @@ class Store:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 lock.acquire()
             except filelock.Timeout:
-                raise InputError("another rewardlab command is using this folder") from None
+                raise InputError(
+                    f"another rewardlab command is using this folder; if not, delete its {_LOCK}"
+                ) from None
             except OSError as error:
                 raise InputError(f"cannot hold results: {error.strerror}") from None
         try:
@@ -110,7 +123,7 @@ class Store:
                 return
             except OSError as error:
                 raise InputError(f"cannot hold results: {error.strerror}") from None
-            if all(name == _LOCK or fnmatch(name, f"{_STUDY}*{PARTIAL}") for name in names):
+            if all(any(fnmatch(name, each) for each in _NOBODYS) for name in names):
                 return
             try:
                 stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
@@ -120,6 +133,12 @@ class Store:
                 raise InputError(f"holds results in the unknown format {stored!r}; {_ADVICE}")
             for name in self.strangers(runs):
                 raise InputError(f"holds a different study (this one has no {name}); {_ADVICE}")
+            stopped = {path.stem for path in self.folder.glob(f"{CHECKPOINTS}/[!.]*.checkpoint")}
+            if others := stopped - set(map(checkpoint_name, runs)):
+                raise InputError(
+                    f"holds a stopped run of a different study ({min(others)}); finish that study, "
+                    f"delete {CHECKPOINTS}/ to give it up, or {_ADVICE}"
+                )
 
     def strangers(self, runs: Sequence[Stored]) -> list[Path]:
         """The finished runs here that are not among these."""
@@ -138,6 +157,14 @@ class Store:
 
     def table_path(self, digest: str) -> Path:
         return self.folder / "tables" / f"{digest}.csv"
+
+    def table_text(self, digest: str) -> str:
+        path = self.table_path(digest)
+        with reading(path):
+            text = path.read_text(encoding="utf-8")
+            if hashlib.sha256(text.encode()).hexdigest() != digest:
+                raise InputError("it is damaged; run the study again to restore it")
+        return text
 
     def keep_tables(self, texts: Mapping[str, str]) -> None:
         for digest, text in texts.items():
@@ -166,6 +193,15 @@ class Store:
     def facts(self, run: Stored) -> dict[str, Any]:
         return read_json(self.path(run, _RUN))
 
+    def check_whole(self, run: Stored) -> None:
+        """Compare a finished run's files with their hashes, which runs have had since 0.5."""
+        for name, digest in self.facts(run).get("sha256", {}).items():
+            path = self.path(run, Path(name).name)
+            with reading(path):
+                is_whole = hashlib.sha256(path.read_bytes()).hexdigest() == digest
+            if not is_whole:
+                raise damaged(path)
+
     def save(self, run: Stored, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         finished = self.folder / run.folder
         partial = finished.with_name(finished.name + PARTIAL)
@@ -174,5 +210,6 @@ class Store:
         for name, content in files.items():
             with replacing(partial / name, binary=True) as file:
                 file.write(content)
-        write_json(partial / _RUN, run.model_dump() | dict(facts))
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        write_json(partial / _RUN, run.model_dump() | dict(facts) | {"sha256": digests})
         partial.rename(finished)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.errors import InputError
 from rewardlab.files import replacing
 from rewardlab.learn.episodes import Score
 from rewardlab.study.answers import answers
@@ -18,16 +17,19 @@ from rewardlab.study.diagnosis import diagnose
 from rewardlab.study.outcomes import Outcome, Practice, Trained
 from rewardlab.study.runs import Run
 from rewardlab.study.statistics import Sample
-from rewardlab.study.store import FORMAT_VERSION, Store
+from rewardlab.study.store import FORMAT_VERSION, Store, damaged
 from rewardlab.study.tables import (
     CURVES,
     EVALUATIONS,
     TERMS,
+    Accounts,
     read_accounts,
     read_scores,
     write_accounts,
     write_scores,
 )
+
+Scores = dict[int, Score]  # by step
 
 
 class Standing(NamedTuple):
@@ -139,14 +141,17 @@ def conditions(runs: Sequence[Run]) -> list[list[Run]]:
 
 def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[Trained]:
     """Read the stored runs, and join their tables into the study's."""
-    evaluated = {run.folder: _evaluations(run, store) for run in finished}
+    for run in finished:
+        store.check_whole(run)
+    evaluated = {run.folder: read_scores(store.path(run, EVALUATIONS)) for run in finished}
     accounted = {run.folder: read_accounts(store.path(run, TERMS)) for run in finished}
     practice: dict[str, Practice] = {}
 
-    def curves() -> Iterator[tuple[Run, dict[int, Score]]]:
+    def curves() -> Iterator[tuple[Run, Scores]]:
         """They are long and not needed again, so they pass through one run at a time."""
         for run in finished:
             curve = read_scores(store.path(run, CURVES))
+            _check_complete(run, store, curve, evaluated[run.folder], accounted[run.folder])
             practice[run.folder] = Practice.of(list(curve.values()))
             yield run, curve
 
@@ -168,8 +173,20 @@ def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[
     ]
 
 
-def _evaluations(run: Run, store: Store) -> dict[int, Score]:
-    scores = read_scores(path := store.path(run, EVALUATIONS))
-    if run.steps not in scores or any(each.return_ is None for each in scores.values()):
-        raise InputError(f"{path}: it is damaged; remove its folder to train that run anew")
-    return scores
+def _check_complete(
+    run: Run, store: Store, curve: Scores, evaluations: Scores, accounts: Accounts
+) -> None:
+    """Runs stored before 0.5 have no hashes, but their tables must still reach the last step."""
+    updates = list(range(run.learner.rollout_size, run.steps + 1, run.learner.rollout_size))
+    last_episodes = max((step for step, each in curve.items() if each.episodes), default=0)
+    has_accounts = store.path(run, TERMS).exists() and last_episodes
+    is_whole = {
+        CURVES: list(curve) == updates,
+        EVALUATIONS: run.steps in evaluations
+        and all(each.return_ is not None for each in evaluations.values()),
+        TERMS: not has_accounts
+        or (max(accounts, default=0) >= last_episodes and len({*map(len, accounts.values())}) == 1),
+    }
+    for name, is_so in is_whole.items():
+        if not is_so:
+            raise damaged(store.path(run, name))

@@ -1,8 +1,9 @@
 """Training curves for Weights & Biases and TensorBoard, under the original study's metric names."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -77,15 +78,23 @@ class Logs:
 
 @contextmanager
 def _tensorboard(folder: Path, done: int) -> Iterator[_Log]:
-    from tensorboardX import SummaryWriter
+    """`SummaryWriter` queues its points, and a stop would lose those before the checkpoint."""
+    from tensorboardX.event_file_writer import EventsWriter
+    from tensorboardX.proto.event_pb2 import Event, SessionLog
+    from tensorboardX.summary import scalar
 
-    # What an interrupted run logged after its checkpoint must not show twice.
-    with SummaryWriter(str(folder), purge_step=done + 1) as writer:
+    def write(step: int, *contents: dict[str, Any]) -> None:
+        for content in contents:
+            writer.write_event(Event(wall_time=time.time(), step=step, **content))
+        writer.flush()
 
-        def log(step: int, metrics: Mapping[str, float]) -> None:
-            for name, value in metrics.items():
-                writer.add_scalar(name, value, step)
+    def log(step: int, metrics: Mapping[str, float]) -> None:
+        write(step, *({"summary": scalar(name, value)} for name, value in metrics.items()))
 
+    folder.mkdir(parents=True, exist_ok=True)
+    with closing(EventsWriter(str(folder / "events"), f".{time.time_ns()}")) as writer:
+        # What an interrupted run logged after its checkpoint must not show twice.
+        write(done + 1, {"session_log": SessionLog(status=SessionLog.START)})
         yield log
 
 
@@ -96,6 +105,7 @@ def _wandb(project: str, run: Run, folder: Path) -> Iterator[_Log]:
     import wandb
 
     settings = wandb.Settings(
+        host="",
         x_disable_stats=True,
         x_disable_meta=True,
         x_disable_machine_info=True,

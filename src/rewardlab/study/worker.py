@@ -1,9 +1,10 @@
 """Training inside a worker process: one run, or one batch of seeds for a GPU."""
 
+import os
 import random
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from rewardlab.study.runs import Run, TaskSpec
 from rewardlab.study.store import AGENT, Store
 from rewardlab.study.tables import run_tables
 from rewardlab.study.tracking import Tracking
-from rewardlab.tasks.loading import load_task, read_task_file
+from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import Task
 from rewardlab.usercode import Sources, UserCodeError, is_reference, resolve, using
 
@@ -38,6 +39,10 @@ class Setup:
     sources: Sources
     tracking: Tracking
     placement: Placement = field(default_factory=Placement)
+    compiled: Mapping[str, bool] = field(
+        default_factory=dict
+    )  # whether each task was, when planned
+    working_folder: Path = field(default_factory=Path.cwd)
 
 
 def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
@@ -45,26 +50,28 @@ def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
     for indices in setup.placement.jobs(runs):
         own = [runs[index] for index in indices]
         platform = setup.placement.platform if own[0].condition in setup.placement.batched else None
-        shared = store.folder.absolute(), setup.sources, setup.tracking.of(own), platform
+        lean = replace(setup, tracking=setup.tracking.of(own), placement=Placement())
+        shared = store.folder.absolute(), lean, platform
         jobs.append(Job(own, partial(_train, own, *shared)))
     return jobs
 
 
-def _train(
-    runs: Sequence[Run], folder: Path, sources: Sources, tracking: Tracking, platform: str | None
-) -> dict[str, str]:
+def _train(runs: Sequence[Run], folder: Path, setup: Setup, platform: str | None) -> dict[str, str]:
     store, failures = Store(folder), dict[str, str]()
+    # A cluster's job starts elsewhere, and would miss what `wandb offline` has written here.
+    with suppress(OSError):
+        os.chdir(setup.working_folder)
     with ExitStack() as locks:
         for run in runs:
             locks.enter_context(holding(store, run))
         # A run that cannot resume is left for a second round, with users' files run anew.
         while left := [r for r in runs if not store.is_finished(r) and r.folder not in failures]:
-            with using(sources):
+            with using(setup.sources):
                 try:
                     if platform:
-                        failures |= _together(left, store, tracking, platform)
+                        failures |= _together(left, store, setup, platform)
                     else:
-                        _alone(left[0], store, tracking)
+                        _alone(left[0], store, setup)
                 except CannotResume:
                     _tasks.cache_clear()
                 except Exception as error:
@@ -72,10 +79,10 @@ def _train(
     return failures
 
 
-def _alone(run: Run, store: Store, tracking: Tracking) -> None:
+def _alone(run: Run, store: Store, setup: Setup) -> None:
     from rewardlab.learn.cpu.update import Updater
 
-    with _training(run, store, tracking, "cpu") as (trainer, moments, between):
+    with _training(run, store, setup, "cpu") as (trainer, moments, between):
         update = Updater(trainer.network, run.learner)
         if moments:
             update.adam.restore(moments)
@@ -83,16 +90,14 @@ def _alone(run: Run, store: Store, tracking: Tracking) -> None:
             update(experience)
 
 
-def _together(
-    runs: Sequence[Run], store: Store, tracking: Tracking, platform: str
-) -> dict[str, str]:
+def _together(runs: Sequence[Run], store: Store, setup: Setup, platform: str) -> dict[str, str]:
     """Seeds of one condition, with their updates batched."""
     from rewardlab.learn.gpu.update import BatchedUpdater
 
     networks, saved_moments, failures = {}, dict[int, Any](), dict[str, str]()
 
     def course(place: int, run: Run) -> Generator["Experience", None, None]:
-        with _training(run, store, tracking, "gpu") as (trainer, saved_moments[place], between):
+        with _training(run, store, setup, "gpu") as (trainer, saved_moments[place], between):
             networks[place] = trainer.network
             for experience in trainer.experiences(lambda: between(lambda: update.state(place))):
                 # The other seeds run meanwhile, and users' code may draw from these in each.
@@ -127,7 +132,7 @@ def _together(
 
 @contextmanager
 def _training(
-    run: Run, store: Store, tracking: Tracking, device: str
+    run: Run, store: Store, setup: Setup, device: str
 ) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
     """Gives a trainer that has resumed if it can, and stores the run at the end.
 
@@ -137,14 +142,19 @@ def _training(
     from rewardlab.learn.ppo import Trainer
 
     checkpoint = Checkpoint(store, run, "learn", device)
-    run.check_code()
     tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), store.folder)
+    if tasks[-1].compiled != setup.compiled.get(run.task.name, tasks[-1].compiled):
+        raise UserCodeError(
+            f"in a worker {run.task.name} runs on {tasks[-1].path}, so it is another task there; "
+            "if your script patches a library, do that in a file that the task names"
+        )
     if not all(task.compiled for task in tasks):
         _tasks.cache_clear()  # their environments could carry something into the next run
     # Only users' code can draw from these, and then it should repeat too.
     random.seed(run.seed)
     np.random.seed(run.seed)  # noqa: NPY002
     trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed)
+    run.check_code()
     if saved := checkpoint.load():
         try:
             trainer.restore(saved["trainer"])
@@ -163,7 +173,7 @@ def _training(
         logs(trainer.steps, trainer.curve[trainer.steps], trainer.last_batch)
         checkpoint.reached(trainer.steps, state)
 
-    with tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
+    with setup.tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
         if saved:
             logs.restore(saved["meals"])
         yield trainer, saved and saved["adam"], between
@@ -195,5 +205,5 @@ def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
 
 
 def stored_task(spec: TaskSpec, store: Store) -> Task:
-    text = read_task_file(store.table_path(spec.table_sha256)) if spec.table_sha256 else None
+    text = store.table_text(spec.table_sha256) if spec.table_sha256 else None
     return load_task(spec.id, spec.options, text)
