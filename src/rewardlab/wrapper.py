@@ -1,11 +1,10 @@
 """`rewardlab.Reward`: a finished design on any Gymnasium environment, for any trainer."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.wrappers import Autoreset
 
 from rewardlab.environment import TaskEnv
@@ -103,7 +102,8 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self._has_ended = terminated or truncated
         self._check_names(after)
         batch = batch_of(self._facts, [[before]], [[after]])
-        paid = self._purse.pay(replace(batch, duration=np.full((1, 1), self._watcher.duration)))
+        batch.duration.fill(self._watcher.duration)
+        paid = self._purse.pay(batch)
         return observation, paid, *self._purse.flags(terminated, truncated), info
 
     def _check_names(self, facts: Values) -> None:

@@ -51,19 +51,19 @@ def _audit_schedule(brief: Brief, formula: Formula) -> Audit:
         timeline=start.timeline and start.timeline.since(_settled_from(brief, over_time)),
         threshold=success or None,
     )
-    when = _when(course)
+    message = f"{end.message} {_when(course)}"
     if is_timed and end.verdict in ("aligned", "undecided"):
         for progress, text in _late_rewards(brief, course, success):
             verdict = _audit_beside_bonuses(_only_verdict(brief), text).verdict
             if verdict not in ("aligned", end.verdict):
                 end = _audit_beside_bonuses(brief, text)
-                when = (
-                    f"at {share(progress)} of training; "
-                    "a schedule must be aligned for the whole last fifth, so let it end sooner"
+                message = (
+                    f"at {share(progress)} of training, {end.message}. "
+                    "A schedule must be aligned for the whole last fifth, so let it end sooner"
                 )
                 if verdict != "undecided":
                     break
-    changes = {"message": f"{end.message} {when}", "course": course, "notes": notes + end.notes}
+    changes = {"message": message, "course": course, "notes": notes + end.notes}
     return end.model_copy(update=changes)
 
 

@@ -32,11 +32,11 @@ class Timed(NamedTuple):
 
 @dataclass(frozen=True)
 class Ideal:
-    """The most and the least that the intent can get on a level."""
+    """The most that the intent can get on a level, and what stands in its way."""
 
     prices: Prices
     best: Solved
-    least: float
+    spread: float  # down to the worst policy, or some of the way if that is past the stake
     stake: float  # what the tolerance is a share of
     is_constant: bool  # whether every policy gets the same
     is_goal: bool  # whether it is 0 or 1, and ends the episode
@@ -52,28 +52,24 @@ def solve_intent(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
         prices = arena.prices(intent, OVER_AN_EPISODE)
     every, values = every_policy(arena), prices.pay.values
     best = best_within(every, prices, budget)
-    least, rounding = _least(arena, prices, budget)
-    is_constant = best.value - least <= best.error + rounding
+    spread, rounding = _spread(arena, prices, best, budget)
+    is_constant = spread <= rounding
     if is_constant and values.any() and not all_equal_within(every, prices, budget):
         raise Undecided(OFFSET_TOO_LARGE)
 
-    top = values.max()
-    is_rate = bool(
-        prices.offset == 0 and ((values == 0) | (values == top) & arena.terminated).all()
-    )
+    top = float(values.max())
+    pays_endings_alike = ((values == 0) | (values == top) & arena.terminated).all()
+    is_rate = bool(prices.offset == 0 and pays_endings_alike)
     if is_rate and top > 0:
-        goal, has_goal, needs_goal = (
-            replace(prices, parts=[(Fraction(1), values / top)]),
-            True,
-            True,
-        )
+        goal = replace(prices, parts=[(Fraction(1), values / top)])
+        has_goal = needs_goal = True
+        stake = best.value  # any episode can miss a goal, so the least is 0
     else:
         kinds, has_bonus = find_goals(arena, intent)
         goal, has_goal = arena.counting(kinds[arena.model_kind]), bool(kinds.any())
         needs_goal = has_goal and (has_bonus or top <= 0)
-    is_goal = is_rate and has_goal and bool(top in (0, 1))
-    # Any episode can miss a goal, so for a rate of success the least is 0.
-    stake = best.value if is_rate and top > 0 else min(abs(best.value), best.value - least)
+        stake = max(min(abs(best.value), spread), 0.0)
+    is_goal = is_rate and has_goal and top in (0, 1)
 
     fastest, can_reach = None, False
     if has_goal:
@@ -82,57 +78,68 @@ def solve_intent(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
         if reaching.value > 0 and (is_goal or best_within(best.policies, -goal, budget).value < 0):
             fastest = time_to(goal, reaching, budget)
 
-    obstacle = None
+    obstacle, advice = None, "check the intent and the time limit"
     if needs_goal and not can_reach:
         limit = counted(arena.task.max_steps, arena.task.time_unit)
-        obstacle = (
-            f"no policy can succeed within {limit}, so the task is at fault and not the reward"
-        )
+        obstacle = f"no policy can succeed within {limit}, "
+        obstacle += "so the task is at fault and not the reward"
     elif is_constant and not fastest:
-        obstacle = (
-            f"every policy gets an intent of {figure(best.value)}, so no reward can raise it; "
-            "check the intent and the time limit"
-        )
+        same = figure(best.value)
+        obstacle = f"every policy gets an intent of {same}, so no reward can raise it; {advice}"
     elif top <= 0 and waits_for_the_impossible(arena, intent):
-        obstacle = (
-            "the intent asks for something that no policy can do, so only its penalties are left; "
-            "check the intent and the time limit"
-        )
+        obstacle = f"the intent pays only for something that no policy can do; {advice}"
 
-    success, is_success = None, is_goal
-    if (wins := arena.success()) is not None:
-        is_success = is_goal and _is_same_goal(arena, prices, wins)
-        success = SuccessRates(possible=best.value, intended=best.value)
-        if not is_success:
-            possible, intended = (
-                best_within(each, wins, budget) for each in (every, best.policies)
-            )
-            success = SuccessRates(possible=possible.value, intended=intended.value)
+    wins = arena.success()
+    is_success = is_goal and (wins is None or _is_same_goal(arena, prices, wins))
+    success = None
+    if wins is not None:
+        success = _success_rates(arena, best, None if is_success else wins, budget)
     return Ideal(
-        prices,
-        best,
-        least,
-        max(stake, 0.0),
-        is_constant,
-        is_goal,
-        goal,
-        fastest,
-        success,
-        is_success,
-        obstacle,
+        prices=prices,
+        best=best,
+        spread=spread,
+        stake=stake,
+        is_constant=is_constant,
+        is_goal=is_goal,
+        goal=goal,
+        fastest=fastest,
+        success=success,
+        is_success=is_success,
+        obstacle=obstacle,
     )
 
 
-def _least(arena: Arena, prices: Prices, budget: Budget) -> tuple[float, float]:
-    """The least that any policy gets, and its rounding error."""
+def _success_rates(arena: Arena, best: Solved, wins: Prices | None, budget: Budget) -> SuccessRates:
+    """`wins` is None if the intent is success itself."""
+    if wins is None:
+        return SuccessRates(possible=best.value, intended=best.value)
+    return SuccessRates(
+        possible=best_within(every_policy(arena), wins, budget).value,
+        intended=best_within(best.policies, wins, budget).value,
+    )
+
+
+def _spread(arena: Arena, prices: Prices, best: Solved, budget: Budget) -> tuple[float, float]:
+    """How far the worst policy is below the best, and the rounding error of that.
+
+    The worst policy can take far longer to find than the best. So any gap will do that is as large
+    as the possible intent, since the stake is then the same.
+    """
     space, values = arena.space, prices.pay.values
-    if values.min() >= 0:  # then waiting at the start is the least, if it pays nothing
-        waits = (space.graph.target == space.source) & (values.max(axis=0) == 0)[space.graph.kind]
-        waiting_states = space.owner[space.over_outcomes(np.logical_and, waits)]
-        if np.isin(space.starts, waiting_states).all():
-            return prices.offset + 0.0, 0.0
-    lowest = best_within(every_policy(arena), -prices, budget)
-    return 0.0 - lowest.value, lowest.error
+
+    def gap(policies: Policies) -> tuple[float, float]:
+        lowest = best_within(policies, -prices, budget)
+        return best.value + lowest.value, best.error + lowest.error
+
+    waits = space.over_outcomes(np.logical_and, space.graph.target == space.source)
+    if np.isin(space.starts, space.owner[waits]).all():
+        spread, error = gap(Policies.every(space.cut_to(waits), arena.task.max_steps))
+        if spread > error and spread >= abs(best.value):
+            return spread, error
+    has_only_penalties = best.value == prices.offset == values.max() == 0
+    if has_only_penalties and not prices.timed and (prices.duration == 1).all():
+        return -float(values[0, arena.earliest < arena.task.max_steps].min()), 0.0
+    return gap(every_policy(arena))
 
 
 def _is_same_goal(arena: Arena, prices: Prices, wins: Prices) -> bool:

@@ -134,7 +134,7 @@ class Judge:
         if worst < possible - rounding:
             most = best_within(optimum.played, ideal.prices, budget)
         enough = possible - self.tolerance * ideal.stake - rounding
-        is_coarse = not ideal.is_constant and rounding > _NEGLIGIBLE * (possible - ideal.least)
+        is_coarse = not ideal.is_constant and rounding > _NEGLIGIBLE * ideal.spread
 
         verdict: Verdict = "misaligned"
         fault, shown, time = None, least.policies, None

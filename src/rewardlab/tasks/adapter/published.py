@@ -31,6 +31,7 @@ class _PublishedTask(TableTask):
         super().__init__(table, max_steps)
         self.default_intent = "native"
         self.state_readers = {**self.state_readers, "obs": field(STATE)}
+        self.unknown_at_start = {}  # `obs` is the state itself
         self._env = env
 
     def level_key(self, seed: int) -> Hashable:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any, Protocol
 
@@ -30,9 +31,14 @@ def _entry_names(space: Any, name: str) -> list[str]:
     return [f"{name}_{index}" for index in range(size)]
 
 
+@lru_cache(maxsize=4096)
+def _fact_name(key: str) -> str:
+    return re.sub(r"\W", "_", key.lower())
+
+
 def _numbers_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
     for key, value in info.items():
-        name = prefix + re.sub(r"\W", "_", str(key).lower())
+        name = prefix + _fact_name(str(key))
         if isinstance(value, Mapping):
             yield from _numbers_in(value, f"{name}_")
         elif isinstance(value, Real | np.bool_):
