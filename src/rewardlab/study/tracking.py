@@ -105,7 +105,7 @@ def _wandb(project: str, run: Run, folder: Path) -> Iterator[_Log]:
     import wandb
 
     settings = wandb.Settings(
-        host="",
+        host="rewardlab",  # in place of the machine's name
         x_disable_stats=True,
         x_disable_meta=True,
         x_disable_machine_info=True,
