@@ -43,7 +43,9 @@ def test_a_closed_pipe_changes_no_verdict_and_gives_none(arguments, statuses):
     assert done.returncode in statuses and not done.stderr
 
 
-@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt, MemoryError, OSError])
+@pytest.mark.parametrize(
+    "error", [ZeroDivisionError, KeyboardInterrupt, MemoryError, OSError, GeneratorExit]
+)
 def test_a_crash_or_a_stop_is_no_verdict(error, monkeypatch, command):
     def crash(*arguments):
         raise error

@@ -87,7 +87,7 @@ def _status_of(arguments: list[str]) -> int:
         return UNFINISHED if stop.code else 0
     except (OSError, MemoryError) as error:
         return _failed(cause_of(error), UNFINISHED)
-    except Exception:
+    except BaseException:
         traceback.print_exc()
         return _failed("rewardlab has crashed; please report the lines above", UNFINISHED)
 

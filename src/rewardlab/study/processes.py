@@ -62,9 +62,10 @@ def _start(lifeline: Any) -> None:
         import fcntl
 
         # The kernel kills it when the pipe closes, as no thread runs while C code holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+        with suppress(OSError):  # a sandbox may lack this, and then the thread must do
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     threading.Thread(target=_exit_with, args=(lifeline,), daemon=True).start()
 
 
