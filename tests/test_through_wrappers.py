@@ -176,3 +176,11 @@ def test_one_environment_cannot_stand_for_all_copies(tmp_path):
     study = {"task": lambda: only, "max_steps": 5, "designs": {"a": "native"}}
     with pytest.raises(rewardlab.InputError, match="one environment every time"):
         rewardlab.run(study, out=tmp_path)
+
+
+def test_a_time_limit_counts_steps_over_a_table_with_durations(write):
+    write("t.csv", "state,action,next_state,duration\na,work,a,4")
+    inner = TimeLimit(rewardlab.make("t.csv", max_steps=99), 3)
+    env = rewardlab.Reward(inner, "t + 100 * timeout")
+    env.reset()
+    assert [env.step(0)[1] for _ in range(3)] == [1, 5, 109]

@@ -31,7 +31,8 @@ class GridWatcher:
         self._events: set[str] = set()
         self._is_rewarded = False
         intercept(env, "step", self._step)
-        intercept(env, "_reward", self._reward)
+        if callable(env._reward):  # a subclass may keep a number under that name
+            intercept(env, "_reward", self._reward)
 
     def reset(self) -> dict[str, float]:
         assert self._family

@@ -89,10 +89,10 @@ class Watcher:
         self.clock_facts = inner.clock_facts if inner else ("t", "timeout")
         self.state: Values = {}
         self.duration = 1  # of the last step
-        self._clock = 0
+        self._clock = self._steps = 0
 
     def reset(self, observation: Any, info: Mapping[str, Any]) -> None:
-        self._clock = 0
+        self._clock = self._steps = 0
         self.state = self._read(observation, info, self._inner.reset() if self._inner else {})
 
     def step(
@@ -109,7 +109,8 @@ class Watcher:
         facts["action"] = entries[0] if len(entries) == 1 else math.hypot(*entries)
         facts.update(t=self._clock + 1, native=np.asarray(reward, float).item())
         self._clock += self.duration
-        at_limit = truncated or self._clock >= (self._max_steps or math.inf)
+        self._steps += 1
+        at_limit = truncated or self._steps >= (self._max_steps or math.inf)
         facts.update(terminated=bool(terminated), timeout=bool(at_limit and not terminated))
         if self._is_grid:
             facts["failure"] = bool(terminated and not facts.get("success"))
