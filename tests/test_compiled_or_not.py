@@ -1,6 +1,7 @@
 """A class is compiled only if the twin is the same task, and `P` is trusted only if it is true."""
 
 import itertools
+import os
 import random
 
 import gymnasium
@@ -113,6 +114,15 @@ def test_stepping_side_by_side_finds_what_no_inspection_does(monkeypatch):
     assert rewardlab.make(far_ball).compiled
     monkeypatch.setattr(Ball, "can_overlap", lambda self: True, raising=False)
     assert "did not step as it does" in rewardlab.make(far_ball).path
+
+
+def test_a_change_that_no_inspection_finds_stops_the_run(monkeypatch):
+    env = rewardlab.make(lava_if(lambda env: "REWARDLAB_TEST_LAVA" in os.environ))
+    assert env.compiled
+    monkeypatch.setenv("REWARDLAB_TEST_LAVA", "1")
+    with pytest.raises(rewardlab.InputError, match="compiled = false"):
+        for _ in range(40):
+            env.reset()
 
 
 def test_a_worker_never_trains_on_a_task_that_lacks_the_scripts_patch(monkeypatch, tmp_path):

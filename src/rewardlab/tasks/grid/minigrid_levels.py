@@ -34,6 +34,7 @@ from rewardlab.usercode import blaming
 MAX_SIZE = 256
 _MOST_DRAWS = 500_000
 _TRIAL_LEVELS, _STEPPED_LEVELS, _REPEATED_LEVELS = 50, 5, 5
+_LEVELS_BETWEEN_CHECKS = 32
 
 
 def covered_ids() -> list[str]:
@@ -57,6 +58,8 @@ class _LevelMaker:
         )
         self._constants: tuple[Any, ...] | None = None
         self._missions: dict[Hashable, str] = {}
+        self._first: Hashable = None  # the level of seed 0
+        self._calls = count()
 
     @property
     def env(self) -> Any:
@@ -86,9 +89,18 @@ class _LevelMaker:
                 raise NotCompilable("its mission varies, so the agent must read it")
         return level
 
+    def _check_unchanged(self) -> None:
+        """A class can keep a count where no inspection finds it."""
+        key = self.draw(np.random.default_rng(0)).key
+        self._first = self._first or key
+        if key != self._first:
+            raise NotCompilable("a seed no longer gives it the same level")
+
     def __call__(self, rng: np.random.Generator) -> Level:
         with blaming(self.name):
             try:
+                if self.is_users and next(self._calls) % _LEVELS_BETWEEN_CHECKS == 0:
+                    self._check_unchanged()
                 return self.draw(rng)
             except NotCompilable as reason:
                 raise InputError(
