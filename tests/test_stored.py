@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import rewardlab
+from rewardlab.study.runs import Run
 
 STORED = Path(__file__).with_name("stored")
 AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))
@@ -165,10 +166,24 @@ def test_an_agent_keeps_the_scale_of_actions_with_which_it_learnt(write, command
     assert old < 1e-4 and new > 0.5
 
 
-def test_a_verdict_of_another_release_is_not_repeated(release_0_4, command):
+def test_a_verdict_of_another_release_is_made_again_or_marked(release_0_4, command):
     for name in ("table", "adapter"):
         (path,) = Path(name, "evidence").glob("*.json")
         evidence = json.loads(path.read_text())
         evidence["audit"] |= {"verdict": "aligned", "message": "an old mistake"}
         path.write_text(json.dumps(evidence))
-        assert "an old mistake" not in command("report", name, "--json")[1]
+    assert "an old mistake" not in command("report", "table", "--json")[1]
+    assert (
+        "mistake; this is the verdict of release 0.4" in command("report", "adapter", "--json")[1]
+    )
+
+
+def test_a_report_opens_without_the_script_that_registered_its_task(release_0_4, command):
+    study = Path("grid/study.json")
+    (run,) = json.loads(study.read_text())["runs"]
+    task = Run.stored(run).task
+    renamed = Run.stored(run).model_copy(update={"task": task.model_copy(update={"id": "Gone-v0"})})
+    for path in list(Path("grid").glob(f"*/{Run.stored(run).condition}*")):
+        path.rename(path.with_stem(renamed.condition))
+    study.write_text(json.dumps(json.loads(study.read_text()) | {"runs": [renamed.model_dump()]}))
+    assert command("report", "grid")[0] == 0

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,16 +54,13 @@ def rebuild(
             spec.table_sha256 for run in runs for spec in run.tasks if spec.table_sha256
         }:
             store.table_text(digest)
-        outdated = _outdated(plan, known)
-        specs = {run.task.name: run.task for run in wanted + outdated}
+        specs = {run.task.name: run.task for run in wanted}
         tasks = {name: stored_task(spec, store) for name, spec in specs.items()}
-        plan = replace(
-            plan, tasks=tasks, default_intents=study.get("default_intents", tasks.keys())
-        )
-        audits = audit_designs(plan, wanted + outdated, Console(stderr=True, quiet=not progress))
-        for run in outdated:
-            audited = {"audit": audits[audit_key(run)]}
-            known[run.condition] = known[run.condition].model_copy(update=audited)
+        defaults = study.get("default_intents", {run.task.name for run in runs})
+        plan = replace(plan, tasks=tasks, default_intents=defaults)
+        console = Console(stderr=True, quiet=not progress)
+        audits = audit_designs(plan, wanted, console)
+        known |= _audited_anew(plan, store, known, console)
         paths |= {name: task.path for name, task in plan.tasks.items()}
         return conclude(plan, store, known, audits, failures, paths, mean)
 
@@ -99,21 +97,29 @@ def _stored_evidence(
     return known, wanted
 
 
-def _outdated(plan: Plan, known: dict[str, Evidence]) -> list[Run]:
-    """A run of each design whose stored verdict is another release's, and can be made again."""
-    found = []
-    for run, *_ in conditions(plan.runs):
-        if (evidence := known.get(run.condition)) is None or evidence.is_of_this_release:
-            continue
-        if not run.needs_code:
-            found.append(run)
-        elif evidence.audit.verdict == "aligned":
-            message = (
-                f"release {evidence.release} called it aligned, by rules that have changed; "
-                "repeat `rewardlab run` to audit it again"
-            )
-            audit = evidence.audit.model_copy(update={"verdict": "undecided", "message": message})
-            known[run.condition] = evidence.model_copy(update={"audit": audit})
+def _audited_anew(
+    plan: Plan, store: Store, known: Mapping[str, Evidence], console: Console
+) -> dict[str, Evidence]:
+    """The evidence of another release, with today's verdict if that needs none of a user's code."""
+    outdated = [
+        run
+        for run, *_ in conditions(plan.runs)
+        if run.condition in known and not known[run.condition].is_of_this_release
+    ]
+    runs, tasks = [run for run in outdated if not run.needs_code], {}
+    for name, spec in {run.task.name: run.task for run in runs}.items():
+        with suppress(InputError):  # such as an id that only the user's script registers
+            tasks[name] = stored_task(spec, store)
+    runs = [run for run in runs if run.task.name in tasks]
+    audits = audit_designs(replace(plan, tasks=tasks), runs, console)
+    found = {}
+    for run in outdated:
+        evidence = known[run.condition]
+        caution = f"; this is the verdict of release {evidence.release}, so repeat `rewardlab run`"
+        old = evidence.audit.model_copy(update={"message": evidence.audit.message + caution})
+        found[run.condition] = evidence.model_copy(
+            update={"audit": audits.get(audit_key(run), old)}
+        )
     return found
 
 
