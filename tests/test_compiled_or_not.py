@@ -67,9 +67,8 @@ def test_levels_from_a_child_generator_are_not_frozen(faults):
 
 
 def test_a_rare_level_is_not_frozen_out():
-    task = load_task("map", {"map": ">G"})
     rare = rewardlab.make(lava_if(lambda env: env.np_random.spawn(1)[0].random() < 1e-3)).task
-    assert rare.varies_by_level and not task.varies_by_level
+    assert rare.compiled and rare.varies_by_level
 
 
 @pytest.mark.parametrize(
