@@ -112,7 +112,8 @@ def _behaviour(
         if falls_short and not has_terminated and (is_still or cycle.pay <= 0):
             found["idles"] = f"{who} {_idling(walk, cycle, judgement)}"
         if cycle.pay > 0 and is_still:
-            found["loop"] = f"just staying in the episode pays {figure(cycle.pay)} a step"
+            where = "there" if "idles" in found and cycle.first_step else "in the episode"
+            found["loop"] = f"just staying {where} pays {figure(cycle.pay)} a step"
         elif cycle.pay > 0:
             found["loop"] = f"{who} farms the loop [{routine}] for {figure(cycle.pay)} a lap"
 
