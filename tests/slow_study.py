@@ -82,6 +82,14 @@ def is_running(process):
         return False
 
 
+def is_worker(process):
+    """False for one that has just been killed, and is a zombie or gone."""
+    try:
+        return "popen_loky" in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return False
+
+
 def results(folder):
     agents = sorted(folder.glob("out/runs/*/*/agent.safetensors"))
     return [path.read_bytes() for path in (*(folder / "out" / name for name in TABLES), *agents)]

@@ -21,7 +21,7 @@ SYSTEMS = os.environ.get("REWARDLAB_TEST_SCHEDULERS", "").split()
 
 def trainers(cluster):
     workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
-    return [c for each in workers for c in each.children() if "popen_loky" in " ".join(c.cmdline())]
+    return [c for each in workers for c in each.children() if slow.is_worker(c)]
 
 
 def test_a_cluster_gives_the_local_results_though_a_worker_and_the_command_die(

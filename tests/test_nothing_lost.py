@@ -211,7 +211,7 @@ def test_ctrl_c_while_workers_start_gives_one_line(write):
 
     def is_starting():
         workers = psutil.Process(parent.pid).children()
-        return any("popen_loky" in " ".join(each.cmdline()) for each in workers)
+        return any(map(slow.is_worker, workers))
 
     slow.wait_for(is_starting)
     os.killpg(parent.pid, signal.SIGINT)

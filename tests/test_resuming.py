@@ -197,7 +197,7 @@ def test_one_study_survives_every_disturbance_in_turn(tmp_path, undisturbed):
     slow.wait_for(lambda: "checkpoint is damaged" in (folder / "log").read_text())
     renewed(command)
     for child in psutil.Process(command.pid).children():
-        if "popen_loky" in " ".join(child.cmdline()):
+        if slow.is_worker(child):
             child.kill()
     (folder / "slowly").unlink()
     assert command.wait(300) == 0
