@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rewardlab.study.comparisons import hold_contests
-from rewardlab.study.statistics import estimate, interquartile_mean
+from rewardlab.study.results.comparisons import hold_contests
+from rewardlab.study.results.statistics import estimate, interquartile_mean
 
 REPORTS = 1000
 rng = np.random.default_rng(0)

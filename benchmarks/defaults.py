@@ -4,8 +4,8 @@ from statistics import median
 
 import ours
 
-from rewardlab.learn.ppo import train
-from rewardlab.study.outcomes import SOLVED_SUCCESS
+from rewardlab.learn.trainer import train
+from rewardlab.study.results.outcomes import SOLVED_SUCCESS
 
 TASKS = (
     "MiniGrid-DoorKey-6x6-v0",

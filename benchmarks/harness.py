@@ -21,7 +21,7 @@ def keep_to_one_core() -> None:
 
 def measure(contender: str, *arguments: Any) -> dict[str, Any]:
     """`contender` is `module:function`. Adds `start_up`, and `seconds` unless the work gives it."""
-    from rewardlab.study.runner import worker_environment
+    from rewardlab.study.execution.runner import worker_environment
 
     command = [sys.executable, __file__, contender, json.dumps(arguments)]
     output = subprocess.check_output(command, env=os.environ | worker_environment())

@@ -4,12 +4,12 @@ from typing import Any
 
 from harness import PROMISING, Work
 
-from rewardlab.learn.cpu.update import Updater
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo import Trainer, train
-from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.learn.ppo.cpu.update import Updater
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.study.outcomes import SOLVED_SUCCESS
+from rewardlab.study.results.outcomes import SOLVED_SUCCESS
 from rewardlab.tasks.loading import load_task
 
 

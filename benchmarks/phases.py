@@ -59,10 +59,10 @@ class Clocks:
 def phases(task_id: str, settings: dict[str, Any]) -> Work:
     import ours
 
-    from rewardlab.learn.cpu import dissertation, network, update
     from rewardlab.learn.episodes import Ledger
-    from rewardlab.tasks.adapter.rollouts import GymEnvironments
+    from rewardlab.learn.ppo.cpu import dissertation, network, update
     from rewardlab.tasks.grid import task
+    from rewardlab.tasks.gym.rollouts import GymEnvironments
 
     ours.warm_up(task_id, settings)
     multiplications = Counter()
@@ -102,10 +102,10 @@ def parts_of_a_step(task_id: str) -> Work:
     import numba
     import numpy as np
 
-    from rewardlab.learn.settings import Learner
+    from rewardlab.core.interning import intern
+    from rewardlab.learn.ppo.settings import Learner
     from rewardlab.tasks.grid.actions import BUMPED, EVENTS
     from rewardlab.tasks.grid.world import _observe
-    from rewardlab.tasks.interning import intern
     from rewardlab.tasks.loading import load_task
 
     task = load_task(task_id, {}).for_reading(["native"])
@@ -139,8 +139,8 @@ def large_products() -> Work:
     import jax
     import numpy as np
 
-    from rewardlab.learn.cpu.lanes import aligned_zeros
-    from rewardlab.learn.cpu.matrices import PLAIN, multiply
+    from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
+    from rewardlab.learn.ppo.cpu.matrices import PLAIN, multiply
 
     size = 2048
     matrix = np.random.default_rng(0).random((size, size), np.float32)

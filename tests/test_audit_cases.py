@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import rewardlab
-from rewardlab.tasks.gallery import GALLERY
 from rewardlab.tasks.grid import enumeration
+from rewardlab.tasks.table.gallery import GALLERY
 
 CASES = Path(__file__).parent / "cases"
 LAVA, EMPTY, DOOR_KEY = (

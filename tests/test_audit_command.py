@@ -12,8 +12,8 @@ from PIL import Image
 import rewardlab
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
-from rewardlab.analysis.prices import Objective
-from rewardlab.errors import Undecided
+from rewardlab.analysis.mdp.prices import Objective
+from rewardlab.core.errors import Undecided
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Reads
 from rewardlab.tasks.grid import minigrid_levels

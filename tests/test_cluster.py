@@ -11,9 +11,9 @@ from dask_jobqueue.sge import SGEJob
 from dask_jobqueue.slurm import SLURMJob
 from distributed import LocalCluster, Security
 
-from rewardlab.errors import InputError
-from rewardlab.study.batch import job_settings
-from rewardlab.study.cluster import Batch, JobOptions
+from rewardlab.core.errors import InputError
+from rewardlab.study.execution.batch import job_settings
+from rewardlab.study.execution.cluster import Batch, JobOptions
 
 NO_PAGES = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 SYSTEMS = os.environ.get("REWARDLAB_TEST_SCHEDULERS", "").split()

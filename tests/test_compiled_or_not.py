@@ -17,9 +17,9 @@ from minigrid.minigrid_env import MiniGridEnv
 from test_own_tasks import assert_same_episodes
 
 import rewardlab
+from rewardlab.core.usercode import Sources, using
 from rewardlab.tasks.grid import families
 from rewardlab.tasks.loading import load_task
-from rewardlab.usercode import Sources, using
 
 EPISODES = itertools.count()
 

@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardlab
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import Ledger, Problem
-from rewardlab.learn.ppo import Trainer, train
-from rewardlab.learn.settings import Evaluations, Learner
-from rewardlab.rewards import counts
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.predictor import Layers, random_layers
+from rewardlab.rewards.intrinsic import counts
+from rewardlab.rewards.intrinsic.predictor import Layers, random_layers
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardlab
-from rewardlab.errors import InputError
+from rewardlab.api.run import prepare
+from rewardlab.core.errors import InputError
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo import Trainer
-from rewardlab.learn.settings import Evaluations, Learner
-from rewardlab.pipeline import prepare
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.trainer import Trainer
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import load_task
 

@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import rewardlab
-from rewardlab.errors import InputError
-from rewardlab.pipeline import prepare
-from rewardlab.study import devices
+from rewardlab.api.run import prepare
+from rewardlab.core.errors import InputError
+from rewardlab.study.execution import devices
 
 STUDY = {
     "task": "MiniGrid-DoorKey-5x5-v0",
@@ -126,6 +126,8 @@ def test_a_device_that_cannot_be_had_is_refused_first(
 
 
 def test_nothing_on_the_cpu_needs_jax():
-    modules = "rewardlab.pipeline, rewardlab.learn.ppo, rewardlab.evaluating, rewardlab.playing"
+    modules = (
+        "rewardlab.api.run, rewardlab.learn.trainer, rewardlab.api.evaluate, rewardlab.api.play"
+    )
     check = f"import sys, {modules}; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from plain_explorer import NAMES, PlainExplorer, is_solid
 
+from rewardlab.core.streams import uniform
 from rewardlab.explorer.interpreter import explore
 from rewardlab.explorer.machine import (
     EXTERNAL,
@@ -17,7 +18,6 @@ from rewardlab.explorer.machine import (
 )
 from rewardlab.explorer.stories import has_room, with_more_room
 from rewardlab.tasks.room.geometry import moved
-from rewardlab.tasks.streams import uniform
 
 X, Y, Z = 200, 300, 400
 XYZ = [*divmod(X, 24), *divmod(Y, 24), *divmod(Z, 24)]

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import rewardlab
-from rewardlab.fingerprints import fingerprint, has_changed
-from rewardlab.usercode import Sources, using
+from rewardlab.core.fingerprints import fingerprint, has_changed
+from rewardlab.core.usercode import Sources, using
 
 WALK = """
 import gymnasium

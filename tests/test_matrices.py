@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardlab.learn.cpu import matrices
-from rewardlab.learn.cpu.lanes import LINE, aligned_zeros
+from rewardlab.learn.ppo.cpu import matrices
+from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros
 
 
 @pytest.mark.parametrize("mode", ["PLAIN", "ADDED", "BIASED", "RECTIFIED", "GATED"])

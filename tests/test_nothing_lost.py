@@ -16,9 +16,10 @@ import slow_study as slow
 from tensorboardX.proto.event_pb2 import Event
 
 import rewardlab
-from rewardlab.pipeline import prepare
-from rewardlab.study import checkpoints, runner
-from rewardlab.study.store import Store, checkpoint_name
+from rewardlab.api.run import prepare
+from rewardlab.study.execution import runner
+from rewardlab.study.storage import checkpoints
+from rewardlab.study.storage.store import Store, checkpoint_name
 
 STORED = Path(__file__).with_name("stored") / "0.4"
 REWARDLAB = [sys.executable, "-m", "rewardlab"]

@@ -13,8 +13,8 @@ from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
 import rewardlab
-from rewardlab.study.experiments import plan_experiments
-from rewardlab.study.meals import Meals
+from rewardlab.dissertation.experiments import plan_experiments
+from rewardlab.dissertation.meals import Meals
 from rewardlab.tasks.facts import Batch
 
 ORIGINAL = Path(__file__).parents[2] / "shared" / "original"

@@ -9,13 +9,13 @@ from minigrid.wrappers import ImgObsWrapper
 from players import errand_runner, meddler, winner
 
 import rewardlab
-from rewardlab.fingerprints import fingerprint
+from rewardlab.core.fingerprints import fingerprint
+from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import Ledger, Problem
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
-from rewardlab.usercode import Sources, using
 
 LAVA = "MiniGrid-DistShift1-v0"
 REWARDS = """

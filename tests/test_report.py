@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from scipy import stats
 
 import rewardlab
-from rewardlab.study.behaviour import watch
+from rewardlab.study.results.behaviour import watch
 from rewardlab.tasks.loading import load_task
 
 NAME = '</td><img src=x onerror="document.title=1">$^$ 名\x07;=1+1'

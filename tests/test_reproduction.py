@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from rewardlab.analysis.results import Audit
+from rewardlab.api import reproduce as whole
+from rewardlab.api.run import prepare
+from rewardlab.dissertation import claims
 from rewardlab.learn.episodes import Score
-from rewardlab.pipeline import prepare
-from rewardlab.reproduction import claims, whole
-from rewardlab.study.evidence import Behaviour, Eating, Evidence
-from rewardlab.study.outcomes import Outcome
-from rewardlab.study.summary import Summary, conditions
-from rewardlab.study.tables import write_scores
+from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.summary import Summary, conditions
+from rewardlab.study.storage.evidence import Behaviour, Eating, Evidence
+from rewardlab.study.storage.tables import write_scores
 
 ORIGINAL = Path(__file__).parents[2] / "shared" / "original"
 needs_original = pytest.mark.skipif(not ORIGINAL.exists(), reason="needs the original's files")

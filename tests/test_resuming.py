@@ -13,12 +13,13 @@ import pytest
 import slow_study as slow
 
 import rewardlab
+from rewardlab.api.run import prepare
+from rewardlab.core.saving import from_bytes, to_bytes
 from rewardlab.explorer.lives import new_life
-from rewardlab.pipeline import prepare
-from rewardlab.saving import from_bytes, to_bytes
-from rewardlab.study import checkpoints, worker
-from rewardlab.study.store import Store
-from rewardlab.study.tracking import Tracking
+from rewardlab.study.execution import worker
+from rewardlab.study.execution.tracking import Tracking
+from rewardlab.study.storage import checkpoints
+from rewardlab.study.storage.store import Store
 
 OWN = """
 import gymnasium

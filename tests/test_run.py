@@ -261,7 +261,7 @@ def test_a_study_that_states_no_intent_cannot_vouch_for_native(tmp_path):
 
 
 def test_runs_are_counted_before_any_is_tried(monkeypatch, tmp_path):
-    monkeypatch.setattr("rewardlab.study.plan.try_out", None)
+    monkeypatch.setattr("rewardlab.study.spec.plan.try_out", None)
     study = {"task": "NoisyTV", "parameters": {"c": list(range(4000))}}
     with pytest.raises(rewardlab.InputError, match="it has 20,000"):
         rewardlab.run(study | {"designs": {"a": "c * rnd()"}}, out=tmp_path)

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardlab
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo import Trainer, train
-from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.moments import at_moment
 from rewardlab.rewards.schedules import PROGRESS

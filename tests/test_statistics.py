@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from rewardlab.reproduction.verdicts import about, alike, larger
-from rewardlab.study.answers import answer
-from rewardlab.study.comparisons import hold_contests
-from rewardlab.study.statistics import (
+from rewardlab.dissertation.verdicts import about, alike, larger
+from rewardlab.study.results.answers import answer
+from rewardlab.study.results.comparisons import hold_contests
+from rewardlab.study.results.statistics import (
     estimate,
     holm,
     improvement,

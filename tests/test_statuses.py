@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from rewardlab import auditing
+from rewardlab.api import audit as auditing
 
 REWARDLAB = [sys.executable, "-m", "rewardlab"]
 NOISY = """

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import rewardlab
-from rewardlab.study.runs import Run
+from rewardlab.study.spec.runs import Run
 
 STORED = Path(__file__).with_name("stored")
 AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))

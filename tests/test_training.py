@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import rewardlab
-from rewardlab.learn.cpu.network import Network
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo import Trainer, train
-from rewardlab.learn.settings import Evaluations, Learner
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import FRESH_LEVELS

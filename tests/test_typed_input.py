@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardlab
-from rewardlab.pipeline import prepare
+from rewardlab.api.run import prepare
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.loading import load_task

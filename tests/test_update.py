@@ -12,17 +12,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardlab.learn.advantages import advantages
-from rewardlab.learn.cpu.minibatches import group, new_minibatch
-from rewardlab.learn.cpu.network import Network
-from rewardlab.learn.cpu.update import Updater
-from rewardlab.learn.experience import Coefficients, Experience, minibatch_bounds
-from rewardlab.learn.gpu.network import forward
-from rewardlab.learn.gpu.update import BatchedUpdater
-from rewardlab.learn.networks import initial_weights
-from rewardlab.learn.settings import Learner
+from rewardlab.core.streams import new_streams
+from rewardlab.learn.ppo.advantages import advantages
+from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.learn.ppo.cpu.update import Updater
+from rewardlab.learn.ppo.experience import Coefficients, Experience, minibatch_bounds
+from rewardlab.learn.ppo.gpu.network import forward
+from rewardlab.learn.ppo.gpu.update import BatchedUpdater
+from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.learn.ppo.settings import Learner
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import LevelSeeds
 
 SETTINGS = Coefficients(1e-3, 0.2, True, True, ent_coef=0.05, vf_coef=0.7, max_grad_norm=0.1)
@@ -141,7 +141,7 @@ def test_the_gradient_of_more_rows_than_fit_at_a_time(name):
 
 
 def test_more_distinct_patches_than_were_expected(monkeypatch):
-    monkeypatch.setattr("rewardlab.learn.cpu.dissertation._FIRST_CAPACITY", 2)
+    monkeypatch.setattr("rewardlab.learn.ppo.cpu.dissertation._FIRST_CAPACITY", 2)
     Case("view", "dissertation").assert_gradient_is_plain()
 
 

@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 if TYPE_CHECKING:
     from rewardlab.analysis.results import Audit
-    from rewardlab.auditing import audit
-    from rewardlab.environment import make
-    from rewardlab.exploring import explore
-    from rewardlab.pipeline import run
+    from rewardlab.api.audit import audit
+    from rewardlab.api.explore import explore
+    from rewardlab.api.make import make
+    from rewardlab.api.rebuild import rebuild
+    from rewardlab.api.reward import Reward
+    from rewardlab.api.run import run
     from rewardlab.report.shown import Results
-    from rewardlab.reporting import rebuild
-    from rewardlab.wrapper import Reward
 
 __all__ = ["Audit", "InputError", "Results", "Reward", "audit", "explore", "make", "rebuild", "run"]
 
@@ -21,12 +21,12 @@ __all__ = ["Audit", "InputError", "Results", "Reward", "audit", "explore", "make
 _HOMES = {
     "Audit": "rewardlab.analysis.results",
     "Results": "rewardlab.report.shown",
-    "Reward": "rewardlab.wrapper",
-    "audit": "rewardlab.auditing",
-    "explore": "rewardlab.exploring",
-    "make": "rewardlab.environment",
-    "rebuild": "rewardlab.reporting",
-    "run": "rewardlab.pipeline",
+    "Reward": "rewardlab.api.reward",
+    "audit": "rewardlab.api.audit",
+    "explore": "rewardlab.api.explore",
+    "make": "rewardlab.api.make",
+    "rebuild": "rewardlab.api.rebuild",
+    "run": "rewardlab.api.run",
 }
 
 

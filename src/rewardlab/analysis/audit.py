@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rewardlab.analysis.budget import Budget, Effort
-from rewardlab.analysis.causes import causes
-from rewardlab.analysis.comparison import compare, scale_between
-from rewardlab.analysis.findings import Account, account_for
-from rewardlab.analysis.headline import headline
-from rewardlab.analysis.horizon import best_within
+from rewardlab.analysis.explain.comparison import compare, scale_between
+from rewardlab.analysis.explain.findings import Account, account_for
+from rewardlab.analysis.explain.headline import headline
+from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.learnability import learnability
 from rewardlab.analysis.proposal import Proposal
-from rewardlab.analysis.repair import Repairer
+from rewardlab.analysis.repair.causes import causes
+from rewardlab.analysis.repair.repair import Repairer
+from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.results import (
     Audit,
     Coverage,
@@ -23,9 +23,9 @@ from rewardlab.analysis.results import (
     SuccessRates,
     Timeline,
 )
-from rewardlab.analysis.scan import scan
+from rewardlab.analysis.solvers.horizon import best_within
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
-from rewardlab.errors import InputError, Undecided
+from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.expressions import earlier_facts
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.schedules import PROGRESS

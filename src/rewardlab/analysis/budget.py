@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rewardlab.errors import Undecided
+from rewardlab.core.errors import Undecided
 
 MAX_STATES = 2_000_000
 # The unit of work is one transition looked at once. A laptop does roughly this many a second.

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rewardlab.analysis.audit import Brief, audit_fixed
+from rewardlab.analysis.explain.wording import share
 from rewardlab.analysis.results import Audit, Course, IntentRange, Moment
-from rewardlab.analysis.wording import share
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, operations_in
 from rewardlab.rewards.formula import BONUSES, Formula, parse_formula
 from rewardlab.rewards.moments import at_moment, at_progress, turning_points, without_bonuses

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.arena import Arena
-from rewardlab.analysis.prices import OVER_AN_EPISODE
-from rewardlab.errors import InputError
+from rewardlab.analysis.mdp.arena import Arena
+from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE
+from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, Expression, Fact
 from rewardlab.rewards.formula import Formula, FormulaTerm
 from rewardlab.rewards.terms import Reads

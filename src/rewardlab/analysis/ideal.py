@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.arena import Arena
 from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.goals import find_goals, waits_for_the_impossible
-from rewardlab.analysis.horizon import Solved, all_equal_within, best_within
-from rewardlab.analysis.optimum import every_policy
-from rewardlab.analysis.prices import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.arena import Arena
+from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
 from rewardlab.analysis.results import SuccessRates
-from rewardlab.analysis.schedule import Policies
-from rewardlab.analysis.wording import counted, figure
-from rewardlab.errors import Undecided, at
+from rewardlab.analysis.solvers.horizon import Solved, all_equal_within, best_within
+from rewardlab.analysis.solvers.optimum import every_policy
+from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.core.errors import Undecided, at
 from rewardlab.rewards.formula import Formula
 
 OFFSET_TOO_LARGE = (

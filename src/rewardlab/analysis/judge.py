@@ -8,17 +8,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rewardlab.analysis.arena import Arena, split_potentials
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
-from rewardlab.analysis.horizon import Solved, best_within
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
-from rewardlab.analysis.memory import onces_of
-from rewardlab.analysis.optimum import Optimum, optimise
-from rewardlab.analysis.prices import OVER_AN_EPISODE, Objective, Prices
+from rewardlab.analysis.mdp.arena import Arena, split_potentials
+from rewardlab.analysis.mdp.memory import onces_of
+from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Objective, Prices
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Verdict
-from rewardlab.analysis.schedule import Policies
-from rewardlab.errors import InputError, Undecided, at
+from rewardlab.analysis.solvers.horizon import Solved, best_within
+from rewardlab.analysis.solvers.optimum import Optimum, optimise
+from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.core.errors import InputError, Undecided, at
 from rewardlab.rewards.expressions import facts_of
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rewardlab.analysis.prices import Rule
-from rewardlab.analysis.wording import Ranges, counted
+from rewardlab.analysis.explain.wording import Ranges, counted
+from rewardlab.analysis.mdp.prices import Rule
 
 Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
 
@@ -191,7 +191,7 @@ class Audit(_Result):
         return levels.mean_stake if levels else self.stake
 
     def __str__(self) -> str:
-        from rewardlab.analysis.text import audit_text  # which imports this module
+        from rewardlab.analysis.explain.text import audit_text
 
         return audit_text(self)
 

@@ -10,7 +10,7 @@ from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Levels, Verdict
-from rewardlab.errors import Undecided
+from rewardlab.core.errors import Undecided
 
 DEFAULT_LEVELS = 100
 _FEW = 10  # levels; a sample smaller than this is worth as many times the work

@@ -19,7 +19,7 @@ from rewardlab.cli.options import (
 )
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
 from rewardlab.cli.streams import prints_aside
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 
 def audit(
@@ -72,7 +72,7 @@ def audit(
         if len(ends) != 2:
             raise InputError(f"--scan {name}: write the range as LOW:HIGH")
 
-    from rewardlab.auditing import Asked, answer
+    from rewardlab.api.audit import Asked, answer
 
     asked = Asked.checked(
         {

@@ -7,7 +7,7 @@ import typer
 
 from rewardlab.cli import options as shared
 from rewardlab.cli.streams import prints_aside
-from rewardlab.errors import printable
+from rewardlab.core.errors import printable
 
 _MEASURES = ("intent", "success", "length", "return")
 
@@ -27,8 +27,8 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score an agent on unseen levels, with sampled and with greedy actions."""
-    from rewardlab.casting import Wishes
-    from rewardlab.evaluating import CONFIDENCE, evaluation
+    from rewardlab.api.casting import Wishes
+    from rewardlab.api.evaluate import CONFIDENCE, evaluation
 
     wishes = Wishes(
         env_id=env_id,

@@ -9,7 +9,7 @@ import typer
 from rewardlab.cli import options as shared
 from rewardlab.cli.options import option
 from rewardlab.cli.results import show, stoppable
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 
 def explore(
@@ -37,7 +37,7 @@ def explore(
     chosen = None if variants is None else variants.lower().replace(",", " ").split()
     count = None if steps is None else _count(steps)
     with stoppable():
-        from rewardlab import exploring
+        from rewardlab.api import explore as exploring
 
         results = exploring.explore(
             experiment, steps=count, seeds=seeds, variants=chosen, out=out, workers=workers

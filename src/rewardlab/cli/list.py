@@ -7,9 +7,9 @@ from rewardlab.cli.options import AsJson
 
 def list_names(as_json: AsJson = False) -> None:
     """Show the bundled studies, the gallery of faulty rewards and the built-in tasks."""
-    from rewardlab.study.file import bundled_studies, read_study
-    from rewardlab.tasks.gallery import GALLERY
+    from rewardlab.study.spec.file import bundled_studies, read_study
     from rewardlab.tasks.loading import task_names
+    from rewardlab.tasks.table.gallery import GALLERY
 
     studies = {name: read_study(path).file.description for name, path in bundled_studies().items()}
     if as_json:

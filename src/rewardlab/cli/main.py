@@ -21,7 +21,7 @@ from rewardlab.cli.run import run
 from rewardlab.cli.status import BAD_INPUT, UNFINISHED
 from rewardlab.cli.streams import close_stdout
 from rewardlab.cli.train import train
-from rewardlab.errors import InputError, cause_of, printable
+from rewardlab.core.errors import InputError, cause_of, printable
 
 _INTERRUPTED = 130  # what Typer makes of Ctrl-C
 

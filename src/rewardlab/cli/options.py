@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 _TRUE, _FALSE = ("true", "yes", "on", "t", "y", "1"), ("false", "no", "off", "f", "n", "0")
 

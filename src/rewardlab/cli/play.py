@@ -30,8 +30,8 @@ def play(
     run_code: shared.RunCode = False,
 ) -> None:
     """Watch an agent play one episode."""
-    from rewardlab import playing
-    from rewardlab.casting import Wishes
+    from rewardlab.api import play as playing
+    from rewardlab.api.casting import Wishes
 
     wishes = Wishes(
         env_id=env_id,

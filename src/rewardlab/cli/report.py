@@ -18,7 +18,7 @@ def report(
 ) -> None:
     """Rebuild the report, its figures and the summary from stored results."""
     with stoppable():
-        from rewardlab.reporting import rebuild
+        from rewardlab.api.rebuild import rebuild
 
         results = rebuild(folder, curves=curves)
     show(results, as_json)

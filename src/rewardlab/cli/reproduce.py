@@ -22,9 +22,9 @@ def reproduce(
     with stoppable():
         from rich.console import Console
 
+        from rewardlab.api.reproduce import claim_row, judge, run_studies
         from rewardlab.report.final import rich_table
-        from rewardlab.reproduction.whole import claim_row, judge, run_studies
-        from rewardlab.study.answers import with_interval
+        from rewardlab.study.results.answers import with_interval
 
         studies = run_studies(out, seeds=seeds, workers=workers)
         stop_if_unfinished({k: v for each in studies.values() for k, v in each.unfinished.items()})

@@ -11,7 +11,7 @@ import typer
 
 from rewardlab.cli.status import UNFINISHED
 from rewardlab.cli.streams import prints_aside
-from rewardlab.errors import printable
+from rewardlab.core.errors import printable
 
 if TYPE_CHECKING:
     from rewardlab.report.shown import ExplorerResults, Results

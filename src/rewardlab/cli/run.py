@@ -54,7 +54,7 @@ def run(
     given = {"queue": queue, "memory": memory, "walltime": walltime, "interface": interface}
     options = given | {"directives": directives or None, "tls": False if no_tls else None}
     with stoppable():
-        from rewardlab import pipeline
+        from rewardlab.api import run as pipeline
 
         results = pipeline.run(
             study,

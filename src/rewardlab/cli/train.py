@@ -76,7 +76,7 @@ def train(
     given["options"] = typed_pairs("--option", options)
     del given["as_json"]
     with stoppable():
-        from rewardlab.training import train_one
+        from rewardlab.api.train import train_one
 
         results, agent = train_one(given)
     show(results, as_json, agent)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined
+from rewardlab.core.compiling import inlined
+from rewardlab.core.saving import saveable
+from rewardlab.core.streams import new_streams, uniform
 from rewardlab.explorer.tracks import Tracks, new_tracks, note_move, note_start
-from rewardlab.saving import saveable
-from rewardlab.tasks.streams import new_streams, uniform
 
 WIDTH, HEIGHT, RADIUS = 600, 500, 15.0
 AGENTS, HEADINGS, STRIDE = 2, 8, 30.0

@@ -5,7 +5,8 @@ Each draw from a column costs a time step.
 
 import numpy as np
 
-from rewardlab.compiling import inlined, kernel
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.streams import uniform
 from rewardlab.explorer.machine import (
     BET_INPUT,
     COLUMNS,
@@ -40,7 +41,6 @@ from rewardlab.explorer.modifying import (
 from rewardlab.explorer.stories import count_passed, has_room
 from rewardlab.explorer.tracks import note_move, note_start
 from rewardlab.tasks.room import geometry as room
-from rewardlab.tasks.streams import uniform
 
 _ENABLES_BELOW, _COPIES_BELOW = 10, 5  # the arguments for which those instructions act
 

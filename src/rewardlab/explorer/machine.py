@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rewardlab.core.saving import saveable
+from rewardlab.core.streams import new_streams
 from rewardlab.explorer.stories import LEARNERS, Stories, new_stories
 from rewardlab.explorer.tracks import Tracks, new_tracks
-from rewardlab.saving import saveable
 from rewardlab.tasks.room.geometry import HEIGHT, NUM_SENSES, START, WIDTH
-from rewardlab.tasks.streams import new_streams
 
 VALUES, COLUMNS, LARGEST = 24, 576, 100_000  # the paper's n, m and M
 SHRINK, FLOOR = 0.3, 0.004  # its lambda and MinProb

@@ -3,7 +3,8 @@
 Each column that is saved or restored costs a time step.
 """
 
-from rewardlab.compiling import inlined
+from rewardlab.core.compiling import inlined
+from rewardlab.core.streams import uniform
 from rewardlab.explorer.machine import (
     COLUMNS,
     EXTERNAL,
@@ -16,7 +17,6 @@ from rewardlab.explorer.machine import (
     Machine,
 )
 from rewardlab.explorer.stories import any_below, copy, evaluate, modify, open_block, rate_since
-from rewardlab.tasks.streams import uniform
 
 RAISE, LOWER, COPY = range(3)
 

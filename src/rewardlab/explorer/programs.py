@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined, kernel
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.saving import saveable
+from rewardlab.core.streams import uniform
 from rewardlab.explorer import field as world
 from rewardlab.explorer.field import AGENTS, Field
 from rewardlab.explorer.stories import (
@@ -23,8 +25,6 @@ from rewardlab.explorer.stories import (
     newest_block_size,
     open_block,
 )
-from rewardlab.saving import saveable
-from rewardlab.tasks.streams import uniform
 
 CELLS, VALUES, FLOOR = 16, 12, 0.001
 

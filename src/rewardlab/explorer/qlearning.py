@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined, kernel
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.saving import saveable
+from rewardlab.core.streams import uniform
 from rewardlab.explorer import field as world
 from rewardlab.explorer.field import AGENTS, HEADINGS, Field
-from rewardlab.saving import saveable
-from rewardlab.tasks.streams import uniform
 
 RATE, GAMMA, LAMBDA, EPSILON = 0.01, 0.99, 0.9, 0.1
 _LOOKS, _LENGTHS = 4, 12

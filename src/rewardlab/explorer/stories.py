@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined
-from rewardlab.saving import saveable
+from rewardlab.core.compiling import inlined
+from rewardlab.core.saving import saveable
 
 LEARNERS = 2
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined
-from rewardlab.saving import saveable
+from rewardlab.core.compiling import inlined
+from rewardlab.core.saving import saveable
 
 CELLS_ACROSS = 40
 _MOVES_KEPT = 2048

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rewardlab.learn.settings import Learner
+from rewardlab.core.validation import Real, Settings, Whole
+from rewardlab.learn.ppo.settings import Learner
 from rewardlab.tasks.mixture import Mixture
 from rewardlab.tasks.task import Environments, Task
-from rewardlab.validation import Real, Settings, Whole
 
 
 class Pace(Settings):

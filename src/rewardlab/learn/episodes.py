@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.errors import at
+from rewardlab.core.errors import at
+from rewardlab.core.saving import saveable
 from rewardlab.learn.curriculum import Pace
-from rewardlab.learn.networks import Weights
+from rewardlab.learn.ppo.networks import Weights
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Context
-from rewardlab.saving import saveable
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import LevelSeeds, Policy, Task
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rewardlab.analysis.results import Audit, Witness
 from rewardlab.report.frames import captioned, frame_of, save_gif
-from rewardlab.study.behaviour import Moment
+from rewardlab.study.results.behaviour import Moment
 
 
 def save_animation(audit: Audit, path: Path) -> None:

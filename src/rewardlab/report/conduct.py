@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from rewardlab.report.style import grid_of_axes
-from rewardlab.study.evidence import Eating, Visits
+from rewardlab.study.storage.evidence import Eating, Visits
 
 # Even its lightest shade differs from a cell that was never visited.
 _HEAT = ListedColormap(colormaps["YlGnBu"](np.linspace(0.15, 1, 256)))

@@ -18,8 +18,8 @@ from rewardlab.report.style import (
     shortened,
     step_axis,
 )
-from rewardlab.study.outcomes import Outcome
-from rewardlab.study.statistics import Estimate
+from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.statistics import Estimate
 
 _MOST_PANELS, _MOST_DESIGNS = 24, 8
 

@@ -8,12 +8,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from rewardlab.errors import printable
-from rewardlab.study.answers import number, with_interval
-from rewardlab.study.comparisons import Contest
-from rewardlab.study.diagnosis import diagnose
-from rewardlab.study.outcomes import Outcome
-from rewardlab.study.statistics import estimate, share
+from rewardlab.core.errors import printable
+from rewardlab.study.results.answers import number, with_interval
+from rewardlab.study.results.comparisons import Contest
+from rewardlab.study.results.diagnosis import diagnose
+from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.statistics import estimate, share
 
 Row = dict[str, str]  # by heading
 

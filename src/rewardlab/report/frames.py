@@ -11,10 +11,10 @@ from minigrid.core.grid import Grid
 from minigrid.core.world_object import WorldObj
 from PIL import Image, ImageDraw, ImageFont
 
-from rewardlab.analysis.wording import figure
-from rewardlab.errors import InputError
-from rewardlab.files import replacing
-from rewardlab.study.behaviour import Moment
+from rewardlab.analysis.explain.wording import figure
+from rewardlab.core.errors import InputError
+from rewardlab.core.files import replacing
+from rewardlab.study.results.behaviour import Moment
 from rewardlab.tasks.grid.cells import BALL, COLOUR, EMPTY, FULL_BOX, KIND, VISIBLE, unpack
 from rewardlab.tasks.model import Scene
 

@@ -8,20 +8,21 @@ from typing import Any
 
 import jinja2
 
-from rewardlab.analysis.text import brief_lines
+from rewardlab.analysis.explain.text import brief_lines
+from rewardlab.core.files import replacing
+from rewardlab.explorer import figures as explorer_figures
 from rewardlab.explorer.lives import EXPERIMENTS
-from rewardlab.files import replacing
-from rewardlab.report import explorer_figures, figures
+from rewardlab.report import figures
 from rewardlab.report.conduct import meals_figure, visits_figure
 from rewardlab.report.final import comparison_rows, full_row, meal_rows, remarks
 from rewardlab.report.shown import ExplorerResults
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
-from rewardlab.study.answers import with_interval
-from rewardlab.study.evidence import evidence_path
-from rewardlab.study.outcomes import SOLVED_SUCCESS, Outcome
-from rewardlab.study.runs import slug
-from rewardlab.study.store import FIGURES, Store
-from rewardlab.study.summary import Standing, Summary
+from rewardlab.study.results.answers import with_interval
+from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
+from rewardlab.study.results.summary import Standing, Summary
+from rewardlab.study.spec.runs import slug
+from rewardlab.study.storage.evidence import evidence_path
+from rewardlab.study.storage.store import FIGURES, Store
 
 _MOST_PANELS, _MOST_ROWS_DRAWN = 120, 40
 _SEEDS_FOR_INTERVALS = 10  # with fewer, a bootstrap's are too narrow

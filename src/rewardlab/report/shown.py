@@ -9,12 +9,12 @@ import numpy as np
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from rewardlab.errors import printable
+from rewardlab.core.errors import printable
+from rewardlab.explorer.explorations import Explored
 from rewardlab.explorer.lives import KEY_DOOR, TENTHS
 from rewardlab.report.final import Row, rich_table, terminal_table
-from rewardlab.study.answers import answers, number, with_interval
-from rewardlab.study.explorations import Explored
-from rewardlab.study.summary import Summary
+from rewardlab.study.results.answers import answers, number, with_interval
+from rewardlab.study.results.summary import Summary
 
 
 class _Shown:

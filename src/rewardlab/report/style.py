@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rewardlab.files import replacing
-from rewardlab.study.statistics import median_band
+from rewardlab.core.files import replacing
+from rewardlab.study.results.statistics import median_band
 
 INK, GREY = "#1c1c1c", "#555555"
 # Okabe and Ito's colours stay apart under colour blindness, and the dashes do in print.

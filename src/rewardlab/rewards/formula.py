@@ -6,8 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rewardlab.errors import InputError
-from rewardlab.rewards.counts import Counts
+from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import (
     Evaluation,
     Expression,
@@ -18,7 +17,8 @@ from rewardlab.rewards.expressions import (
     operations_in,
     walk,
 )
-from rewardlab.rewards.learned import Learned
+from rewardlab.rewards.intrinsic.counts import Counts
+from rewardlab.rewards.intrinsic.learned import Learned
 from rewardlab.rewards.memories import Memory, Once, Refund
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.schedules import PROGRESS, SUCCESS

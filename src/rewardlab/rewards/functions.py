@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.errors import InputError
-from rewardlab.usercode import blaming, resolve
+from rewardlab.core.errors import InputError
+from rewardlab.core.usercode import blaming, resolve
 
 
 @dataclass(frozen=True)

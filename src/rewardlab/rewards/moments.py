@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Callable, Mapping
 
+from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.formula import BONUSES, Vocabulary, parse_formula
 from rewardlab.rewards.parsing import Parser, syntax_tree, top_summands
 from rewardlab.rewards.schedules import PROGRESS, SCHEDULES, spelt_out
 from rewardlab.rewards.weights import weights_of
-from rewardlab.usercode import is_reference
 
 
 def _rewritten(node: ast.expr, change: Callable[[str, list[ast.expr]], ast.expr | None]) -> str:

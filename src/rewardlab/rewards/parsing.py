@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from rewardlab.errors import InputError, at, unknown
+from rewardlab.core.errors import InputError, at, unknown
+from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.expressions import OPERATIONS, Apply, Expression, Fact, Number, walk
 from rewardlab.rewards.functions import load_function
 from rewardlab.rewards.schedules import SCHEDULES, check_schedule, spelt_out
-from rewardlab.usercode import is_reference
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 # The share of training that is done, and the highest success rate that it has been seen to reach.
 PROGRESS, SUCCESS = "_progress", "_success"

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 from rewardlab.tasks.facts import Batch
 
 TimeLimit = Literal["bootstrap", "deadline"]

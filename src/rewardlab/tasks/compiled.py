@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel, template
-from rewardlab.saving import fill
+from rewardlab.core.compiling import kernel, template
+from rewardlab.core.interning import Distinct, clear, intern, new_distinct
+from rewardlab.core.saving import fill
+from rewardlab.core.streams import new_streams, uniform
 from rewardlab.tasks.facts import Batch, Facts, Reader
-from rewardlab.tasks.interning import Distinct, clear, intern, new_distinct
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
-from rewardlab.tasks.streams import new_streams, uniform
 from rewardlab.tasks.task import Environments, Policy, Rollout, Task
 
 # An environment's place is the index of its current observation, or one of these.

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from rewardlab.usercode import UserCodeError, blaming, when_done
+from rewardlab.core.usercode import UserCodeError, blaming, when_done
 
 
 class EnvFactory:

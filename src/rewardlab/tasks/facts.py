@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.core.compiling import kernel
 
 Reader = Callable[[np.ndarray], np.ndarray]
 

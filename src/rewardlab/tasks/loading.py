@@ -9,18 +9,18 @@ from typing import Any, Literal, TypeVar
 import gymnasium
 from pydantic import Field
 
-from rewardlab.errors import InputError, at, read_text, unknown
-from rewardlab.tasks.gallery import GALLERY
+from rewardlab.core.errors import InputError, at, read_text, unknown
+from rewardlab.core.validation import Settings, Whole
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
 from rewardlab.tasks.grid.noisy_tv import NOISY_TV, TvOptions, noisy_tv
 from rewardlab.tasks.room.task import ROOMS, RoomTask
 from rewardlab.tasks.routing import environment_task, find_spec
+from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
-from rewardlab.validation import Settings, Whole
 
 MAP = "map"  # the id of a grid whose drawing is the option of that name
 _OWN_NAMES = [*GALLERY, *VARIANTS, NOISY_TV, *ROOMS]

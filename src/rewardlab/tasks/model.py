@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.errors import Undecided
+from rewardlab.core.errors import Undecided
 from rewardlab.tasks.facts import Batch
 
 END = -1  # the target of an outcome that terminates the episode

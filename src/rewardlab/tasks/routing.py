@@ -14,15 +14,15 @@ from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import FullyObsWrapper, ViewSizeWrapper
 from pydantic import Field
 
-from rewardlab.errors import InputError, at, unknown
-from rewardlab.tasks.adapter.task import GymTask
-from rewardlab.tasks.adapter.wrappers import wrappers_of
+from rewardlab.core.errors import InputError, at, unknown
+from rewardlab.core.usercode import UserCodeError, blaming, is_handed_over, is_reference, resolve
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.grid.families import NotCompilable
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE, minigrid_task
 from rewardlab.tasks.grid.options import GridOptions
+from rewardlab.tasks.gym.task import GymTask
+from rewardlab.tasks.gym.wrappers import wrappers_of
 from rewardlab.tasks.task import Task
-from rewardlab.usercode import UserCodeError, blaming, is_handed_over, is_reference, resolve
 
 
 class _Options(GridOptions):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.core.compiling import kernel
+from rewardlab.core.streams import uniform
 from rewardlab.tasks.grid.actions import (
     ATE_BLUE,
     ATE_RED,
@@ -19,7 +20,6 @@ from rewardlab.tasks.grid.actions import (
     Y,
 )
 from rewardlab.tasks.grid.cells import BLUE, BOX, COLOUR, FULL_BOX, KIND, heading
-from rewardlab.tasks.streams import uniform
 
 
 class Diet(NamedTuple):

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 from pydantic import Field
 
+from rewardlab.core.validation import Real, Whole
 from rewardlab.tasks.grid.cells import BLUE, BOX, EMPTY, FULL_BOX, GREY_WALL, RED
 from rewardlab.tasks.grid.energy import Diet, box_corners
 from rewardlab.tasks.grid.levels import Level
 from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.task import GridTask, Rules
 from rewardlab.tasks.task import MAX_STEPS_LIMIT
-from rewardlab.validation import Real, Whole
 
 _MAX_STEPS = 512
 _ONE_FULL = ((FULL_BOX, BOX), (BOX, FULL_BOX))

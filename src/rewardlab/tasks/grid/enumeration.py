@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.core.compiling import kernel
+from rewardlab.core.interning import Distinct, intern, new_distinct
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     DIRECTION,
@@ -26,7 +27,6 @@ from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
 from rewardlab.tasks.grid.energy import Diet, refill_chances
 from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
-from rewardlab.tasks.interning import Distinct, intern, new_distinct
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, Request, Scene
 from rewardlab.tasks.records import ACTION, DURATION, TERMINATED
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import kernel
-from rewardlab.tasks.streams import uniform
+from rewardlab.core.compiling import kernel
+from rewardlab.core.streams import uniform
 from rewardlab.tasks.task import LevelSeeds
 
 NO_SEED = NO_TARGET = -1

@@ -7,7 +7,7 @@ import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from pydantic import Field
 
-from rewardlab.errors import InputError, at, unknown
+from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, TV, pack
 from rewardlab.tasks.grid.levels import NO_TARGET, Level
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE

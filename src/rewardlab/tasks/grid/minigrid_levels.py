@@ -12,8 +12,9 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.errors import InputError
-from rewardlab.fingerprints import state_digest
+from rewardlab.core.errors import InputError
+from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.usercode import blaming
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.grid.cells import KIND, TARGET
 from rewardlab.tasks.grid.families import (
@@ -29,7 +30,6 @@ from rewardlab.tasks.grid.parity import step_side_by_side
 from rewardlab.tasks.grid.rules import OBSTACLES
 from rewardlab.tasks.grid.task import GridTask, Rules
 from rewardlab.tasks.grid.view import MAX_VIEW
-from rewardlab.usercode import blaming
 
 MAX_SIZE = 256
 _MOST_DRAWS = 500_000

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rewardlab.compiling import kernel
+from rewardlab.core.compiling import kernel
+from rewardlab.core.streams import uniform
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     DIRECTION,
@@ -33,7 +34,6 @@ from rewardlab.tasks.grid.cells import (
     heading,
 )
 from rewardlab.tasks.grid.levels import MISSION, OTHER_X, OTHER_Y
-from rewardlab.tasks.streams import uniform
 
 # Under PLAIN, picking up or opening a marked target is success, and nothing else is special.
 PLAIN, FETCH, GO_TO, MEMORY, PUT_NEAR, RED_BLUE, OBSTACLES = range(7)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rewardlab.errors import InputError, Undecided
+from rewardlab.core.errors import InputError, Undecided
+from rewardlab.core.streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
@@ -37,7 +38,6 @@ from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
 from rewardlab.tasks.model import Model, Replay, Request, Scene
 from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
-from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
 
 _MOST_SEEN_CELLS = 4096  # the network grows with the view

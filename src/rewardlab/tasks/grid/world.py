@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined, kernel
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.streams import uniform
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.grid.actions import (
     BUMPED,
@@ -27,7 +28,6 @@ from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked
 from rewardlab.tasks.grid.subgoals import Planner, measure, plan
 from rewardlab.tasks.grid.view import look, survey
 from rewardlab.tasks.records import close_step
-from rewardlab.tasks.streams import uniform
 
 WHOLE_GRID = 0  # in place of a view's size
 

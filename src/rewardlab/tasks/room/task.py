@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from rewardlab.errors import Undecided
+from rewardlab.core.errors import Undecided
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.model import Model, Request

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 
 NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _SEPARATORS = ",;\t|"

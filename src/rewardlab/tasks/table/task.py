@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rewardlab.core.streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, Replay, Request
 from rewardlab.tasks.records import DURATION, common_readers, field
-from rewardlab.tasks.streams import new_streams
 from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
 from rewardlab.tasks.table.world import (

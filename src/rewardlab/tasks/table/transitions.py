@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from rewardlab.errors import InputError
+from rewardlab.core.errors import InputError
 from rewardlab.tasks.table.sheet import NOTE_COLUMNS, Sheet, read_sheet
 from rewardlab.tasks.task import MAX_STEPS_LIMIT
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.compiling import inlined, kernel
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.streams import uniform
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
-from rewardlab.tasks.streams import uniform
 
 STATE, ROW, NUM_FIELDS = range(COMMON_FIELDS, COMMON_FIELDS + 3)
 NO_ROW = -1

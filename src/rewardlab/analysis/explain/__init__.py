@@ -1,0 +1,1 @@
+"""The audit's explanation of a verdict: a witness, findings and their words."""

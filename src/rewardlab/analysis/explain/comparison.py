@@ -1,0 +1,182 @@
+"""Whether two rewards ask for the same, and the regret of optimising one for the other."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.explain.wording import figure
+from rewardlab.analysis.judge import Judge, doubt_about
+from rewardlab.analysis.mdp.arena import Arena
+from rewardlab.analysis.mdp.prices import ROUNDING, Objective, Prices
+from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Comparison
+from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
+from rewardlab.analysis.solvers.schedule import Schedule
+from rewardlab.core.errors import at
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.terms import Reads
+from rewardlab.tasks.model import END
+
+_COST_OF_A_MOMENT = 20_000
+
+
+def compare(
+    judge: Judge, proposal: Proposal, other: str, levels: Sequence[int | None], budget: Budget
+) -> Comparison:
+    """Both are solved under one rule: the deadline, if either reward needs it."""
+    formulas = [proposal.formula(judge.task), replace(proposal, reward=other).formula(judge.task)]
+    objectives = [proposal.objective(formula) for formula in formulas]
+    objective = max(objectives, key=lambda each: each.rule == "deadline")
+    found = []
+    for level in levels:
+        arena = judge.arena(level, [(formula, objective) for formula in formulas], budget)
+        found.append(_on_level(arena, formulas, objective, other, budget))
+
+    def on_all(answers: list[bool | None]) -> bool | None:
+        return False if False in answers else None if None in answers else True
+
+    def largest(regrets: list[float | None]) -> float | None:
+        return None if None in regrets else max(regret or 0.0 for regret in regrets)
+
+    def difference(each: Comparison) -> tuple[float, ...]:
+        alike = (each.same_from_start, each.same_optimal_policies, each.equivalent)
+        return each.regret or 0.0, each.reverse_regret or 0.0, *(not answer for answer in alike)
+
+    return max(found, key=difference).model_copy(
+        update={
+            "equivalent": all(each.equivalent for each in found),
+            "same_optimal_policies": on_all([each.same_optimal_policies for each in found]),
+            "same_from_start": on_all([each.same_from_start for each in found]),
+            "regret": largest([each.regret for each in found]),
+            "reverse_regret": largest([each.reverse_regret for each in found]),
+        }
+    )
+
+
+def _on_level(
+    arena: Arena, formulas: Sequence[Formula], objective: Objective, other: str, budget: Budget
+) -> Comparison:
+    with at("reward"):
+        own = arena.prices(formulas[0], objective)
+    with at("compare"):
+        others = arena.prices(formulas[1], objective)
+    same: list[bool | None] = [True, True]  # from the start, and in every state
+    regrets: list[float | None] = [0.0, 0.0]
+    explanation = _equivalence(arena, own, others, objective)
+    equivalent = explanation is not None
+    if explanation is None:
+        first, second = (optimise(arena, prices, objective, budget) for prices in (own, others))
+        regrets = [
+            _regret(arena, first, others, second, objective, budget),
+            _regret(arena, second, own, first, objective, budget),
+        ]
+        if any(regrets):
+            same = [False, False]
+        elif doubt_about(first) or doubt_about(second) or None in regrets:
+            same = [None, None]
+        else:
+            schedules = (first.schedule, second.schedule)
+            same = [_agree(arena.space, *schedules, each, budget) for each in (False, True)]
+        explanation = _DIFFERENCES[same[0], same[1]]
+        timeless = all(Reads.CLOCK not in term.reads for each in formulas for term in each.terms)
+        if objective.rule == "deadline" and objective.gamma < 1 and timeless:
+            endless = replace(objective, rule="bootstrap")
+            own, others = (arena.prices(formula, endless) for formula in formulas)
+            if but_for_deadline := _equivalence(arena, own, others, endless):
+                explanation += f" Only the deadline sets them apart. Without it: {but_for_deadline}"
+    return Comparison(
+        other=other,
+        time_limit=objective.rule,
+        equivalent=equivalent,
+        same_from_start=same[0],
+        same_optimal_policies=same[1],
+        regret=regrets[0],
+        reverse_regret=regrets[1],
+        explanation=explanation,
+    )
+
+
+_DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
+    (True, True): "They have the same optimal policies here, but neither is a rescaling "
+    "of the other, so that may not carry over to another level, weight or gamma.",
+    (True, False): "Their optimal policies act alike from the start, but differ in states that "
+    "only a mistake leads to.",
+    (False, False): "They have different optimal policies.",
+    (None, None): "Floats cannot tell whether they have the same optimal policies.",
+}
+
+
+def _equivalence(arena: Arena, own: Prices, other: Prices, objective: Objective) -> str | None:
+    """Why every policy's return under one is a rising linear function of that under the other."""
+    why = "They differ only by scale or by potentials"
+    factor = scale_between(own, other)
+    if factor is None and objective.rule != "deadline" and objective.gamma < 1:
+        own, other = (prices.without_baseline(arena.terminated) for prices in (own, other))
+        why = "With a discount and no deadline, a constant paid on every step is the same as "
+        why += "the opposite paid when the episode ends, and here that only rescales the reward"
+        factor = scale_between(own, other)
+    if factor is None:
+        return None
+    shift = other.offset - factor * own.offset
+    line = f"{figure(factor, 6)} * this one's {'-' if shift < 0 else '+'} {figure(abs(shift), 6)}"
+    return f"{why}. They rank all policies alike: the other's return is {line}."
+
+
+def scale_between(own: Prices, other: Prices) -> float | None:
+    """The positive number by which one's pay is the other's, if there is one."""
+    ours, theirs = own.pay, other.pay
+    if ours.timed != theirs.timed or ours.values.shape != theirs.values.shape:
+        return None
+    largest = np.unravel_index(np.abs(ours.values).argmax(), ours.values.shape)
+    factor = float(theirs.values[largest] / ours.values[largest]) if ours.values.any() else 1.0
+    margin = 4 * ROUNDING * (theirs.sizes + abs(factor) * ours.sizes)
+    matches = (np.abs(theirs.values - factor * ours.values) <= margin).all()
+    return factor if factor > 0 and matches else None
+
+
+def _regret(
+    arena: Arena,
+    trained: Optimum,
+    meant: Prices,
+    best: Optimum,
+    objective: Objective,
+    budget: Budget,
+) -> float | None:
+    least, error = least_within(arena, meant, objective, trained.played, budget)
+    if not all(map(math.isfinite, (least, best.value, trained.value))):
+        return None
+    regret = best.value - least
+    return regret if regret > 4 * (error + best.error) else 0.0
+
+
+def _agree(space: Space, first: Schedule, second: Schedule, anywhere: bool, budget: Budget) -> bool:
+    """Whether they allow the same choices wherever the first, or else any policy, can get to."""
+    graph = space.graph
+    if not len(first.changes) and not len(second.changes):
+        differs = first.opening != second.opening
+        if not anywhere:
+            differs &= np.isin(space.owner, space.owner[space.cut_to(first.opening).origin])
+        return not differs.any()
+    arrivals: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(space.num_states, bool))
+    arrivals[0][space.starts] = True
+    for time, (ours, theirs) in enumerate(zip(first.forwards(), second.forwards(), strict=True)):
+        if not arrivals:
+            break
+        if time not in arrivals:
+            continue
+        budget.spend(_COST_OF_A_MOMENT + 3 * space.num_outcomes)
+        offered = arrivals.pop(time)[space.owner]
+        if (offered & (ours != theirs)).any():
+            return False
+        taken = space.spread(offered if anywhere else offered & ours)
+        taken &= (graph.target != END) & (graph.probability > 0)
+        targets, durations = graph.target[taken], graph.duration[graph.kind[taken]]
+        for duration in np.unique(graph.duration).tolist():
+            if (lasts := durations == duration).any():
+                arrivals[time + duration][targets[lasts]] = True
+    return True

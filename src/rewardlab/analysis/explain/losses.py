@@ -1,0 +1,72 @@
+"""Where a policy loses intent: on which term, and through which ending."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.explain.wording import figure, share
+from rewardlab.analysis.judge import Judgement, endings_of
+from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.solvers.horizon import best_within
+from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.rewards.formula import Formula
+
+_MOST_TERMS = 12
+
+
+class Loss(NamedTuple):
+    """The worst optimal policy beside the intent's own best. Each number is an exact mean."""
+
+    policies: Policies  # those of which all this is true
+    terms: dict[str, float]  # what is lost on each term of an intent that has several
+    ending: str | None  # the way of missing the goal whose chance rises most
+    chance: float  # of that ending
+
+    def words(self, judgement: Judgement) -> str:
+        lost = " and ".join(
+            f"{figure(amount)} on the intent's term {name!r}" for name, amount in self.terms.items()
+        )
+        if lost:
+            return f"loses {lost}"
+        if judgement.ideal.is_success:
+            return (
+                f"loses {share(judgement.shortfall / judgement.ideal.best.value)} of the successes"
+            )
+        return f"loses {figure(judgement.shortfall)} of the intent"
+
+    def risk(self) -> str | None:
+        how = "short of the goal" if self.ending == "terminated" else f"with {self.ending}"
+        return self.ending and f"ends {how} in {share(self.chance)} of episodes"
+
+
+def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> Loss:
+    """Each measure narrows the policies down, so that the same ones have all the values."""
+    arena, ideal = judgement.arena, judgement.ideal
+    poorest, intended = judgement.poorest, ideal.best.policies
+
+    def measure(prices: Prices) -> tuple[float, float]:
+        """The lowest value among the worst optimal policies, and its gap to the intended ones."""
+        nonlocal poorest, intended
+        lowest, error, poorest = best_within(poorest, -prices, budget)
+        highest, other_error, intended = best_within(intended, prices, budget)
+        return -lowest, highest + lowest if highest + lowest > error + other_error else 0.0
+
+    terms = {}
+    for term in intent.terms[:_MOST_TERMS] if len(intent.terms) > 1 else ():
+        if lost := measure(arena.prices(replace(intent, terms=[term]), OVER_AN_EPISODE))[1]:
+            terms[term.name] = lost
+
+    misses = arena.terminated & ~ideal.goal.pay.values.any(axis=0)
+    ending, chance, largest = None, 0.0, 0.0
+    if (wins := arena.success()) is not None:
+        misses &= wins.pay.values[0] == 0
+    if ideal.fastest and not arena.space.is_deterministic:
+        facts = arena.steps().facts
+        for name in [*endings_of(arena.task), "terminated"]:
+            if np.any(kinds := misses & (facts[name][:, 0] != 0)):
+                negated, rise = measure(-arena.counting(kinds))
+                if rise > 1.001 * largest:  # or the unnamed ending would win by rounding
+                    ending, chance, largest = name, -negated, rise
+    return Loss(poorest, terms, ending, chance)

@@ -1,0 +1,194 @@
+"""One level, spelt out for a set of formulas, which it prices with the learner's own code."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from rewardlab.analysis.mdp.memory import Memory, Once, remember, term_state
+from rewardlab.analysis.mdp.prices import Objective, Prices
+from rewardlab.analysis.mdp.purity import check_purity
+from rewardlab.analysis.mdp.space import Space, explore
+from rewardlab.core.errors import Undecided
+from rewardlab.rewards.expressions import Apply, calls
+from rewardlab.rewards.formula import Formula, FormulaTerm
+from rewardlab.rewards.terms import Context, Reads
+from rewardlab.rewards.weights import Weights, weights_of
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.task import Task
+
+_MOST_PRICES = 20_000_000
+_PRICES_AT_A_TIME = 200_000
+
+
+def split_potentials(formula: Formula, objective: Objective, task: Task) -> tuple[Weights, Weights]:
+    """The parts that can change the best policy, and the weight of each phi that cannot."""
+    parts: Weights = {}
+    potentials: Weights = {}
+    terms = (term.expression for term in formula.terms)
+    for part, weight in weights_of(terms, task.max_steps).items():
+        if (
+            isinstance(part, Apply)
+            and part.operation == "potential"
+            and objective.potentials_cancel
+        ):
+            potentials[part.arguments[0]] = weight
+        else:
+            parts[part] = weight
+    return parts, potentials
+
+
+@dataclass(frozen=True)
+class Arena:
+    task: Task
+    model: Model
+    memory: Memory
+    space: Space
+    # By kind of step in `space`:
+    model_kind: np.ndarray
+    flags: np.ndarray
+    earliest: np.ndarray  # no more than the time gone before it
+    terminated: np.ndarray
+
+    @classmethod
+    def build(cls, task: Task, model: Model, request: Request, onces: tuple[Once, ...]) -> "Arena":
+        memory = remember(task, model, onces)
+        every = np.ones(len(model.graph.action), bool)
+        starts = (model.starts, model.start_chances)
+        space = explore(model.graph, *starts, every, memory.following, request.max_states)
+        if space is None:
+            raise request.too_large()
+        # A formula need not be finite on steps that cannot happen, so only the others get a kind.
+        graph = space.graph
+        first_use = np.full(len(graph.duration), -1)
+        first_use[graph.kind[::-1]] = space.depth[space.source[::-1]]
+        used = np.flatnonzero(first_use >= 0)
+        kind = (np.cumsum(first_use >= 0, dtype=np.int32) - 1)[graph.kind]
+        space = replace(space, graph=graph._replace(kind=kind, duration=graph.duration[used]))
+        remembered, model_kind = np.divmod(used, len(model.graph.duration))
+        terminated = model.steps(model_kind, first_use[used], False).terminated[:, 0]
+        flags = memory.flags[remembered]
+        return cls(task, model, memory, space, model_kind, flags, first_use[used], terminated)
+
+    def prices(self, formula: Formula, objective: Objective) -> Prices:
+        context = objective.context
+        parts, potentials = split_potentials(formula, objective, self.task)
+        terms = [FormulaTerm("", part, self.task) for part in parts]
+        rows = self._rows(formula.terms, objective)
+        for term in formula.terms:
+            if calls(term.expression, "python"):
+                self._check_purity(term, rows, objective)
+        # The whole formula first, so that an error names the user's own term.
+        self._table(
+            lambda batch, flags: self._total(formula, batch, context, flags), rows, objective
+        )
+        rows = self._rows(terms, objective)
+        tables = [self._term_table(term, rows, objective) for term in terms]
+        return Prices(
+            parts=list(zip(parts.values(), tables, strict=True)),
+            offset=0.0 if objective.average else -self._at_start(potentials, context),
+            gamma=objective.gamma,
+            duration=self.space.graph.duration,
+            timed=rows > 0,
+        )
+
+    def fact(self, name: str) -> Prices:
+        """A fact that ignores the clock, to be summed over an episode."""
+        return self.counting(self.steps().facts[name][:, 0])
+
+    def success(self) -> Prices | None:
+        """The fact `success`, if the task has it and it ends the episode."""
+        is_ending = self.task.has_goal and "success" in self.task.ending_facts
+        return self.fact("success") if is_ending else None
+
+    def counting(self, by_kind: np.ndarray) -> Prices:
+        """A number for each kind of step, to be summed over an episode."""
+        column = by_kind[None].astype(float)
+        return Prices([(Fraction(1), column)], 0.0, 1.0, self.space.graph.duration)
+
+    def steps(self) -> Batch:
+        """One step [kind, 1] of each kind, as early as it can happen."""
+        return self.model.steps(self.model_kind, self.earliest, False)
+
+    def decisive_pay(
+        self, formula: Formula, objective: Objective, steps: Batch, flags: np.ndarray
+    ) -> np.ndarray:
+        """What these steps [step, 1] pay without potentials. It need not be finite."""
+        total = np.zeros(len(flags))
+        for part, weight in split_potentials(formula, objective, self.task)[0].items():
+            term = FormulaTerm("", part, self.task)
+            state = term_state(term, objective.gamma, self.memory.onces, flags)
+            total += float(weight) * term(steps, objective.context, state)[0][:, 0]
+        return total
+
+    def _rows(self, terms: Iterable[FormulaTerm], objective: Objective) -> int:
+        """How many amounts of time left pay differently, or 0 if the time does not matter."""
+        rows = 0
+        for term in terms if objective.rule == "deadline" else ():
+            if Reads.CLOCK in term.reads:
+                rows = self.task.max_steps
+            elif calls(term.expression, "potential"):
+                rows = max(rows, int(self.space.graph.duration.max()) + 1)
+        rows = min(rows, self.task.max_steps)
+        if rows * len(self.model_kind) > _MOST_PRICES:
+            raise Undecided(f"its steps and times are over the limit of {_MOST_PRICES:,} prices")
+        return rows
+
+    def _total(
+        self, total: Formula, batch: Batch, context: Context, flags: np.ndarray
+    ) -> np.ndarray:
+        states = [term_state(term, context.gamma, self.memory.onces, flags) for term in total.terms]
+        return total(batch, context, states)[0]
+
+    def _term_table(self, term: FormulaTerm, rows: int, objective: Objective) -> np.ndarray:
+        def price(batch: Batch, flags: np.ndarray) -> np.ndarray:
+            state = term_state(term, objective.gamma, self.memory.onces, flags)
+            return term(batch, objective.context, state)[0]
+
+        return self._table(price, rows, objective)
+
+    def _check_purity(self, term: FormulaTerm, rows: int, objective: Objective) -> None:
+        clock, entries = self._entries(rows, objective)
+
+        def price(chosen: np.ndarray) -> np.ndarray:
+            row, kind = np.divmod(entries[chosen], clock.shape[1])
+            batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
+            return term(batch, objective.context, term.initial_state(len(kind)))[0][:, 0]
+
+        check_purity(term.name, price, len(entries))
+
+    def _entries(self, rows: int, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+        """The time gone [row, kind], and the flat places of the steps that can happen by then."""
+        limit = self.task.max_steps
+        clock = limit - 1 - np.arange(rows)[:, None] if rows else self.earliest[None]
+        clock = np.broadcast_to(clock, (len(clock), len(self.earliest))).copy()
+        if rows:
+            # The last row also stands for every earlier time.
+            clock[-1] = np.minimum(clock[-1], self.earliest)
+        possible = (clock >= self.earliest) & ((clock < limit) | (objective.rule != "deadline"))
+        return clock, np.flatnonzero(possible)
+
+    def _table(
+        self, price: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
+    ) -> np.ndarray:
+        """[row, kind], with 0 for steps that cannot happen so early."""
+        clock, entries = self._entries(rows, objective)
+        table = np.zeros(clock.shape)
+        for first in range(0, len(entries), _PRICES_AT_A_TIME):
+            row, kind = np.divmod(entries[first : first + _PRICES_AT_A_TIME], len(self.earliest))
+            batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
+            table[row, kind] = price(batch, self.flags[kind])[:, 0]
+        return table
+
+    def _at_start(self, potentials: Weights, context: Context) -> float:
+        graph = self.space.graph
+        kinds = graph.kind[graph.first_outcome[graph.first_choice[self.space.starts]]]
+        batch = self.model.steps(self.model_kind[kinds], np.zeros(len(kinds)), False)
+        total = 0.0
+        for phi, weight in potentials.items():
+            term = FormulaTerm("", Apply("prev", (phi,)), self.task)
+            values, _ = term(batch, context, term.initial_state(len(kinds)))
+            total += float(weight) * float(self.space.start_chances @ values[:, 0])
+        return total

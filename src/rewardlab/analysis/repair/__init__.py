@@ -1,0 +1,1 @@
+"""Changes to a misaligned reward, each checked by an audit of its own."""

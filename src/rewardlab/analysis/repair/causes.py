@@ -1,0 +1,50 @@
+"""Faults that lie with the discount or the time limit, found by changing only those."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.mdp.prices import Rule
+from rewardlab.analysis.proposal import GAMMA, Proposal
+from rewardlab.analysis.repair.scan import edge
+
+_GAMMAS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
+_MOST_TRIED = 3
+
+
+def more_patient(proposal: Proposal, rule: Rule) -> list[Proposal]:
+    """With larger gammas, smallest first. Gamma 1 needs the deadline."""
+    larger = [gamma for gamma in _GAMMAS if gamma > proposal.gamma][:_MOST_TRIED]
+    found = [proposal.setting(GAMMA, gamma) for gamma in larger]
+    if proposal.gamma < 1 and rule != "none":
+        found.append(replace(proposal, gamma=1.0, time_limit="deadline"))
+    return found
+
+
+def causes(
+    judge: Judge, proposal: Proposal, rule: Rule, level: int | None, budget: Budget
+) -> Iterator[tuple[str, str]]:
+    """Kinds of finding with their messages. A later message of a kind replaces an earlier one."""
+
+    def is_aligned(gamma: float) -> bool:
+        return judge.passes(proposal.setting(GAMMA, gamma), level, budget)
+
+    hurried = replace(proposal, time_limit="deadline")
+    if rule == "bootstrap" and judge.passes(hurried, level, budget):
+        yield "time-limit", "an agent that knew the deadline would do what is meant"
+    too_small = proposal.gamma
+    for patient in more_patient(proposal, rule):
+        if not judge.passes(patient, level, budget):
+            too_small = patient.gamma
+        elif patient.gamma == 1 and rule != "deadline":
+            yield "myopic", "with gamma = 1, and so the limit as a deadline, it would be aligned"
+        else:
+            yield "myopic", f"with gamma = {patient.gamma:g} it would be aligned"
+            turning = edge(is_aligned, too_small, patient.gamma)
+            if turning < 1:
+                yield (
+                    "myopic",
+                    f"the discount is too strong: it turns aligned at gamma = {turning:.6g}",
+                )
+            return

@@ -1,0 +1,157 @@
+"""Tries the standard mends on a misaligned reward, and keeps those that pass their own audit."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rewardlab.analysis.budget import Budget, OutOfBudget
+from rewardlab.analysis.explain.wording import ranges_in_words
+from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.repair.causes import more_patient
+from rewardlab.analysis.repair.mends import Mender, less, named_weights
+from rewardlab.analysis.repair.scan import scan
+from rewardlab.analysis.results import Ranges, Repair
+from rewardlab.core.errors import InputError, Undecided
+from rewardlab.core.usercode import is_reference
+from rewardlab.rewards.formula import parse_formula
+
+_CHARGES = (1, 10, 100)  # times the most that a step pays
+_MOST_PROBES = 60
+
+
+@dataclass(frozen=True)
+class Repairer:
+    judge: Judge
+    proposal: Proposal
+    judgement: Judgement
+    intent: str
+    levels: Sequence[int | None]  # those that can be won, worst first
+    budget: Budget
+
+    def __iter__(self) -> Iterator[Repair]:
+        """Removing a term is the last resort."""
+        mender, is_mended = self._mender(), False
+        for repair in self._keeping_the_terms(mender):
+            is_mended = True
+            yield repair
+        for term, rest in mender.removals() if mender and not is_mended else ():
+            yield from self._first("removal", f"remove {term}", self._reworded([rest]))
+
+    def _mender(self) -> Mender | None:
+        """None for a reward in Python, which is not rewritten."""
+        task, proposal = self.judge.task, self.proposal
+        if is_reference(proposal.reward):
+            return None
+        steps, context = self.judgement.arena.steps(), self.judgement.objective.context
+
+        def values(text: str) -> np.ndarray:
+            terms = parse_formula(text, task, proposal.parameters).terms
+            paid = sum(term(steps, context, [])[0][:, 0] for term in terms)
+            return np.nan_to_num(paid)
+
+        # On a table, a fact of endings alone counts as a state fact, but makes no potential.
+        read = self.judgement.formula.facts
+        varying = {
+            name for name in task.state_facts if name not in read or np.ptp(steps.before[name])
+        }
+        facts = {*task.facts} - {"max_steps"}
+        return Mender(proposal.reward, facts, task.ending_facts, varying & facts, values)
+
+    def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
+        """The cheap ones come first, in case the budget ends."""
+        task, proposal = self.judge.task, self.proposal
+        if self.judgement.fault == "unbounded":
+            discounted = replace(proposal, gamma=0.99)
+            yield from self._first("discount", "discount the future", [discounted])
+            per_step = replace(proposal, time_limit="none", average=True)
+            yield from self._first("average", "maximise the reward per step", [per_step])
+
+        if mender:
+            yield from self._first("once", "pay once", self._reworded(mender.paid_once()))
+            potentials = self._reworded(mender.as_potentials())
+            shaped = list(self._first("potential", "turn it into a potential", potentials))
+            yield from shaped
+            if not shaped and self.judgement.fault != "unbounded":
+                costs = self._reworded(mender.as_costs())
+                yield from self._first("cost", "turn the bonus into a cost", costs)
+            yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
+        patient = more_patient(proposal, self.judgement.objective.rule)
+        yield from self._first("gamma", "raise gamma", patient)
+        for name in self.judgement.formula.parameters:
+            if name not in self.judge.intent.parameters:  # or typing it in would move the intent
+                yield from self._reweighted(proposal, name)
+        taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
+        name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
+        for reward, number in named_weights(mender.text, name) if mender else ():
+            named = replace(proposal, reward=reward).setting(name, number)
+            yield from self._reweighted(named, name, inline=True)
+
+    def _reworded(self, rewards: Iterable[str]) -> Iterator[Proposal]:
+        return (replace(self.proposal, reward=reward) for reward in rewards)
+
+    def _first(self, kind: str, message: str, candidates: Iterable[Proposal]) -> Iterator[Repair]:
+        for each in candidates:
+            if all(self.judge.passes(each, level, self.budget) for level in self.levels):
+                yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
+                return
+
+    def _largest_pay(self) -> float:
+        return float(self.judgement.prices.pay.sizes.max()) or 1.0
+
+    def _charged(self) -> Iterator[str]:
+        if "failure" in self.judge.task.facts:
+            failure = "failure"
+        elif self.judgement.ideal.success:
+            failure = "(terminated and not success)"
+        elif self.judgement.ideal.is_goal and not is_reference(self.intent):
+            goal = self.intent if self.intent.isidentifier() else f"({self.intent})"
+            failure = f"(terminated and not {goal})"
+        else:
+            return
+        for times in _CHARGES:
+            charge = f"{float(f'{times * self._largest_pay():.1g}'):g} * ".removeprefix("1 * ")
+            yield less(self.proposal.reward, charge + failure)
+
+    def _reweighted(self, proposal: Proposal, name: str, inline: bool = False) -> Iterator[Repair]:
+        value = proposal.parameters[name]
+        reach = float(f"{10 * max(abs(value), self._largest_pay()):.1g}")
+        try:
+            found = scan(
+                self.judge, proposal, name, (-reach, reach), self.levels, self.budget, _MOST_PROBES
+            )
+        except OutOfBudget:
+            raise
+        except (InputError, Undecided):
+            return
+        # A weight of the other sign would ask for the opposite of what the term is for.
+        side = (0.0, reach) if value > 0 else (-reach, 0.0) if value else (-reach, reach)
+        clipped = ((max(low, side[0]), min(high, side[1])) for low, high in found.ranges)
+        if not (ranges := [each for each in clipped if each[0] <= each[1] and any(each)]):
+            if not inline:
+                without = [proposal.setting(name, 0.0)]
+                yield from self._first("removal", f"remove what {name} weighs", without)
+            return
+        better = _well_inside(ranges, value)
+        message = ranges_in_words(name, found.ranges, (-reach, reach))
+        if found.resolution:
+            message += ", as far as probed"
+        if inline:
+            message = f"{proposal.reward} is {message}"
+            number = f"{better:g}" if better >= 0 else f"({better:g})"
+            mended = replace(self.proposal, reward=re.sub(rf"\b{name}\b", number, proposal.reward))
+        else:
+            mended = proposal.setting(name, better)
+        yield from self._first("weight", message, [mended])
+
+
+def _well_inside(ranges: Ranges, value: float) -> float:
+    """A round number in the nearest range."""
+    low, high = min(ranges, key=lambda span: min(abs(span[0] - value), abs(span[1] - value)))
+    near, far = (high, low) if value > high else (low, high)
+    step = min(abs(near) / 2 or abs(far - near) / 10, abs(far - near) / 2)
+    target = near + np.sign(far - near) * step
+    rounded = (float(f"{target:.{digits}g}") for digits in range(1, 7))
+    return next((each for each in rounded if low < each < high), low)

@@ -1,0 +1,46 @@
+"""A set of policies: the choices that are allowed, for each amount of time left."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.mdp.space import Space
+
+
+class Schedule(NamedTuple):
+    """Few choices change from one moment to the next, so only the changes are kept.
+
+    Those of `changes[first_change[r]:first_change[r + 1]]` differ between r and r - 1 left.
+    """
+
+    opening: np.ndarray  # [choice], with the whole episode ahead
+    closing: np.ndarray  # the same with no time left
+    changes: np.ndarray
+    first_change: np.ndarray
+
+    @classmethod
+    def constant(cls, allowed: np.ndarray, horizon: int) -> "Schedule":
+        return cls(allowed, allowed, np.empty(0, np.int32), np.zeros(horizon + 2, np.int64))
+
+    @property
+    def horizon(self) -> int:
+        return len(self.first_change) - 2
+
+    def forwards(self) -> Iterator[np.ndarray]:
+        """The allowed choices at the times 0, 1, ... The array is reused."""
+        allowed = self.opening.copy()
+        for left in range(self.horizon, 0, -1):
+            yield allowed
+            first, last = self.first_change[left : left + 2]
+            if last > first:
+                allowed[self.changes[first:last]] ^= True
+
+
+class Policies(NamedTuple):
+    space: Space
+    schedule: Schedule
+
+    @classmethod
+    def every(cls, space: Space, horizon: int) -> "Policies":
+        return cls(space, Schedule.constant(np.ones(space.num_choices, bool), horizon))

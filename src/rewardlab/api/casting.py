@@ -1,0 +1,220 @@
+"""An agent on a task with a reward: what it remembers, under what the user says otherwise."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardlab.core.errors import InputError, at
+from rewardlab.core.usercode import is_reference
+from rewardlab.dissertation.flags import Flags
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.rewards.formula import parse_formula, parse_intent
+from rewardlab.rewards.terms import Context
+from rewardlab.study.spec.runs import FormulaSpec
+from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
+from rewardlab.study.storage.store import Store
+from rewardlab.tasks.grid.options import SightOptions
+from rewardlab.tasks.grid.view import observation_bytes, pack_image
+from rewardlab.tasks.gym.task import GymTask
+from rewardlab.tasks.loading import load_task, read_task_file
+from rewardlab.tasks.task import Layout, Policy, Task
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """None leaves a thing to the agent."""
+
+    env_id: str | None = None
+    agent_name: str | None = None
+    checkpoint: Path | None = None
+    random: bool = False
+    fully_obs: bool | None = None
+    max_steps: int | None = None
+    reward: str | None = None
+    intent: str | None = None
+    time_bonus: float | None = None
+    box_reward: float | None = None
+    run_code: bool = False
+
+
+@dataclass(frozen=True)
+class Cast:
+    name: str
+    task_name: str
+    problem: Problem
+    context: Context
+    policy: Policy
+    reward: FormulaSpec
+    intent: FormulaSpec
+
+
+def cast(wishes: Wishes) -> Cast:
+    agent = _agent(wishes)
+    task_name, task, options = _task(wishes, agent)
+    policy = _policy(agent, task) if agent and not wishes.random else task.random_policy
+    run = agent.run if agent else None
+    reward = _reward(wishes, agent, task_name, task, options)
+    intent = _chosen(wishes.intent, run.intent if run else None, wishes)
+    intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
+    if run and wishes.reward is wishes.intent is None:
+        task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
+    if (
+        run
+        and isinstance(task, GymTask)
+        and task.has_wide_actions
+        and task_name == run.task.id
+        and not run.task.scales_wide_actions
+    ):
+        task.encoding.leave_wide_actions_unscaled()
+    formulas = []
+    for place, parse, spec in (("reward", parse_formula, reward), ("intent", parse_intent, intent)):
+        with at(place):
+            formulas.append(parse(spec.formula, task, spec.parameters))
+    gamma, rule = (run.learner.gamma, run.learner.time_limit) if run else (task.default_gamma, None)
+    return Cast(
+        name=agent.name if agent and not wishes.random else "random",
+        task_name=task_name,
+        problem=Problem(task, formulas[0], formulas[1]),
+        context=Context(gamma, formulas[0].time_limit(rule, gamma), progress=1.0, success=1.0),
+        policy=policy,
+        reward=reward,
+        intent=intent,
+    )
+
+
+def _agent(wishes: Wishes) -> Agent | None:
+    if wishes.agent_name and wishes.checkpoint:
+        raise InputError("give --agent-name or --checkpoint, not both")
+    if wishes.agent_name:
+        return read_agent(find_agent(wishes.env_id, wishes.agent_name))
+    if not (wishes.checkpoint or wishes.random):
+        raise InputError("name an agent with --agent-name or --checkpoint, or give --random")
+    return read_agent(wishes.checkpoint) if wishes.checkpoint else None
+
+
+def _check_consent(text: str, is_code: bool, wishes: Wishes) -> None:
+    if is_code and not wishes.run_code:
+        raise InputError(
+            f"the agent was trained with the code {text!r:.80}, which its file alone may not run; "
+            "allow that with --run-code"
+        )
+
+
+def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task, dict[str, Any]]:
+    spec, table_text = agent and agent.run and agent.run.task, None
+    if agent and spec and wishes.env_id in (None, spec.id):
+        name, options = spec.id, dict(spec.options)
+        _check_consent(name, wishes.env_id is None and ":" in name, wishes)
+        if spec.table_sha256:
+            table_text = _table_text(agent.path, spec.id, spec.table_sha256)
+    else:
+        is_filed = agent and agent.path.absolute().parent.parent.name == MODELS.name
+        name = wishes.env_id or (agent.path.absolute().parent.name if agent and is_filed else "")
+        if not name:
+            raise InputError("nothing says which task to use; name it with --env-id")
+        _check_consent(name, wishes.env_id is None and ":" in name, wishes)
+        options = {key: value for key, value in Flags(env_id=name).task().items() if key != "id"}
+        # On another task it must still see as it learnt to.
+        seeing = spec.options.keys() & SightOptions.model_fields if spec else ()
+        options |= {key: spec.options[key] for key in seeing if spec}
+    if wishes.fully_obs is not None and wishes.fully_obs != options.get("fully_obs", False):
+        # On a small grid both kinds of sight give weights of the same shapes.
+        if spec:
+            raise InputError("--fully-obs: the agent learnt with the other kind of sight")
+        options["fully_obs"] = wishes.fully_obs
+    if wishes.max_steps is not None:
+        options["max_steps"] = wishes.max_steps
+    return name, load_task(name, options, table_text), options
+
+
+def _table_text(agent: Path, name: str, digest: str) -> str:
+    """The copy in the agent's results folder, or else the file, if it is still the same."""
+    for path in (
+        *(Store(each).table_path(digest) for each in agent.absolute().parents),
+        Path(name),
+    ):
+        text = read_task_file(path) if path.is_file() else ""
+        if hashlib.sha256(text.encode()).hexdigest() == digest:
+            return text
+    raise InputError(f"the table {name!r} on which the agent was trained is missing or has changed")
+
+
+def _chosen(text: str | None, remembered: FormulaSpec | None, wishes: Wishes) -> FormulaSpec | None:
+    if text is not None:
+        return FormulaSpec(formula=text, parameters=remembered.parameters if remembered else {})
+    if remembered:
+        _check_consent(remembered.formula, is_reference(remembered.formula), wishes)
+    return remembered
+
+
+def _reward(
+    wishes: Wishes, agent: Agent | None, name: str, task: Task, options: dict[str, Any]
+) -> FormulaSpec:
+    remembered = agent.run.reward if agent and agent.run else None
+    amounts = {"time_bonus": wishes.time_bonus, "box_reward": wishes.box_reward}
+    given = {key: value for key, value in amounts.items() if value is not None}
+    if given and wishes.reward is not None:
+        raise InputError("--reward replaces --time-bonus and --box-reward; give one or the other")
+    has_energy = "energy" in task.state_facts and "ate" in task.facts
+    if not has_energy:
+        Flags.checked({"env_id": name, **given}).check_all_apply()
+    if not (given and has_energy) and (chosen := _chosen(wishes.reward, remembered, wishes)):
+        return chosen
+    if remembered and remembered.parameters.keys() & amounts:
+        given = {key: remembered.parameters.get(key, 0) for key in amounts} | given
+    on_budget = has_energy and "ate_red" not in task.facts
+    flags = Flags.checked({"env_id": name, "cont_energy_wrapper": on_budget, **given})
+    if "native" not in task.facts:
+        return FormulaSpec(formula="0", parameters={})
+    _, design = flags.design(task, options)
+    return FormulaSpec(formula=design["reward"], parameters=design["parameters"])
+
+
+def _policy(agent: Agent, task: Task) -> Policy:
+    layout = task.layout
+    if not task.compiled and layout.num_cells and _mismatch(agent, layout):
+        # Release 0.4 compiled some classes that now run as themselves.
+        is_whole = bool(agent.run and agent.run.task.options.get("fully_obs"))
+        view = Layout(
+            "view", observation_bytes(layout.shape), layout.num_actions, 0, layout.shape, is_whole
+        )
+        if not _mismatch(agent, view):
+            policy = _network(agent, view).policy
+            return lambda observations: policy(_as_views(observations, layout, view))
+    if mismatch := _mismatch(agent, layout):
+        raise InputError(
+            f"{agent.path} does not fit this task's observations and actions: {mismatch}; "
+            "check --env-id and --fully-obs"
+        )
+    return _network(agent, layout).policy
+
+
+def _as_views(observations: np.ndarray, adapted: Layout, view: Layout) -> np.ndarray:
+    raw = observations[:, 4 * adapted.num_numbers :]
+    views = np.zeros((len(raw), view.num_bytes), np.uint8)
+    views[:, : view.num_cells] = pack_image(raw[:, :-1].reshape(len(raw), -1, 3))
+    views[:, view.num_cells] = raw[:, -1]
+    return views
+
+
+def _mismatch(agent: Agent, layout: Layout) -> str | None:
+    needed = initial_weights(layout, agent.network, np.random.default_rng(0))
+    for name in sorted(needed.keys() | agent.weights.keys()):
+        has, wants = (
+            each[name].shape if name in each else None for each in (agent.weights, needed)
+        )
+        if has != wants:
+            return f"its {name} has the shape {has}, and the task needs {wants}"
+    return None
+
+
+def _network(agent: Agent, layout: Layout) -> Network:
+    weights = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise InputError(f"{agent.path} holds weights that are not finite")
+    return Network(layout, agent.network, weights)

@@ -1,0 +1,43 @@
+"""`rewardlab explore`: an experiment with the self-modifying learners, on many seeds."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from rewardlab.core.errors import at
+from rewardlab.explorer.explorations import exploring_jobs, plan_exploration
+from rewardlab.explorer.lives import EXPERIMENTS
+from rewardlab.report.shown import ExplorerResults
+from rewardlab.study.execution.runner import Cores, announce, running
+from rewardlab.study.spec.file import parse_seeds
+from rewardlab.study.storage.store import Store
+
+
+def explore(
+    experiment: str,
+    *,
+    steps: int | None = None,
+    seeds: int | str | list[int] | None = None,
+    variants: Sequence[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> ExplorerResults:
+    """Run the experiment `1`, `2a`, `2b` or `key-door`, as `rewardlab explore` does."""
+    name, cores = str(experiment).lower(), Cores(workers)
+    with at("seeds"):
+        chosen_seeds = None if seeds is None else parse_seeds(seeds)
+    runs = plan_exploration(name, steps, chosen_seeds, variants)
+    store = Store(Path("results", f"explore-{name}-{runs[0].steps}") if out is None else Path(out))
+    about = {"name": f"explore-{name}", "description": EXPERIMENTS[name].description}
+    with store.claim(runs, about):
+        jobs = exploring_jobs([run for run in runs if not store.is_finished(run)], store)
+        console = Console(stderr=True, quiet=not progress)
+        with running(jobs, store, cores) as finish:
+            from rewardlab.api.rebuild import conclude_exploration
+
+            announce(console, jobs, len(runs), cores.describe(len(jobs)))
+            failures = finish(console)
+        return conclude_exploration(runs, store, failures)

@@ -1,0 +1,44 @@
+"""`rewardlab play`: one episode, a step at a time."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rewardlab.api.casting import Wishes, cast
+from rewardlab.core.errors import InputError
+from rewardlab.core.usercode import Sources, using
+from rewardlab.report.frames import OUTPUTS, frame_of, save_gif, window
+from rewardlab.study.results.behaviour import Moment, moments
+from rewardlab.tasks.acting import greedy
+
+MOST_GIF_STEPS = 1024
+
+
+def play(
+    wishes: Wishes,
+    seed: int,
+    most_steps: int,
+    gif: bool,
+    live: bool = False,
+    is_greedy: bool = False,
+) -> tuple[Moment, Path | None]:
+    """The last moment, and the GIF's path."""
+    if wishes.random and is_greedy:
+        raise InputError("give --random or --greedy, not both")
+    frames = []
+    with using(Sources()), ExitStack() as stack:
+        found = cast(wishes)
+        policy = greedy(found.problem.task.layout, found.policy) if is_greedy else found.policy
+        show = stack.enter_context(window(found.task_name)) if live else None
+        for moment in moments(found.problem, found.context, policy, seed, most_steps, gif or live):
+            if not (gif or live):
+                continue
+            if moment.picture is None:
+                raise InputError(f"{found.task_name} cannot be drawn; evaluate it instead")
+            frame = frame_of(moment, found.name)
+            frames += [frame] * (gif and moment.step <= MOST_GIF_STEPS)
+            if show and not show(frame):
+                break
+    if not gif:
+        return moment, None
+    save_gif(frames, path := OUTPUTS / f"trajectory-{found.name}.gif")
+    return moment, path

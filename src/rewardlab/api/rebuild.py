@@ -1,0 +1,162 @@
+"""From a results folder to its summary and report. Nothing that a folder names is run."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from rewardlab.analysis.results import Audit
+from rewardlab.core.errors import InputError, unknown
+from rewardlab.core.usercode import Sources, using
+from rewardlab.explorer.explorations import Exploration, plan_exploration, summarise_exploration
+from rewardlab.report.observing import observe
+from rewardlab.report.page import write_exploration, write_report
+from rewardlab.report.shown import ExplorerResults, Results
+from rewardlab.study.execution.worker import stored_task
+from rewardlab.study.results.audits import audit_designs, audit_key
+from rewardlab.study.results.summary import conditions, gather
+from rewardlab.study.spec.plan import Plan
+from rewardlab.study.spec.runs import Run
+from rewardlab.study.storage.evidence import Evidence, read_evidence
+from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading, write_json
+
+CURVE_STYLES = ("median", "mean")
+
+
+def rebuild(
+    folder: str | os.PathLike[str], *, curves: str = "median", progress: bool = True
+) -> Results | ExplorerResults:
+    """Rebuild the summary, report and figures from stored results, as `rewardlab report` does."""
+    if curves.lower() not in CURVE_STYLES:
+        raise unknown("style of curves", curves, CURVE_STYLES)
+    store, mean = Store(Path(folder)), curves.lower() == "mean"
+    store.study()  # before the lock, which would make the folder
+    with store.locked(), using(Sources()):
+        study, earlier = store.study(), _last_summary(store)
+        with reading(store.folder / "study.json"):
+            is_exploration = "experiment" in study["runs"][0]
+            runs: list[Any] = [
+                (_exploration if is_exploration else Run.stored)(each) for each in study["runs"]
+            ]
+            name, description = str(study["name"]), str(study["description"])
+        causes = earlier.get("unfinished", {})
+        failures = {run.folder: causes[run.label] for run in runs if run.label in causes}
+        if is_exploration:
+            return conclude_exploration(runs, store, failures, mean)
+        plan = Plan(Path(f"{name}.toml"), description, runs, {}, {})
+        paths = study.get("paths") or earlier.get("paths", {})
+        known, wanted = _stored_evidence(plan, store, earlier.get("results", []))
+        for digest in {
+            spec.table_sha256 for run in runs for spec in run.tasks if spec.table_sha256
+        }:
+            store.table_text(digest)
+        specs = {run.task.name: run.task for run in wanted}
+        tasks = {name: stored_task(spec, store) for name, spec in specs.items()}
+        defaults = study.get("default_intents", {run.task.name for run in runs})
+        plan = replace(plan, tasks=tasks, default_intents=defaults)
+        console = Console(stderr=True, quiet=not progress)
+        audits = audit_designs(plan, wanted, console)
+        known |= _audited_anew(plan, store, known, console)
+        paths |= {name: task.path for name, task in plan.tasks.items()}
+        return conclude(plan, store, known, audits, failures, paths, mean)
+
+
+def _exploration(stored: Mapping[str, Any]) -> Exploration:
+    (run,) = plan_exploration(
+        stored["experiment"], stored["steps"], [stored["seed"]], [stored["variant"]]
+    )
+    return run
+
+
+def _last_summary(store: Store) -> dict[str, Any]:
+    try:
+        return read_json(store.folder / SUMMARY)
+    except InputError:
+        return {}
+
+
+def _stored_evidence(
+    plan: Plan, store: Store, summarised: Sequence[Mapping[str, Any]]
+) -> tuple[dict[str, Evidence], list[Run]]:
+    """What is at hand, by condition, and a run of each design whose evidence can be gathered."""
+    known, wanted = {}, []
+    for runs in conditions([run for run in plan.runs if store.is_finished(run)]):
+        run, seeds = runs[0], [each.seed for each in runs]
+        evidence = read_evidence(store, run)
+        if evidence and evidence.seeds == seeds:
+            known[run.condition] = evidence
+        elif not run.needs_code:
+            wanted.append(run)
+        else:
+            evidence = evidence or Evidence(seeds=seeds, audit=_summarised_audit(run, summarised))
+            known[run.condition] = evidence.model_copy(update={"behaviour": None})
+    return known, wanted
+
+
+def _audited_anew(
+    plan: Plan, store: Store, known: Mapping[str, Evidence], console: Console
+) -> dict[str, Evidence]:
+    """The evidence of another release, with today's verdict if that needs none of a user's code."""
+    outdated = [
+        run
+        for run, *_ in conditions(plan.runs)
+        if run.condition in known and not known[run.condition].is_of_this_release
+    ]
+    runs, tasks = [run for run in outdated if not run.needs_code], {}
+    for name, spec in {run.task.name: run.task for run in runs}.items():
+        with suppress(InputError):  # such as an id that only the user's script registers
+            tasks[name] = stored_task(spec, store)
+    runs = [run for run in runs if run.task.name in tasks]
+    audits = audit_designs(replace(plan, tasks=tasks), runs, console)
+    found = {}
+    for run in outdated:
+        evidence = known[run.condition]
+        caution = f"; this is the verdict of release {evidence.release}, so repeat `rewardlab run`"
+        old = evidence.audit.model_copy(update={"message": evidence.audit.message + caution})
+        found[run.condition] = evidence.model_copy(
+            update={"audit": audits.get(audit_key(run), old)}
+        )
+    return found
+
+
+def _summarised_audit(run: Run, summarised: Sequence[Mapping[str, Any]]) -> Audit:
+    """Releases before 0.4 stored an audit only in the summary."""
+    for each in summarised:
+        is_own = (each["task"], each["design"], each["swept"]) == (
+            run.task.name,
+            run.design,
+            run.swept,
+        )
+        if is_own and "audit" in each:
+            return Audit.model_validate(each["audit"])
+    return Audit(verdict="undecided", message="no audit is stored; `rewardlab run` makes one")
+
+
+def conclude(
+    plan: Plan,
+    store: Store,
+    known: Mapping[str, Evidence],
+    audits: Mapping[Hashable, Audit],
+    failures: Mapping[str, str],
+    paths: dict[str, str],
+    mean: bool = False,
+) -> Results:
+    finished, unfinished = store.sort_out(plan.runs, failures)
+    swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
+    outcomes = observe(gather(finished, swept, store), known, audits, plan.tasks, store)
+    results = Results(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
+    write_json(store.folder / SUMMARY, results.to_json())
+    write_report(results, mean)
+    return results
+
+
+def conclude_exploration(
+    runs: Sequence[Exploration], store: Store, failures: Mapping[str, str], mean: bool = False
+) -> ExplorerResults:
+    results = ExplorerResults(**vars(summarise_exploration(runs, store, failures)))
+    write_exploration(results, mean)
+    return results

@@ -1,0 +1,43 @@
+"""Run every study of the reproduction, and judge the claims."""
+
+from pathlib import Path
+from typing import Any
+
+from rewardlab.api import run as pipeline
+from rewardlab.dissertation.claims import Claim, all_claims
+from rewardlab.dissertation.exhibits import seed_rows, study_figure, write_table
+from rewardlab.report.shown import Results
+from rewardlab.report.style import save_figure, styled
+from rewardlab.study.spec.file import bundled_studies
+
+STUDIES = (
+    *("time-cost", "gae-lambda", "lifetime", "energy-budget"),
+    *("lifetime-bootstrap", "lifetime-shaped"),
+)
+
+
+def run_studies(folder: Path, **options: Any) -> dict[str, Results]:
+    """Each study's figure and table are written as it ends."""
+    studies = {}
+    for name in STUDIES:
+        study = studies[name] = pipeline.run(bundled_studies()[name], out=folder / name, **options)
+        if study.outcomes:
+            with styled():
+                save_figure(figure := study_figure(study), folder, name)
+                figure.savefig(folder / f"{name}.png", dpi=100)
+            write_table(folder / f"{name}.csv", seed_rows(study))
+    return studies
+
+
+def judge(studies: dict[str, Results], folder: Path) -> list[Claim]:
+    claims = all_claims(studies)
+    write_table(folder / "claims.csv", [claim_row(claim) for claim in claims])
+    return claims
+
+
+def claim_row(claim: Claim) -> dict[str, Any]:
+    ours, p, verdict = claim.finding
+    figures = ours.to_json("ours")
+    low, high = figures["interval"] or (None, None)
+    words = {"study": claim.study, "claim": claim.claim, "measure": claim.measure}
+    return words | {"ours": figures["ours"], "low": low, "high": high, "p": p, "verdict": verdict}

@@ -1,0 +1,181 @@
+"""The main job: check a study, audit it, train it, sum it up and write its report."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from rich.console import Console
+
+from rewardlab.core.errors import InputError, at
+from rewardlab.core.usercode import Sources, referring, using
+from rewardlab.dissertation.experiments import DEFAULT_SEEDS, plan_experiments
+from rewardlab.report.shown import Results
+from rewardlab.study.execution.cluster import choose_cluster
+from rewardlab.study.execution.devices import place
+from rewardlab.study.execution.runner import Cores, Workers, announce, running, say
+from rewardlab.study.execution.tracking import Tracking
+from rewardlab.study.execution.worker import Setup, training_jobs
+from rewardlab.study.results.audits import audit_designs
+from rewardlab.study.results.summary import conditions
+from rewardlab.study.spec.curricula import stage_ids
+from rewardlab.study.spec.file import Study, checked_study, open_study, parse_seeds
+from rewardlab.study.spec.plan import Plan, plan_study
+from rewardlab.study.storage.earlier import as_begun
+from rewardlab.study.storage.evidence import Evidence, read_evidence
+from rewardlab.study.storage.store import Store
+from rewardlab.tasks.loading import is_csv, task_names
+
+
+def run(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    seeds: int | str | list[int] | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    progress: bool = True,
+    wandb: bool | str = False,
+    tensorboard: bool = False,
+    cluster: str | None = None,
+    cluster_options: Mapping[str, Any] | None = None,
+) -> Results:
+    """Run a study, as `rewardlab run` does.
+
+    `study` is a file, a bundled study's name, or a dict with a study file's keys. There, a function
+    can stand for a formula, and an environment's class for a task. `wandb` may name the project.
+    `cluster_options` are the command's options for a cluster, by name.
+    """
+    cores = Cores(workers)
+    remote = choose_cluster(cluster, cluster_options or {}, workers, device.lower() == "gpu")
+    with at("seeds"):
+        chosen_seeds = None if seeds is None else parse_seeds(seeds)
+    plan, sources = prepare(study, chosen_seeds)
+    folder = Path("results", plan.name) if out is None else Path(out)
+    plan = as_begun(plan, Store(folder))
+    placement = place(plan.runs, device, is_here=remote is None)
+    setup = Setup(sources, tracking_of(plan, wandb, tensorboard), placement)
+    return carry_out(plan, folder, setup, remote or cores, progress)
+
+
+def prepare(
+    study: str | os.PathLike[str] | Mapping[str, Any], seeds: list[int] | None
+) -> tuple[Plan, Sources]:
+    objects: dict[str, Any] = {}
+    if isinstance(study, Mapping):
+        content = checked_study(Path("study"), _with_references(study, objects))
+        return _planned(content, seeds, objects)
+    name = os.fspath(study)
+    if is_csv(name):
+        sources = Sources(Path(name).parent.absolute())
+        with at(name), using(sources):
+            return plan_experiments(Path(name), seeds or DEFAULT_SEEDS), sources
+    content = open_study(name)
+    with at(name):
+        return _planned(content, seeds, objects)
+
+
+def _with_references(value: Any, objects: dict[str, Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_references(each, objects) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_references(each, objects) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else referring(value, objects)
+
+
+def _planned(
+    study: Study, seeds: list[int] | None, objects: dict[str, Any]
+) -> tuple[Plan, Sources]:
+    # An id that the user's script has registered would be unknown in a worker.
+    ids = {entry.id for entry in study.tasks.values()} | stage_ids(study.designs.values())
+    ids &= gymnasium.registry.keys()
+    objects |= {name: gymnasium.registry[name] for name in ids - {*task_names()}}
+    sources = Sources(study.path.parent.absolute(), objects)
+    with using(sources):
+        return plan_study(study, seeds or study.seeds), sources
+
+
+def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
+    projects = {
+        run.folder: wandb if isinstance(wandb, str) else plan.projects.get(run.folder, plan.name)
+        for run in (plan.runs if wandb else ())
+    }
+    tracking = Tracking(tensorboard, projects)
+    tracking.check_installed()
+    return tracking
+
+
+def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress: bool) -> Results:
+    store, console = Store(folder), Console(stderr=True, quiet=not progress)
+    paths = {name: task.path for name, task in plan.tasks.items()}
+    about = {
+        "name": plan.name,
+        "description": plan.description,
+        "paths": paths,
+        "default_intents": sorted(plan.default_intents),
+    }
+    setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
+    _check_same_simulation(plan, store)
+    with store.claim(plan.runs, about), using(setup.sources):
+        store.keep_tables(plan.tables)
+        for line in _notices(plan, setup):
+            say(console, line)
+        pending = [run for run in plan.runs if not store.is_finished(run)]
+        jobs, known = training_jobs(pending, store, setup), _current_evidence(plan, store)
+        on_gpu = sum(run.condition in setup.placement.batched for run in pending)
+        how = workers.describe(len(jobs)) + f", {on_gpu} of them in batches on a GPU" * bool(on_gpu)
+        # Neither the audit nor loading Matplotlib need hold the workers up.
+        with running(jobs, store, workers) as finish:
+            unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
+            audits = audit_designs(plan, unaudited, console)
+            from rewardlab.api.rebuild import conclude
+
+            announce(console, jobs, len(plan.runs), how)
+            failures = finish(console)
+        with console.status("Writing the report"):
+            return conclude(plan, store, known, audits, failures, paths)
+
+
+def _check_same_simulation(plan: Plan, store: Store) -> None:
+    """A run's folder does not say how its task was simulated, which another release can change."""
+    finished = [run for run in plan.runs if store.is_finished(run)]
+    paths = store.study().get("paths", {}) if finished else {}
+    pending = {run.task.name for run in plan.runs if not store.is_finished(run)}
+    for run in finished:
+        task, path = plan.tasks[run.task.name], paths.get(run.task.name)
+        if path and task.compiled != ("adapter" not in path.partition(",")[0]):
+            change = f"ran on {path}, and now runs on {task.path}"
+        elif (
+            run.task.name in pending
+            and task.layout.num_cells
+            and not task.compiled
+            and "sha256" not in store.facts(run)
+        ):
+            change = "was stored by a release that read success off the wrapped reward"
+        else:
+            continue
+        raise InputError(
+            f"{store.folder}: {run.task.name} {change}; choose another folder with --out"
+        )
+
+
+def _notices(plan: Plan, setup: Setup) -> Iterator[str]:
+    for name, task in plan.tasks.items():
+        yield f"{name} runs on {task.path}"
+    if plan.projects and not setup.tracking.wandb_projects:
+        yield "Nothing is sent to W&B, as --wandb was not given"
+    if plan.is_earlier:
+        yield "This folder keeps the learner's defaults of 0.2, with which it was begun"
+
+
+def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:
+    """By condition, for the designs that are finished and need no new audit."""
+    known = {}
+    for runs in conditions(plan.runs):
+        evidence = all(map(store.is_finished, runs)) and read_evidence(store, runs[0])
+        is_default = runs[0].task.name in plan.default_intents
+        if evidence and evidence.is_current([run.seed for run in runs], is_default):
+            known[runs[0].condition] = evidence
+    return known

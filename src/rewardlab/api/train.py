@@ -1,0 +1,145 @@
+"""`rewardlab train`: a study of one run, whose agent is filed where the original kept its own."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardlab.api import run as pipeline
+from rewardlab.core.errors import InputError
+from rewardlab.core.files import replacing
+from rewardlab.core.usercode import Sources, using
+from rewardlab.core.validation import Settings
+from rewardlab.dissertation.flags import REWARD_FLAGS, Flags
+from rewardlab.learn.ppo.settings import Learner
+from rewardlab.report.frames import OUTPUTS
+from rewardlab.report.shown import Results
+from rewardlab.study.execution.devices import place
+from rewardlab.study.execution.runner import Cores
+from rewardlab.study.execution.worker import Setup
+from rewardlab.study.spec.plan import Plan
+from rewardlab.study.storage.agents import agent_path, folder_name
+from rewardlab.study.storage.earlier import as_begun
+from rewardlab.study.storage.store import AGENT, FIGURES, SUMMARY, Store
+
+_PROJECT = "experiments-test"
+
+
+class _Job(Settings):
+    """What is neither a flag of the task or reward nor a setting of the learner."""
+
+    exp_name: str | None = None
+    seed: int
+    reward: str | None = None
+    parameters: dict[str, Any]
+    intent: str | None = None
+    max_steps: int | None = None
+    options: dict[str, Any]
+    out: Path | None = None
+    plot: bool
+    capture_video: bool
+    verbose: bool
+    cuda: bool | None = None
+    device: str | None = None
+    wandb: bool
+    wandb_project: str | None = None
+    tensorboard: bool
+
+
+def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
+    """`given` holds the command's options by name. Returns the agent's path too, if it finished."""
+    flags, learner, job = (
+        {key: value for key, value in given.items() if key in kind.model_fields}
+        for kind in (Flags, Learner, _Job)
+    )
+    return _train(Flags.checked(flags), learner, _Job.checked(job))
+
+
+def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
+    if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
+        raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
+    plan, sources = pipeline.prepare(_study(flags, learner, job), None)
+    parent = Path("results", folder_name(flags.env_id))
+    name = (
+        job.exp_name or _stopped_earlier(plan, parent) or f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
+    )
+    folder = job.out or parent / name
+    plan = as_begun(plan, Store(folder))
+    (run,), (task,) = plan.runs, plan.tasks.values()
+    with using(sources):
+        if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
+            raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
+    trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, name)
+    if agent.exists() and not (trained.exists() and trained.read_bytes() == agent.read_bytes()):
+        raise InputError(f"{agent} exists already; choose another --exp-name")
+
+    projects = {run.folder: job.wandb_project} if job.wandb_project else {}
+    plan = replace(plan, path=Path(f"{name}.toml"), projects=projects)
+    tracking = pipeline.tracking_of(
+        plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
+    )
+    setup = Setup(sources, tracking, place(plan.runs, _device(job)))
+    results = pipeline.carry_out(plan, folder, setup, Cores(1), job.verbose)
+    if results.unfinished:
+        return results, None
+    agent.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(agent, binary=True) as file:
+        file.write(trained.read_bytes())
+    if job.plot:
+        OUTPUTS.mkdir(exist_ok=True)
+        figure = folder / FIGURES / f"{run.condition}_curves.svg"
+        (OUTPUTS / f"curves-{name}.svg").write_bytes(figure.read_bytes())
+    if job.capture_video:
+        # Only now, as playing needs the network in this process.
+        from rewardlab.api.casting import Wishes
+        from rewardlab.api.play import MOST_GIF_STEPS, play
+
+        play(
+            Wishes(checkpoint=agent, run_code=True),
+            job.seed,
+            MOST_GIF_STEPS,
+            gif=True,
+        )
+    return results, agent
+
+
+def _stopped_earlier(plan: Plan, parent: Path) -> str | None:
+    """The default name of an idle folder in which this same run was begun, and never finished."""
+    for folder in sorted(parent.glob("[0-9]*-[0-9]*.[0-9][0-9][0-9]"), reverse=True):
+        store = Store(folder)
+        with suppress(InputError):
+            is_same = [run["folder"] for run in store.study()["runs"]] == [plan.runs[0].folder]
+            if is_same and not (store.is_finished(plan.runs[0]) and (folder / SUMMARY).exists()):
+                with store.locked():
+                    return folder.name
+    return None
+
+
+def _device(job: _Job) -> str:
+    if job.device and job.cuda is not None:
+        raise InputError("--device replaces --cuda; give one or the other")
+    return job.device or ("cpu" if job.cuda is False else "auto")
+
+
+def _study(flags: Flags, learner: dict[str, Any], job: _Job) -> dict[str, Any]:
+    entry = flags.task() | job.options
+    if job.max_steps is not None:
+        entry["max_steps"] = job.max_steps
+    if job.reward is None:
+        with using(Sources()):
+            name, design = flags.design_for(entry)
+    elif flags.model_fields_set.intersection(REWARD_FLAGS):
+        raise InputError("--reward replaces the flags that make a reward; give one or the other")
+    else:
+        name, design = "reward", {"reward": job.reward}
+    return {
+        "task": entry | {"parameters": job.parameters},
+        "intent": job.intent,
+        "seeds": [job.seed],
+        "designs": {name: design},
+        "learner": learner,
+    }

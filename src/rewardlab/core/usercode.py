@@ -1,0 +1,180 @@
+"""Users' own Python: finding it, and saying where it failed."""
+
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rewardlab.core.errors import InputError, unknown
+from rewardlab.core.imports import LIBRARIES, files_of_module, is_users_file
+
+FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
+_OBJECT_PREFIX = "python:"
+_MODULE_PREFIX = "_rewardlab_"
+# A call of sys.exit() in a user's file must not become our exit status.
+FAULTS = (Exception, SystemExit)
+
+
+class UserCodeError(InputError):
+    """An exception in a user's environment or function. It ends that run and no other."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where references lead. It is sent to workers, and never stored."""
+
+    folder: Path = field(default_factory=Path.cwd)
+    objects: Mapping[str, Any] = field(default_factory=dict)  # handed over in Python, by reference
+    # For each of those, the hash of every file of the user's that it comes from or imports.
+    files: dict[str, dict[Path, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Scope:
+    sources: Sources = field(default_factory=Sources)
+    modules: dict[Path, ModuleType] = field(default_factory=dict)
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("_scope", default=None)
+# The user's modules that were imported on our behalf, each with its file and that file's content.
+_imported: dict[str, tuple[Path, bytes | None]] = {}
+
+
+@contextmanager
+def using(sources: Sources) -> Iterator[None]:
+    """Files are run anew in each such block, so that their globals do not pass between runs.
+
+    Environments that are built in it are closed at its end.
+    """
+    token = _scope.set(scope := _Scope(sources))
+    try:
+        with _importing_from(sources.folder), scope.cleanup:
+            yield
+    finally:
+        _scope.reset(token)
+
+
+def current_sources() -> Sources:
+    return (_scope.get() or _Scope()).sources
+
+
+def when_done(callback: Callable[[], None]) -> None:
+    """Call this at the end of the current `using` block, if there is one."""
+    if scope := _scope.get():
+        scope.cleanup.callback(callback)
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    entry = str(folder.absolute())
+    if is_added := entry not in sys.path:
+        sys.path.append(entry)
+    _forget_outdated_modules()
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        if is_added and entry in sys.path:
+            del sys.path[-1 - sys.path[::-1].index(entry)]
+        for name in sys.modules.keys() - before:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if file and not name.startswith(_MODULE_PREFIX) and is_users_file(Path(file)):
+                _imported[name] = Path(file), _content(Path(file))
+
+
+def _forget_outdated_modules() -> None:
+    """In a notebook, the audit must not run the helpers of an earlier edit or of another folder."""
+    if any(
+        _content(path) != content or files_of_module(name)[-1:] not in ([], [path])
+        for name, (path, content) in _imported.items()
+    ):
+        for name in _imported:
+            sys.modules.pop(name, None)
+        _imported.clear()
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def is_reference(text: str) -> bool:
+    return text.startswith(_OBJECT_PREFIX) or bool(FILE_REFERENCE.fullmatch(text.strip()))
+
+
+def is_handed_over(name: str) -> bool:
+    return name in current_sources().objects
+
+
+def referring(value: Any, objects: dict[str, Any]) -> Any:
+    """A reference in place of a function or class, which is added to `objects`."""
+    if not callable(value):
+        return value
+    reference = _OBJECT_PREFIX + getattr(value, "__name__", type(value).__name__).strip("<>")
+    while objects.setdefault(reference, value) is not value:
+        reference += "_"
+    return reference
+
+
+def resolve(reference: str) -> Any:
+    """The object that `file.py:name` names. If the file registers a Gymnasium id, that id."""
+    scope = _scope.get() or _Scope()
+    sources, modules = scope.sources, scope.modules
+    if reference in sources.objects:
+        return sources.objects[reference]
+    if not (match := FILE_REFERENCE.fullmatch(reference.strip())):
+        raise InputError(f"{reference} was handed over in Python, and is not at hand here")
+    path, name = (sources.folder / match[1]).resolve(), match[2]
+    if path not in modules:
+        source, module = read_source(path, match[1]), ModuleType(_MODULE_PREFIX + path.stem)
+        module.__file__, sys.modules[module.__name__] = str(path), module
+        # As for a script, the files beside it can be imported.
+        with blaming(match[1]), _importing_from(path.parent):
+            exec(compile(source, path, "exec"), vars(module))
+        modules[path] = module
+    if not name.isidentifier():
+        return name
+    if not callable(found := getattr(modules[path], name, None)):
+        own = [key for key, value in vars(modules[path]).items() if callable(value)]
+        raise InputError(f"{match[1]}: {unknown('function or class', name, own)}")
+    return found
+
+
+def read_source(path: Path, name: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror}") from None
+
+
+def blame(name: str, error: BaseException) -> UserCodeError:
+    """Names the last line outside the libraries that the exception came through."""
+    if isinstance(error, SyntaxError):
+        return UserCodeError(f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}")
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [
+        f"{frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name}"
+        for frame, line in frames
+        if frame.f_globals.get("__name__", "").partition(".")[0]
+        not in {*LIBRARIES, "_sitebuiltins", "argparse"}
+    ]
+    cause = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    if isinstance(error, SystemExit):
+        cause = f"it calls sys.exit({'' if error.code is None else repr(error.code)})"
+    return UserCodeError(f"{own[-1] if own else name}: {cause}")
+
+
+@contextmanager
+def blaming(name: str, passing: type[Exception] = InputError) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, passing):
+        raise
+    except FAULTS as error:
+        raise blame(name, error) from error

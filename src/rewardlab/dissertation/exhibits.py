@@ -1,0 +1,66 @@
+"""A small figure and a table for each study of the reproduction."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardlab.core.files import replacing
+from rewardlab.report.style import INK, add_legend, draw_seeds, grid_of_axes, pen, step_axis
+from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.summary import Summary
+
+_PENS = {
+    name: pen(at)
+    for names in ("ABC", ("goal", "lifetime", "shaped"))
+    for at, name in enumerate(names)
+}
+
+
+def study_figure(study: Summary) -> Any:
+    """As the dissertation has them: the episode's length, in a panel for each task and λ."""
+    panels: dict[str, list[Outcome]] = {}
+    for each in study.outcomes:
+        task = each.run.task.name.removeprefix("MiniGrid-").removesuffix("-v0")
+        panels.setdefault(", λ = ".join([task, *map(str, each.run.swept.values())]), []).append(
+            each
+        )
+    grid = grid_of_axes(len(panels), 2 if len(panels) == 4 else 3, (2.9, 2.0))
+    lines = []
+    for axes, (title, outcomes) in zip(grid, panels.items(), strict=True):
+        for each in outcomes:
+            draw_seeds(axes, each.steps, each.curves("length"), _PENS[each.run.design], False, 0.2)
+        if best := outcomes[0].possible:
+            style: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (6, 2))}
+            lines = [axes.axhline(abs(best), label="best possible", **style)]
+        axes.set(title=title, ylim=(0, None))
+        step_axis(axes, outcomes[0].steps[-1], label="")
+    figure: Any = grid[0].figure
+    figure.supxlabel("training steps", fontsize=9)
+    figure.supylabel("episode length", fontsize=9)
+    add_legend(figure, {each.run.design: _PENS[each.run.design] for each in study.outcomes}, lines)
+    return figure
+
+
+def seed_rows(study: Summary) -> list[dict[str, Any]]:
+    """Every seed, beside the random policy and the optimum of its task."""
+    references = [
+        {"random_intent": each.evidence.random_intent, "possible_intent": each.possible}
+        for each in study.outcomes
+        for _ in each.seeds
+    ]
+    return [row | own for row, own in zip(study.rows(), references, strict=True)]
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    def cell(value: Any) -> Any:
+        is_fraction = isinstance(value, float) and np.isfinite(value) and value % 1
+        return f"{value:.5g}" if is_fraction else value
+
+    with replacing(path) as file:
+        names = dict.fromkeys(name for row in rows for name in row)
+        writer = csv.DictWriter(file, names, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({name: cell(value) for name, value in row.items()} for row in rows)

@@ -1,0 +1,48 @@
+"""When a published claim counts as reproduced. Each claim is judged alone, at 5%."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rewardlab.study.results.statistics import (
+    LEVEL,
+    Estimate,
+    Sample,
+    improvement,
+    rank_test,
+    ratio,
+)
+
+ALIKE, ABOUT = 1.25, 1.5  # the factors within which two scores are alike, and a figure is met
+
+Verdict = Literal["reproduced", "not reproduced", "undecided"]
+
+
+class Finding(NamedTuple):
+    ours: Estimate
+    p: float | None
+    verdict: Verdict
+
+
+def within(ours: Estimate, target: float, factor: float) -> Finding:
+    """Decided only if the whole interval lies on one side of the margin."""
+    low, high = ours.interval or (0, np.inf)
+    if target / factor <= low and high <= target * factor:
+        return Finding(ours, None, "reproduced")
+    is_outside = high < target / factor or low > target * factor
+    return Finding(ours, None, "not reproduced" if is_outside else "undecided")
+
+
+def alike(first: Sample, second: Sample) -> Finding:
+    return within(ratio(first, second), 1, ALIKE)
+
+
+def about(first: Sample, second: Sample, target: float) -> Finding:
+    return within(ratio(first, second), target, ABOUT)
+
+
+def larger(first: Sample, second: Sample) -> Finding:
+    """It is not reproduced if the other is shown to be larger."""
+    p, is_ahead = rank_test(first, second), improvement(first, second).value > 0.5
+    verdict: Verdict = "undecided" if p > LEVEL else "reproduced" if is_ahead else "not reproduced"
+    return Finding(ratio(first, second), p, verdict)

@@ -1,0 +1,65 @@
+"""From packed observations to the image that both networks start from."""
+
+from functools import cache
+
+import numpy as np
+
+from rewardlab.core.compiling import kernel
+from rewardlab.learn.ppo.networks import MISSION_SIGNAL
+from rewardlab.tasks.grid import view
+from rewardlab.tasks.task import Layout
+
+_TYPE_AND_COLOUR = 0xFFFF
+
+
+def images(layout: Layout, observations: np.ndarray) -> np.ndarray:
+    """[n, cell, word], with a channel in each byte of a word.
+
+    The first word holds MiniGrid's three channels and the direction. With a mission, a second says
+    whether the cell fits each of its two descriptions.
+    """
+    painted = np.empty((len(observations), layout.num_cells, 1 + layout.has_mission), np.uint32)
+    if layout.kind == "view":
+        _paint_packed(observations, _channels(layout.whole_grid), painted)
+    elif layout.num_cells:
+        _paint_raw(observations, 4 * layout.num_numbers, painted)
+    return painted
+
+
+def numbers(layout: Layout, observations: np.ndarray) -> np.ndarray:
+    return observations[:, : 4 * layout.num_numbers].copy().view(np.float32)
+
+
+@cache
+def _channels(whole_grid: bool) -> np.ndarray:
+    """Of each packed cell."""
+    cells = np.arange(256, dtype=np.uint32)[:, None]
+    kind, colour, state = view.images(cells, np, (1, 1), whole_grid).reshape(-1, 3).T
+    return kind | colour << 8 | state << 16
+
+
+@kernel
+def _paint_packed(observations: np.ndarray, channels: np.ndarray, painted: np.ndarray) -> None:
+    count, cells, words = painted.shape
+    for row in range(count):
+        direction = observations[row, cells] << 24
+        for cell in range(cells):
+            painted[row, cell, 0] = channels[observations[row, cell]] | direction
+        if words == 1:
+            continue
+        painted[row, :, 1] = 0
+        for part in range(2):
+            described = channels[observations[row, cells + 1 + part]] & _TYPE_AND_COLOUR
+            for cell in range(cells):
+                if described & 0xFF and painted[row, cell, 0] & _TYPE_AND_COLOUR == described:
+                    painted[row, cell, 1] |= MISSION_SIGNAL << 8 * part
+
+
+@kernel
+def _paint_raw(observations: np.ndarray, start: int, painted: np.ndarray) -> None:
+    count, cells, _ = painted.shape
+    for row in range(count):
+        raw = observations[row, start:]
+        for cell in range(cells):
+            at = 3 * cell
+            painted[row, cell, 0] = raw[at] | raw[at + 1] << 8 | raw[at + 2] << 16 | raw[-1] << 24

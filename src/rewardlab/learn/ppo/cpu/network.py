@@ -1,0 +1,121 @@
+"""A network on the CPU, and the policy that a simulator can ask about observations."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.learn.ppo.cpu.dissertation import ImageEncoder, NumbersEncoder, TableEncoder
+from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, forward, new_heads
+from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
+from rewardlab.learn.ppo.cpu.parameters import Parameters
+from rewardlab.learn.ppo.cpu.sparse import SparseEncoder
+from rewardlab.learn.ppo.networks import UNAVAILABLE, NetworkName, Weights
+from rewardlab.tasks.table.world import MASK_OFFSET
+from rewardlab.tasks.task import Layout
+
+_FLOATS_AT_A_TIME = 2**20
+_MOST_ROWS = 1024
+
+
+class Encoder(Protocol):
+    """The layers before the heads. `rows` are indices of distinct observations that it has read."""
+
+    floats_per_row: int  # of working memory
+
+    def read(self, observations: np.ndarray) -> Any:
+        """Whatever of the work needs no weights."""
+
+    def forward(self, inputs: Any, rows: np.ndarray, features: np.ndarray) -> None: ...
+
+    def backward(
+        self, inputs: Any, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+    ) -> None:
+        """Add to the gradient, for the rows of the last call of `forward`."""
+
+    def refresh(self) -> None:
+        """Needed before `backward` whenever the weights have changed."""
+
+
+def _encoder(layout: Layout, name: NetworkName, parameters: Parameters) -> Encoder:
+    if name == "sparse":
+        return SparseEncoder(layout, parameters)
+    if layout.kind == "state":
+        return TableEncoder(parameters)
+    return ImageEncoder(layout, parameters) if layout.num_cells else NumbersEncoder(layout)
+
+
+class Network:
+    def __init__(self, layout: Layout, name: NetworkName, weights: Weights) -> None:
+        self.layout = layout
+        self.parameters = parameters = Parameters(weights)
+        self.encoder = _encoder(layout, name, parameters)
+        self.heads = new_heads(layout, name, parameters)
+        per_row = self.encoder.floats_per_row + 2 * self.heads.num_features
+        self.rows_at_a_time = min(max(_FLOATS_AT_A_TIME // per_row, 1), _MOST_ROWS)
+        self.features = aligned_zeros(self.rows_at_a_time, self.heads.num_features)
+        self._rows = np.arange(self.rows_at_a_time, dtype=np.uint32)
+        self.log_std = self.log_std_in(parameters.values)
+
+    def weights(self) -> Weights:
+        named = self.parameters.named(self.parameters.values)
+        return {name: view.copy() for name, view in named.items()}
+
+    def log_std_in(self, vector: np.ndarray) -> np.ndarray:
+        """Empty unless actions are continuous."""
+        return self.parameters.named(vector).get("actor.log_std", vector[:0])
+
+    def available(self, observations: np.ndarray) -> np.ndarray:
+        """[observation, action], with no columns where every action always is."""
+        count = self.layout.num_actions if self.layout.kind == "state" else 0
+        return observations[:, MASK_OFFSET : MASK_OFFSET + count].copy()
+
+    def policy(self, observations: np.ndarray) -> np.ndarray:
+        outputs = np.empty((len(observations), self.layout.num_outputs), np.float32)
+        for start in range(0, len(observations), self.rows_at_a_time):
+            part = slice(start, start + self.rows_at_a_time)
+            some = observations[part]
+            self.encoder.forward(self.encoder.read(some), self._rows[: len(some)], self.features)
+            _answer(self.heads, self.features, self.available(some), self.log_std, outputs[part])
+        return outputs
+
+
+@inlined
+def softmax(logits: np.ndarray, available: np.ndarray, probabilities: np.ndarray) -> None:
+    """Also turns the logits into log-probabilities."""
+    largest, total = np.float32(-np.inf), np.float32(0)
+    for action in range(len(logits)):
+        if len(available) and not available[action]:
+            logits[action] = UNAVAILABLE
+        largest = max(largest, logits[action])
+    for action in range(len(logits)):
+        logits[action] -= largest
+        probabilities[action] = math.exp(logits[action])
+        total += probabilities[action]
+    log_total = math.log(total)
+    for action in range(len(logits)):
+        logits[action] -= log_total
+        probabilities[action] /= total
+
+
+@kernel
+def _answer(
+    heads: Heads,
+    features: np.ndarray,
+    available: np.ndarray,
+    log_std: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    num_actions = outputs.shape[1] - 1 - len(log_std)
+    for start in range(0, len(outputs), BLOCK):
+        stop = min(start + BLOCK, len(outputs))
+        forward(heads, features[start:stop])
+        for row in range(start, stop):
+            actor = heads.values[row - start, heads.actor : heads.actor + num_actions]
+            for action in range(len(log_std)):
+                outputs[row, action] = actor[action]
+                outputs[row, num_actions + action] = log_std[action]
+            if not len(log_std):
+                softmax(actor, available[row], outputs[row])
+            outputs[row, -1] = heads.values[row - start, heads.critic]

@@ -1,0 +1,144 @@
+"""Features as a sum of one row of weights for each input that an observation has."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardlab.core.compiling import inlined, kernel
+from rewardlab.learn.ppo.cpu.images import images, numbers
+from rewardlab.learn.ppo.cpu.lanes import load, multiply_add, store, where_above
+from rewardlab.learn.ppo.cpu.parameters import SPAN, Parameters
+from rewardlab.learn.ppo.networks import (
+    CELL_INPUTS,
+    COLOURS,
+    DIRECTIONS,
+    FITS,
+    HEADS,
+    SPARSE_WIDTH,
+    STATES,
+    TYPES,
+    background,
+    num_image_inputs,
+)
+from rewardlab.tasks.grid.cells import EMPTY, GREY, UNSEEN, WALL
+from rewardlab.tasks.table.world import states_of
+from rewardlab.tasks.task import Layout
+
+_GREY_WALL = WALL | GREY >> 4 << 8
+_WIDTH = len(HEADS) * SPARSE_WIDTH
+
+
+class Inputs(NamedTuple):
+    """Those of observation i stand at `bounds[i]` up to `bounds[i + 1]`."""
+
+    bounds: np.ndarray
+    places: np.ndarray
+    amounts: np.ndarray
+
+
+class SparseEncoder:
+    """The sparse network's first layer."""
+
+    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+        self._layout = layout
+        self._weights, self._gradients = (
+            (parameters.matrix("input.weight", vector), parameters.matrix("input.bias", vector))
+            for vector in (parameters.values, parameters.gradient)
+        )
+        self._in_use = parameters.spans("input.weight")
+        self._in_use[:] = False
+        self.floats_per_row = self._weights[1].size
+
+    def read(self, observations: np.ndarray) -> Inputs:
+        layout, count = self._layout, len(observations)
+        if layout.kind == "state":
+            return Inputs(np.arange(count + 1), states_of(observations), np.ones(count, np.float32))
+        # Memory that is never written costs nothing.
+        most = count * (5 * layout.num_cells + 1 + layout.num_numbers)
+        inputs = Inputs(
+            np.zeros(count + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
+        )
+        parts = images(layout, observations), numbers(layout, observations)
+        _list_inputs(*parts, background(layout), num_image_inputs(layout), inputs)
+        return inputs
+
+    def forward(self, inputs: Inputs, rows: np.ndarray, features: np.ndarray) -> None:
+        _sum_rows(inputs, rows, *self._weights, features)
+
+    def backward(
+        self, inputs: Inputs, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+    ) -> None:
+        _share_errors(inputs, rows, features, errors, *self._gradients, self._in_use)
+
+    def refresh(self) -> None:
+        pass
+
+
+@inlined
+def _add_code(inputs: Inputs, used: int, first: int, end: int, code: int | np.int64) -> int:
+    place = min(first + code, end - 1)
+    inputs.places[used], inputs.amounts[used] = place, 1 + first + code - place
+    return used + 1
+
+
+@kernel
+def _list_inputs(
+    painted: np.ndarray, values: np.ndarray, blank: int, first_number: int, inputs: Inputs
+) -> None:
+    count, cells, words = painted.shape
+    used = 0
+    for row in range(count):
+        for cell in range(cells):
+            channels, at = np.int64(painted[row, cell, 0] & 0xFFFFFF), cell * CELL_INPUTS
+            if channels == blank:
+                continue
+            used = _add_code(inputs, used, at + TYPES, at + COLOURS, channels & 0xFF)
+            if channels not in (UNSEEN, EMPTY, _GREY_WALL):
+                used = _add_code(inputs, used, at + COLOURS, at + STATES, channels >> 8 & 0xFF)
+            if channels >> 16:
+                used = _add_code(inputs, used, at + STATES, at + FITS, (channels >> 16) - 1)
+            for part in range(2 * (words - 1)):
+                if painted[row, cell, 1] >> 8 * part & 0xFF:
+                    used = _add_code(inputs, used, at + FITS, at + CELL_INPUTS, part)
+        if cells:
+            direction = np.int64(painted[row, 0, 0] >> 24)
+            used = _add_code(inputs, used, first_number - DIRECTIONS, first_number, direction)
+        for index, value in enumerate(values[row]):
+            if value:
+                inputs.places[used], inputs.amounts[used] = first_number + index, value
+                used += 1
+        inputs.bounds[row + 1] = used
+
+
+@kernel
+def _sum_rows(
+    inputs: Inputs, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, features: np.ndarray
+) -> None:
+    for index, row in enumerate(rows):
+        sums = load(bias, 0, 0, _WIDTH)
+        for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
+            sums = multiply_add(
+                inputs.amounts[at], load(weights, inputs.places[at], 0, _WIDTH), sums
+            )
+        store(features, index, 0, where_above(sums, 0, sums, 0))
+
+
+@kernel
+def _share_errors(
+    inputs: Inputs,
+    rows: np.ndarray,
+    features: np.ndarray,
+    errors: np.ndarray,
+    gradient: np.ndarray,
+    bias_gradient: np.ndarray,
+    in_use: np.ndarray,
+) -> None:
+    for index, row in enumerate(rows):
+        error = where_above(load(features, index, 0, _WIDTH), 0, load(errors, index, 0, _WIDTH), 0)
+        store(bias_gradient, 0, 0, load(bias_gradient, 0, 0, _WIDTH) + error)
+        for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
+            place = inputs.places[at]
+            summed = multiply_add(inputs.amounts[at], error, load(gradient, place, 0, _WIDTH))
+            store(gradient, place, 0, summed)
+            for span in range(_WIDTH // SPAN):
+                in_use[place * (_WIDTH // SPAN) + span] = True

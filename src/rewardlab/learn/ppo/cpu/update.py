@@ -1,0 +1,111 @@
+"""PPO's update on one core. The gradient is plain PPO's, up to float rounding."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rewardlab.core.compiling import kernel
+from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, backward, forward, refresh
+from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
+from rewardlab.learn.ppo.cpu.loss import Loss, Samples, choice_errors, draw_errors, value_error
+from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch, standardising
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.learn.ppo.cpu.parameters import Adam
+from rewardlab.learn.ppo.experience import Experience, minibatch_bounds
+from rewardlab.learn.ppo.settings import Learner
+
+
+class Updater:
+    def __init__(self, network: Network, settings: Learner) -> None:
+        self._network, self._settings = network, settings
+        self.adam = Adam(network.parameters)
+        self._bounds = minibatch_bounds(settings)
+        self._minibatch = new_minibatch(int(np.diff(self._bounds).max()), 2 * settings.rollout_size)
+        self._errors = aligned_zeros(*network.features.shape)
+        self._log_std = network.log_std, network.log_std_in(network.parameters.gradient)
+        self._spare = np.zeros((2, network.layout.num_actions))
+
+    def __call__(self, experience: Experience) -> None:
+        coefficients, target_kl = experience.coefficients, self._settings.target_kl
+        read = self.read(experience)
+        for order in experience.orders(self._settings):
+            for start, stop in pairwise(self._bounds):
+                kl = self.add_gradient(experience, *read, order[start:stop])
+                self.adam.step(coefficients.learning_rate, coefficients.max_grad_norm)
+            if target_kl is not None and kl > target_kl:
+                break
+
+    def read(self, experience: Experience) -> tuple[Any, Samples]:
+        network, actions = self._network, experience.actions
+        is_continuous = network.layout.continuous
+        return network.encoder.read(experience.observations), Samples(
+            np.zeros(0, np.uint32) if is_continuous else actions.view(np.uint32),
+            actions if is_continuous else np.zeros((0, 0), np.float32),
+            experience.advantages,
+            experience.outputs,
+            network.available(experience.observations),
+        )
+
+    def add_gradient(
+        self, experience: Experience, inputs: Any, samples: Samples, chosen: np.ndarray
+    ) -> float:
+        """Of the mean loss of the samples `chosen`. Returns their KL estimate, if it is needed."""
+        network, minibatch, given = self._network, self._minibatch, experience.coefficients
+        count = group(chosen, experience.seen.view(np.uint32), minibatch)
+        loss = Loss(
+            1 / len(chosen),
+            *(standardising(chosen, samples.advantages) if given.norm_adv else (0.0, 1.0)),
+            given.clip_coef,
+            given.clip_coef if given.clip_vloss else math.inf,
+            given.ent_coef,
+            given.vf_coef,
+            self._settings.target_kl is not None,
+        )
+        refresh(network.heads)
+        network.encoder.refresh()
+        kl, features, errors = 0.0, network.features, self._errors
+        for start in range(0, count, network.rows_at_a_time):
+            rows = minibatch.rows[start : min(start + network.rows_at_a_time, count)]
+            groups = rows, minibatch.bounds[start:], minibatch.samples
+            network.encoder.forward(inputs, rows, features)
+            kl += _through_heads(
+                network.heads, loss, samples, *groups, features, errors, *self._log_std, self._spare
+            )
+            network.encoder.backward(inputs, rows, features, errors)
+        return kl * loss.share
+
+
+@kernel
+def _through_heads(
+    heads: Heads,
+    loss: Loss,
+    samples: Samples,
+    rows: np.ndarray,
+    bounds: np.ndarray,
+    grouped: np.ndarray,
+    features: np.ndarray,
+    feature_errors: np.ndarray,
+    log_std: np.ndarray,
+    log_std_gradient: np.ndarray,
+    spare: np.ndarray,
+) -> float:
+    kl, actor = 0.0, slice(heads.actor, heads.actor + spare.shape[1])
+    for start in range(0, len(rows), BLOCK):
+        stop = min(start + BLOCK, len(rows))
+        forward(heads, features[start:stop])
+        for index in range(start, stop):
+            row, taken = rows[index], grouped[bounds[index] : bounds[index + 1]]
+            values, errors = heads.values[index - start], heads.errors[index - start]
+            at_row = loss, samples, taken, row, values[actor], errors[actor]
+            if len(log_std):
+                kl += draw_errors(*at_row, log_std, log_std_gradient)
+            else:
+                kl += choice_errors(*at_row, spare)
+            old_value = samples.outputs[row, -1]
+            errors[heads.critic] = value_error(
+                loss, samples, taken, old_value, values[heads.critic]
+            )
+        backward(heads, feature_errors[start:stop])
+    return kl

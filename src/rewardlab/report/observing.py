@@ -1,0 +1,123 @@
+"""Gathers a report's evidence: each design's audit, the random policy, and the agents at play."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from rewardlab.analysis.results import Audit
+from rewardlab.core.errors import InputError
+from rewardlab.learn.episodes import play_episodes
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.report.animation import save_agent_animation
+from rewardlab.rewards.terms import Context
+from rewardlab.study.results import behaviour
+from rewardlab.study.results.audits import audit_key
+from rewardlab.study.results.outcomes import Outcome, Trained, with_evidence
+from rewardlab.study.spec.runs import Run
+from rewardlab.study.storage.agents import read_agent
+from rewardlab.study.storage.evidence import (
+    Behaviour,
+    Eating,
+    Evidence,
+    Visits,
+    evidence_path,
+    save_evidence,
+)
+from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.tasks.model import Scene
+from rewardlab.tasks.task import EVALUATION_LEVELS, Policy, Task
+
+_MOST_WATCHED = 24  # designs; each has a GIF in the page
+_MOST_EPISODES, _MOST_EATERS = 100, 20
+_GIF_STEPS = 60
+
+
+def observe(
+    trained: Sequence[Trained],
+    known: Mapping[str, Evidence],
+    audits: Mapping[Hashable, Audit],
+    tasks: Mapping[str, Task],
+    store: Store,
+) -> list[Outcome]:
+    """`known` is by condition. Each design that it lacks needs its audit and its task."""
+    watched, found = _worth_watching(trained), []
+    random_intents: dict[str, float | None] = {}
+    for each in trained:
+        run = each.run
+        if not (evidence := known.get(run.condition)):
+            task, audit = tasks[run.task.name], audits[audit_key(run)]
+            if run.task.name not in random_intents:
+                random_intents[run.task.name] = _random_intent(run, task, audit)
+            evidence = Evidence(
+                seeds=each.seeds, audit=audit, random_intent=random_intents[run.task.name]
+            )
+            if run.condition in watched:
+                # Users' code can fail on an episode that no run met. The report must not.
+                with suppress(InputError):
+                    evidence.behaviour = _behaviour(each, task, audit, store)
+            save_evidence(store, run, evidence)
+            task.close()
+        found.append(evidence)
+    return with_evidence(trained, found)
+
+
+def _worth_watching(trained: Sequence[Trained]) -> set[str]:
+    """In a large study, the best point of each design's sweep."""
+    if len(trained) > _MOST_WATCHED:
+        rising = sorted(trained, key=lambda each: each.median("intent") or 0)
+        best = {(each.run.task.name, each.run.design): each.run.condition for each in rising}
+        trained = [each for each in trained if each.run.condition in best.values()]
+    return {each.run.condition for each in trained[:_MOST_WATCHED]}
+
+
+def _context(run: Run) -> Context:
+    assert run.learner.time_limit
+    return Context(run.learner.gamma, run.learner.time_limit, progress=1.0, success=1.0)
+
+
+def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
+    """Exact if the audit covers the whole task, and otherwise from play."""
+    if audit.learnability and audit.coverage and not audit.coverage.levels:
+        return audit.learnability.random_intent
+    count = min(run.evaluations.episodes * (4 if task.compiled else 1), 4096)
+    with suppress(InputError):
+        problem, rng = run.problem([task]), np.random.default_rng(0)
+        _, _, intents, _ = play_episodes(
+            problem, task.random_policy, _context(run), rng, count, EVALUATION_LEVELS
+        )
+        return float(intents.mean())
+    return None
+
+
+def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Behaviour:
+    run, median = trained.run, trained.median_seed
+    problem, count = run.problem([task]), min(run.evaluations.episodes, _MOST_EPISODES)
+
+    def policy(seed: int) -> Policy:
+        agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
+        return Network(task.layout, agent.network, agent.weights).policy
+
+    @cache  # the median seed serves both the heat map and the meals
+    def watch(seed: int) -> behaviour.Watched:
+        return behaviour.watch(problem.lean(task), policy(seed), count, seed)
+
+    found = Behaviour(median_seed=median)
+    picture = task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
+    if picture is not None:
+        levels = audit.coverage and audit.coverage.levels
+        level = levels.worst if levels else 0  # the witness's own
+        course = behaviour.moments(problem, _context(run), policy(median), level, _GIF_STEPS, True)
+        title, path = f"Median agent, seed {median}", evidence_path(store, run, ".gif")
+        save_agent_animation(title, list(course), audit, _GIF_STEPS, path)
+    scene = picture if isinstance(picture, Scene) else None
+    if behaviour.is_spatial(task) and (heat := behaviour.heat_map(watch(median).places, scene)):
+        is_grid = task.layout.num_cells > 0
+        found.visits = Visits(shares=heat[0].round(6).tolist(), edges=heat[1], is_grid=is_grid)
+    if behaviour.has_energy(task):
+        seen = {seed: watch(seed) for seed in trained.seeds[:_MOST_EATERS]}
+        times = {seed: each.meal_times for seed, each in seen.items()}
+        by_seed = {seed: each.meals for seed, each in seen.items()}
+        found.eating = Eating(by_seed=by_seed, span=behaviour.meal_span(task), meals=times)
+    return found

@@ -1,1 +1,0 @@
-"""The dissertation's studies, with each published claim set beside their results."""

@@ -1,0 +1,1 @@
+"""Intrinsic rewards: curiosity from visit counts and from learned models."""

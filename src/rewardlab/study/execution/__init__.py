@@ -1,0 +1,1 @@
+"""Training runs in worker processes, on this machine or on a cluster."""

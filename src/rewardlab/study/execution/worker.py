@@ -1,0 +1,209 @@
+"""Training inside a worker process: one run, or one batch of seeds for a GPU."""
+
+import os
+import random
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rewardlab.core.errors import CannotResume, cause_of
+from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.usercode import Sources, UserCodeError, is_reference, resolve, using
+from rewardlab.study.execution.devices import Placement
+from rewardlab.study.execution.runner import Job
+from rewardlab.study.execution.tracking import Tracking
+from rewardlab.study.spec.runs import Run, TaskSpec
+from rewardlab.study.storage.agents import agent_file
+from rewardlab.study.storage.checkpoints import Checkpoint, holding
+from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.study.storage.tables import run_tables
+from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.task import Task
+
+if TYPE_CHECKING:
+    from rewardlab.learn.ppo.experience import Experience
+    from rewardlab.learn.trainer import Trainer
+
+_KEEPS_STATE = "lacks what the task's or the reward's own code remembers"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker needs besides its run. None of it is stored."""
+
+    sources: Sources
+    tracking: Tracking
+    placement: Placement = field(default_factory=Placement)
+    compiled: Mapping[str, bool] = field(
+        default_factory=dict
+    )  # whether each task was, when planned
+    working_folder: Path = field(default_factory=Path.cwd)
+
+
+def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
+    jobs = []
+    for indices in setup.placement.jobs(runs):
+        own = [runs[index] for index in indices]
+        platform = setup.placement.platform if own[0].condition in setup.placement.batched else None
+        lean = replace(setup, tracking=setup.tracking.of(own), placement=Placement())
+        shared = store.folder.absolute(), lean, platform
+        jobs.append(Job(own, partial(_train, own, *shared)))
+    return jobs
+
+
+def _train(runs: Sequence[Run], folder: Path, setup: Setup, platform: str | None) -> dict[str, str]:
+    store, failures = Store(folder), dict[str, str]()
+    # A cluster's job starts elsewhere, and would miss what `wandb offline` has written here.
+    with suppress(OSError):
+        os.chdir(setup.working_folder)
+    with ExitStack() as locks:
+        for run in runs:
+            locks.enter_context(holding(store, run))
+        # A run that cannot resume is left for a second round, with users' files run anew.
+        while left := [r for r in runs if not store.is_finished(r) and r.folder not in failures]:
+            with using(setup.sources):
+                try:
+                    if platform:
+                        failures |= _together(left, store, setup, platform)
+                    else:
+                        _alone(left[0], store, setup)
+                except CannotResume:
+                    _tasks.cache_clear()
+                except Exception as error:
+                    failures |= {run.folder: cause_of(error) for run in left}
+    return failures
+
+
+def _alone(run: Run, store: Store, setup: Setup) -> None:
+    from rewardlab.learn.ppo.cpu.update import Updater
+
+    with _training(run, store, setup, "cpu") as (trainer, moments, between):
+        update = Updater(trainer.network, run.learner)
+        if moments:
+            update.adam.restore(moments)
+        for experience in trainer.experiences(partial(between, update.adam.state)):
+            update(experience)
+
+
+def _together(runs: Sequence[Run], store: Store, setup: Setup, platform: str) -> dict[str, str]:
+    """Seeds of one condition, with their updates batched."""
+    from rewardlab.learn.ppo.gpu.update import BatchedUpdater
+
+    networks, saved_moments, failures = {}, dict[int, Any](), dict[str, str]()
+
+    def course(place: int, run: Run) -> Generator["Experience", None, None]:
+        with _training(run, store, setup, "gpu") as (trainer, saved_moments[place], between):
+            networks[place] = trainer.network
+            for experience in trainer.experiences(lambda: between(lambda: update.state(place))):
+                # The other seeds run meanwhile, and users' code may draw from these in each.
+                generators = _generators()
+                yield experience
+                _set_generators(generators)
+
+    def advance() -> dict[int, "Experience"]:
+        experiences = {}
+        for place, each in enumerate(courses):
+            try:
+                if experience := next(each, None):
+                    experiences[place] = experience
+            except CannotResume:
+                continue
+            except Exception as error:
+                failures[runs[place].folder] = cause_of(error)
+        return experiences
+
+    with ExitStack() as stack:
+        courses = [stack.enter_context(closing(course(*each))) for each in enumerate(runs)]
+        if experiences := advance():
+            update = BatchedUpdater(networks, runs[0].learner, platform)
+            for place, moments in saved_moments.items():
+                if moments:
+                    update.restore(place, moments)
+        while experiences:
+            update(experiences)
+            experiences = advance()
+    return failures
+
+
+@contextmanager
+def _training(
+    run: Run, store: Store, setup: Setup, device: str
+) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
+    """Gives a trainer that has resumed if it can, and stores the run at the end.
+
+    With it come Adam's saved state, and what to call between updates with a getter of that state.
+    """
+    # Imported here because the parent imports this module too, and has no use for the learner.
+    from rewardlab.learn.trainer import Trainer
+
+    checkpoint = Checkpoint(store, run, "learn", device)
+    tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), store.folder)
+    if tasks[-1].compiled != setup.compiled.get(run.task.name, tasks[-1].compiled):
+        raise UserCodeError(
+            f"in a worker {run.task.name} runs on {tasks[-1].path}, so it is another task there; "
+            "if your script patches a library, do that in a file that the task names"
+        )
+    if not all(task.compiled for task in tasks):
+        _tasks.cache_clear()  # their environments could carry something into the next run
+    # Only users' code can draw from these, and then it should repeat too.
+    random.seed(run.seed)
+    np.random.seed(run.seed)  # noqa: NPY002
+    trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed)
+    run.check_code()
+    if saved := checkpoint.load():
+        try:
+            trainer.restore(saved["trainer"])
+            if saved["functions"] != _function_state(run):
+                raise CannotResume
+        except (CannotResume, UserCodeError):
+            checkpoint.give_up(_KEEPS_STATE)
+            raise CannotResume from None
+        _set_generators(saved["generators"])
+
+    def between(moments: Callable[[], Any]) -> None:
+        def state() -> dict[str, Any]:
+            users = {"functions": _function_state(run), "generators": _generators()}
+            return {"trainer": trainer.state(), "adam": moments(), "meals": logs.state(), **users}
+
+        logs(trainer.steps, trainer.curve[trainer.steps], trainer.last_batch)
+        checkpoint.reached(trainer.steps, state)
+
+    with setup.tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
+        if saved:
+            logs.restore(saved["meals"])
+        yield trainer, saved and saved["adam"], between
+    training = trainer.result()
+    checkpoint.finish(
+        {"stage_starts": training.stage_starts} if run.curriculum else {},
+        run_tables(run, training) | {AGENT: agent_file(run, training.weights)},
+    )
+
+
+def _function_state(run: Run) -> str | None:
+    texts = (run.reward.formula, run.intent.formula)
+    return state_digest((), [resolve(text) for text in texts if is_reference(text)])
+
+
+def _generators() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()  # noqa: NPY002
+
+
+def _set_generators(states: tuple[Any, Any]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])  # noqa: NPY002
+
+
+@lru_cache(maxsize=1)
+def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
+    """Kept between runs, so that they share the levels built so far."""
+    return [stored_task(TaskSpec.model_validate_json(each), Store(folder)) for each in specs_json]
+
+
+def stored_task(spec: TaskSpec, store: Store) -> Task:
+    text = store.table_text(spec.table_sha256) if spec.table_sha256 else None
+    return load_task(spec.id, spec.options, text)

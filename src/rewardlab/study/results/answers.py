@@ -1,0 +1,84 @@
+"""A contest's result in plain words."""
+
+import math
+from collections.abc import Sequence
+
+from rewardlab.study.results.comparisons import Comparison, Contest
+from rewardlab.study.results.statistics import CONFIDENCE, Estimate
+
+_MOST_NAMED = 3
+
+
+def number(value: float) -> str:
+    if value == math.inf:
+        return "∞"
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0.0:.3g}"
+
+
+def with_interval(score: Estimate, brief: bool = False) -> str:
+    if score.interval is None or score.interval == (score.value,) * 2:
+        return number(score.value)
+    named = "" if brief else f"{CONFIDENCE:.0%} interval "
+    return f"{number(score.value)} ({named}{' to '.join(map(number, score.interval))})"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        return f"{listed(names[:1])} and {len(names) - 1} more"
+    shown = [f"“{name}”" for name in names]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _sureness(comparison: Comparison) -> str:
+    chance = with_interval(comparison.improvement, brief=True)
+    return (
+        f"A seed of {listed([comparison.first])} beats one of {listed([comparison.second])} with "
+        f"probability {chance}; corrected p = {comparison.corrected_p:.2g}."
+    )
+
+
+def answer(contest: Contest, what: str) -> str:
+    """`what` is the measure, such as "the intent"."""
+    leader, scores = contest.leader, contest.scores
+    if len(scores) == 1:
+        return f"On {what}, {listed([leader])} scores {with_interval(scores[leader])}."
+    if best := contest.best:
+        closest = max((c for c in contest.comparisons if c.first == best), key=lambda c: c.p)
+        return (
+            f"{listed([best])} did best on {what}, with {with_interval(scores[best])}. "
+            + _sureness(closest)
+        )
+    standing = f"The highest score is {with_interval(scores[leader])}"
+    equals = [name for name, score in scores.items() if score.value == scores[leader].value]
+    standing += f", of {listed(equals)}."
+    if shown := contest.differences:
+        worse = list(dict.fromkeys(each.second for each in shown))
+        unbeaten, wins = contest.unbeaten, {(each.first, each.second) for each in shown}
+        if wins >= {(first, second) for first in unbeaten for second in worse}:
+            return (
+                f"{listed(unbeaten)} did best on {what}, and the data do not decide between them. "
+                f"Each beat {listed(worse)}. {standing} "
+                + _sureness(max(shown, key=lambda each: (each.first in unbeaten, each.p)))
+            )
+        return (
+            f"On {what}, the data do not decide on one best. {listed(worse)} did worse than "
+            f"another, which leaves {listed(unbeaten)}. {standing} "
+            + _sureness(min(shown, key=lambda each: each.p))
+        )
+    if contest.has_too_few_seeds:
+        reason = (
+            f"there are too few seeds. No difference could be shown with {contest.seeds}; "
+            f"this many comparisons need at least {contest.seeds_needed}"
+        )
+    else:
+        reason = "no difference is larger than chance could give"
+    return f"On {what}, the data do not decide: {reason}. {standing}"
+
+
+def answers(main: tuple[Contest, str], further: tuple[Contest, str]) -> list[str]:
+    """The further contest is told only if it shows a difference that the main one does not."""
+    known, new = (
+        {(each.first, each.second) for each in contest.differences}
+        for contest, _ in (main, further)
+    )
+    return [answer(*main), *[answer(*further)] * bool(new - known)]

@@ -1,0 +1,62 @@
+"""A quick audit of every design, before it is trained."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from rich.console import Console
+
+from rewardlab.analysis.audit import Brief
+from rewardlab.analysis.budget import SECOND, Effort
+from rewardlab.analysis.changing import audit
+from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.results import Audit
+from rewardlab.core.errors import InputError
+from rewardlab.study.spec.plan import Plan
+from rewardlab.study.execution.runner import say
+from rewardlab.study.spec.runs import Run, design_label
+
+_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
+_MOST_AT_FULL_EFFORT = 12
+
+
+def audit_key(run: Run) -> Hashable:
+    """Equal for runs whose audits would be."""
+    reward = (run.reward.formula, *run.reward.parameters.items())
+    return run.task.name, reward, run.learner.gamma, run.learner.time_limit
+
+
+def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[Hashable, Audit]:
+    runs: dict[Hashable, Run] = {}
+    for run in wanted:
+        runs.setdefault(audit_key(run), run)
+    portion = min(1.0, _MOST_AT_FULL_EFFORT / len({audit_key(run) for run in plan.runs}))
+    effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
+    audits: dict[Hashable, Audit] = {}
+    known: dict[str, Audit] = {}
+    for key, run in runs.items():
+        with console.status("Auditing"):
+            found = audits[key] = _audit(plan, run, effort, known)
+        name = f"{design_label(run.design, run.swept)} on {run.task.name}"
+        say(console, f"{name} is {found.verdict}: {found.message}")
+    return audits
+
+
+def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
+    reward, learner = run.reward, run.learner
+    brief = Brief(
+        task_name=run.task.name,
+        task=plan.tasks[run.task.name],
+        proposal=Proposal(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
+        intent=run.intent.formula,
+        intent_parameters=run.intent.parameters,
+        intent_is_default=run.task.name in plan.default_intents,
+        effort=effort,
+        causes=False,
+        repair=False,
+        known=known,
+    )
+    try:
+        return audit(brief)
+    except InputError as error:
+        # Training may never take the step on which the formula fails.
+        return Audit(verdict="undecided", message=str(error))

@@ -1,0 +1,183 @@
+"""What came of a study: its tables, its statistics and its answer."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardlab.core.files import replacing
+from rewardlab.learn.episodes import Score
+from rewardlab.study.results.answers import answers
+from rewardlab.study.results.comparisons import Contest, hold_contests
+from rewardlab.study.results.diagnosis import diagnose
+from rewardlab.study.results.outcomes import Outcome, Practice, Trained
+from rewardlab.study.spec.runs import Run
+from rewardlab.study.results.statistics import Sample
+from rewardlab.study.storage.store import FORMAT_VERSION, Store, damaged
+from rewardlab.study.storage.tables import CURVES, EVALUATIONS, TERMS, Accounts, read_accounts, read_scores, write_accounts, write_scores
+
+Scores = dict[int, Score]  # by step
+
+
+class Standing(NamedTuple):
+    """The designs against each other, on one task or over all."""
+
+    final_intent: Contest
+    area_under_curve: Contest
+
+    def words(self, what: str = "intent") -> list[str]:
+        return answers(
+            (self.final_intent, f"the final {what}"),
+            (self.area_under_curve, f"the mean {what} over training"),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: contest.to_json() for name, contest in self._asdict().items()}
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    description: str
+    folder: Path
+    outcomes: list[Outcome]
+    unfinished: dict[str, str]  # the cause, by the run's label
+    paths: dict[str, str]  # how each task was simulated, and why
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each seed's last evaluation, flat, as `pandas.DataFrame` takes it."""
+        return [
+            {"task": each["task"], "design": each["design"], **each["swept"], **seed}
+            | {"audit": each["audit"]["verdict"]}
+            for each in map(Outcome.to_json, self.outcomes)
+            for seed in each["seeds"]
+        ]
+
+    def by_task(self) -> dict[str, list[Outcome]]:
+        groups = groupby(self.outcomes, lambda outcome: outcome.run.task.name)
+        return {task: list(outcomes) for task, outcomes in groups}
+
+    @cached_property
+    def standings(self) -> dict[str | None, Standing]:
+        """By task, and under None over all tasks, if several designs stand on each."""
+        tasks = self.by_task()
+        entries: dict[str | None, list[Mapping[str, Sample]]] = {
+            task: [{each.label: [_scores(each)[at]] for each in own} for at in range(2)]
+            for task, own in tasks.items()
+        }
+        scaled = [_scaled(outcomes) for outcomes in tasks.values()]
+        common = [label for label in (scaled or [{}])[0] if all(label in s for s in scaled)]
+        if len(tasks) > 1 and len(common) > 1:
+            overall: list[Mapping[str, Sample]] = [
+                {label: [each[label][at] for each in scaled] for label in common} for at in range(2)
+            ]
+            entries = {None: overall, **entries}
+        contests = iter(hold_contests([groups for both in entries.values() for groups in both]))
+        return {task: Standing(next(contests), next(contests)) for task in entries}
+
+    def answers(self) -> dict[str, list[str]]:
+        """In plain words, by what they cover."""
+        return {
+            task or "All tasks": standing.words("intent" if task else "scaled intent")
+            for task, standing in self.standings.items()
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        diagnoses = [(found := diagnose(each)) and found._asdict() for each in self.outcomes]
+        overall = self.standings.get(None)
+        return {
+            "format_version": FORMAT_VERSION,
+            "study": self.name,
+            "answer": self.answers(),
+            "paths": self.paths,
+            "results": [
+                outcome.to_json() | {"diagnosis": diagnosis}
+                for outcome, diagnosis in zip(self.outcomes, diagnoses, strict=True)
+            ],
+            "comparisons": {task: self.standings[task].to_json() for task in self.by_task()},
+            "overall": overall and overall.to_json(),
+            "unfinished": self.unfinished,
+        }
+
+
+def _scores(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(outcome.final("intent")), np.array(outcome.areas)
+
+
+def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
+    """0 is the random policy and 1 the optimum, or without those, the worst and best seed."""
+    finals = np.concatenate([each.final("intent") for each in outcomes])
+    low, high = finals.min(), finals.max()
+    if known := next((each for each in outcomes if each.of_optimum is not None), None):
+        low, high = known.evidence.random_intent, known.possible
+    return {
+        each.label: [(scores - low) / (high - low or 1) for scores in _scores(each)]
+        for each in outcomes
+    }
+
+
+def conditions(runs: Sequence[Run]) -> list[list[Run]]:
+    """The seeds of each task, design and point of a sweep."""
+    groups = groupby(runs, lambda run: (run.task.name, run.design, run.swept))
+    return [list(seeds) for _, seeds in groups]
+
+
+def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[Trained]:
+    """Read the stored runs, and join their tables into the study's."""
+    for run in finished:
+        store.check_whole(run)
+    evaluated = {run.folder: read_scores(store.path(run, EVALUATIONS)) for run in finished}
+    accounted = {run.folder: read_accounts(store.path(run, TERMS)) for run in finished}
+    practice: dict[str, Practice] = {}
+
+    def curves() -> Iterator[tuple[Run, Scores]]:
+        """They are long and not needed again, so they pass through one run at a time."""
+        for run in finished:
+            curve = read_scores(store.path(run, CURVES))
+            _check_complete(run, store, curve, evaluated[run.folder], accounted[run.folder])
+            practice[run.folder] = Practice.of(list(curve.values()))
+            yield run, curve
+
+    with replacing(store.folder / CURVES) as file:
+        write_scores(file, swept, curves())
+    with replacing(store.folder / EVALUATIONS) as file:
+        write_scores(file, swept, zip(finished, evaluated.values(), strict=True))
+    with replacing(store.folder / TERMS) as file:
+        write_accounts(file, swept, zip(finished, accounted.values(), strict=True))
+    return [
+        Trained(
+            run=seeds[0],
+            evaluations={run.seed: evaluated[run.folder] for run in seeds},
+            accounts={run.seed: accounted[run.folder] for run in seeds},
+            practice={run.seed: practice[run.folder] for run in seeds},
+            stage_starts={r.seed: store.facts(r)["stage_starts"] for r in seeds if r.curriculum},
+        )
+        for seeds in conditions(finished)
+    ]
+
+
+def _check_complete(
+    run: Run, store: Store, curve: Scores, evaluations: Scores, accounts: Accounts
+) -> None:
+    """Runs stored before 0.5 have no hashes, but their tables must still reach the last step."""
+    updates = list(range(run.learner.rollout_size, run.steps + 1, run.learner.rollout_size))
+    last_episodes = max((step for step, each in curve.items() if each.episodes), default=0)
+    has_accounts = store.path(run, TERMS).exists() and last_episodes
+    is_whole = {
+        CURVES: list(curve) == updates,
+        EVALUATIONS: run.steps in evaluations
+        and all(each.return_ is not None for each in evaluations.values()),
+        TERMS: not has_accounts
+        or (max(accounts, default=0) >= last_episodes and len({*map(len, accounts.values())}) == 1),
+    }
+    for name, is_so in is_whole.items():
+        if not is_so:
+            raise damaged(store.path(run, name))

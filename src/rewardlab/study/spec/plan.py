@@ -1,0 +1,256 @@
+"""From a study to its runs. Everything that can be checked without training is checked here."""
+
+import hashlib
+import json
+import math
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from rewardlab.core.errors import InputError, at
+from rewardlab.core.fingerprints import fingerprint
+from rewardlab.learn.ppo.settings import Learner
+from rewardlab.rewards.formula import parse_formula, parse_intent
+from rewardlab.study.spec.curricula import plan_curriculum
+from rewardlab.study.spec.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
+from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
+from rewardlab.study.spec.trials import trial_batch, try_out
+from rewardlab.study.storage.tables import COLUMNS
+from rewardlab.tasks.loading import MAP, file_kind, load_task, read_task_file
+from rewardlab.tasks.task import Task
+
+_MOST_STATES = 50_000  # each has weights of its own, which every update visits
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: Path
+    description: str
+    runs: list[Run]
+    tables: dict[str, str]  # the text of each CSV task, by its SHA-256
+    tasks: dict[str, Task]
+    projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
+    default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
+    is_earlier: bool = False  # whether it has the defaults of an earlier release
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
+    layers: dict[str, Layer] = {"": study.file}
+    layers |= {f"task {name!r}: ": entry for name, entry in study.tasks.items()}
+    layers |= {f"designs.{name}: ": design for name, design in study.designs.items()}
+    for place, layer in layers.items():
+        with at(f"{place}parameters"):
+            _check_parameters(layer.parameters)
+        with at(f"{place}learner"):
+            _check_learner(layer.learner_settings())
+
+    runs: list[Run] = []
+    tables: dict[str, str] = {}
+    tasks: dict[str, Task] = {}
+    specs: dict[str, TaskSpec] = {}
+    intents: dict[str, FormulaSpec] = {}
+    for name, entry in study.tasks.items():
+        with at(f"task {name!r}" if entry.model_extra else "task"):
+            specs[name], tasks[name] = _load(study, name, entry, tables)
+        tasks[name].close()
+        with at(f"intent{_on_task(study, name)}"):
+            intents[name] = _intent(study, entry, tasks[name])
+    count = len(seeds) * sum(
+        math.prod(map(len, _sweeps(parameters | settings).values()))
+        for name, task in tasks.items()
+        for _, parameters, settings in _designs(study, name, task)
+    )
+    if count > MAX_RUNS:
+        raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs: it has {count:,}")
+    for name, entry in study.tasks.items():
+        for run in _conditions(study, entry, specs[name], tasks[name], intents[name], tables):
+            runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
+    _check_all_read(study, runs)
+    defaults = {
+        name for name, entry in study.tasks.items() if entry.intent is study.file.intent is None
+    }
+    return Plan(study.path, study.file.description, runs, tables, tasks, default_intents=defaults)
+
+
+def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
+    # A misspelt override would leave the study's value in force, and an idle sweep would vanish.
+    with at("parameters"):
+        _check_read(_sweeps(study.file.parameters), [run.reward for run in runs])
+    for name, entry in study.tasks.items():
+        with at(f"task {name!r}: parameters"):
+            own = [run for run in runs if run.task.name == name]
+            _check_read(
+                entry.parameters, [spec for run in own for spec in (run.reward, run.intent)]
+            )
+    for name, design in study.designs.items():
+        with at(f"designs.{name}: parameters"):
+            _check_read(design.parameters, [run.reward for run in runs if run.design == name])
+
+
+def _check_read(parameters: Mapping[str, Any], formulas: Sequence[FormulaSpec]) -> None:
+    read = {name for formula in formulas for name in formula.parameters}
+    for name in parameters:
+        if name not in read:
+            others = f"; they read {', '.join(sorted(read))}" if read else ""
+            raise InputError(f"{name!r} is set, but its formulas never read it{others}")
+
+
+def _sweeps(values: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {key: value for key, value in values.items() if isinstance(value, list)}
+
+
+def _each_value(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        options = value if isinstance(value, list) else [value]
+        if not 1 <= len(options) <= MAX_RUNS:
+            raise InputError(f"the sweep {key!r} must have from 1 to {MAX_RUNS:,} values")
+        seen = set()
+        for option in options:
+            if (same := option if isinstance(option, Hashable) else repr(option)) in seen:
+                raise InputError(f"the sweep {key!r} has {option!r} twice")
+            seen.add(same)
+            yield key, option
+
+
+def _check_parameters(parameters: Mapping[str, Any]) -> None:
+    for name, value in _each_value(parameters):
+        check_not_misplaced(name)
+        if name in Learner.model_fields:
+            raise InputError(f"{name!r} is a setting of the learner; put it under learner")
+        if name in COLUMNS:
+            raise InputError(f"{name!r} is the name of a column of the results; rename it")
+        if type(value) not in (int, float) or not abs(value) <= 1e308:
+            raise InputError(f"{name} = {value!r:.40}: input should be a finite number")
+
+
+def _check_learner(settings: Mapping[str, Any]) -> None:
+    """Check each value alone, so that the error names the table in which it stands."""
+    for key, value in _each_value(settings):
+        Learner.from_preset({key: value})
+
+
+def _load(
+    study: Study, name: str, entry: TaskEntry, tables: dict[str, str]
+) -> tuple[TaskSpec, Task]:
+    max_steps = study.file.max_steps if entry.max_steps is None else entry.max_steps
+    options = {**(entry.model_extra or {}), "max_steps": max_steps}
+    text = digest = None
+    kind = file_kind(entry.id, study.path.parent)
+    if kind == "table":
+        text = read_task_file(study.path.parent / entry.id)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        tables[digest] = text
+    if kind == "map":
+        options[MAP] = read_task_file(study.path.parent / entry.id)
+    task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
+    if (count := task.layout.num_states) > _MOST_STATES:
+        raise InputError(f"{entry.id}: {count:,} states are over the limit of {_MOST_STATES:,}")
+    options["max_steps"] = None if task.limit_varies else task.max_steps
+    code = None if text else fingerprint(entry.id)
+    spec = TaskSpec(
+        name=name,
+        id=entry.id,
+        options=options,
+        table_sha256=digest,
+        code_sha256=code,
+        scales_wide_actions=task.has_wide_actions,
+    )
+    try:
+        json.dumps(options, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError("its options are stored, so they must be numbers, text or lists") from None
+    return spec, task
+
+
+def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a formula, and return those of the parameters, swept or not, that it reads."""
+    first = {name: each[0] if isinstance(each, list) else each for name, each in parameters.items()}
+    read = parse_formula(text, task, first).parameters
+    return {name: parameters[name] for name in read}
+
+
+def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
+    choices = (entry.intent, study.file.intent, task.default_intent)
+    text = next((choice for choice in choices if choice is not None), None)
+    if text is None:
+        raise InputError(f"the table {entry.id!r} needs an intent: a formula for what you want")
+    parameters = _formula(text, task, study.file.parameters | entry.parameters)
+    for name in _sweeps(parameters):
+        raise InputError(f"it reads the swept {name!r}, so runs could not be compared on it")
+    parse_intent(text, task, parameters)
+    return _spec(text, parameters)
+
+
+def _spec(text: str, parameters: dict[str, Any]) -> FormulaSpec:
+    return FormulaSpec(formula=text, parameters=parameters, code_sha256=fingerprint(text))
+
+
+def _on_task(study: Study, name: str) -> str:
+    return f" on {name}" if len(study.tasks) > 1 else ""
+
+
+def _designs(
+    study: Study, task_name: str, task: Task
+) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """Each design's name, the parameters that it reads, and its learner's settings."""
+    entry = study.tasks[task_name]
+    for name, design in study.designs.items():
+        with at(f"designs.{name}{_on_task(study, task_name)}"):
+            parameters = study.file.parameters | entry.parameters | design.parameters
+            parameters = _formula(design.reward, task, parameters)
+        settings = study.file.learner_settings() | entry.learner_settings() | design.learner
+        yield name, parameters, settings
+
+
+def _conditions(
+    study: Study,
+    entry: TaskEntry,
+    spec: TaskSpec,
+    task: Task,
+    intent: FormulaSpec,
+    tables: dict[str, str],
+) -> Iterator[Run]:
+    """One run, of seed 0, for each design and each point of its sweeps."""
+    on_task = _on_task(study, spec.name)
+    own_trial = trial_batch(task)
+
+    for name, parameters, settings in _designs(study, spec.name, task):
+        design = study.designs[name]
+        with at(f"designs.{name}{on_task}"):
+            curriculum, stages = plan_curriculum(
+                design, entry, (spec, task), partial(_load, study, tables=tables)
+            )
+            trials = [*((stage, trial_batch(stage)) for stage in stages), (task, own_trial)]
+            sweeps, unswept = _sweeps(parameters | settings), _spec(design.reward, {})
+            points = list(product(*sweeps.values()))
+            for number, point in enumerate(points):
+                swept = dict(zip(sweeps, point, strict=True))
+                values = {key: swept.get(key, value) for key, value in parameters.items()}
+                reward = parse_formula(design.reward, task, values)
+                with at("learner"):
+                    chosen = {key: swept.get(key, value) for key, value in settings.items()}
+                    learner = Learner.from_preset({"gamma": task.default_gamma} | chosen)
+                    learner.check_sizes(task.layout)
+                rule = learner.time_limit or ("bootstrap" if task.continuing else None)
+                time_limit = reward.time_limit(rule, learner.gamma)
+                run = Run(
+                    task=spec,
+                    design=name,
+                    reward=FormulaSpec.checked(unswept.model_dump() | {"parameters": values}),
+                    intent=intent,
+                    learner=learner.model_copy(update={"time_limit": time_limit}),
+                    evaluations=study.evaluations,
+                    curriculum=curriculum,
+                    seed=0,
+                    swept=swept,
+                )
+                # Curiosity is slow to try, and is the same at each point of a sweep.
+                try_out(run, trials, with_curiosity=number in (0, len(points) - 1))
+                yield run

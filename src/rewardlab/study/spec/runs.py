@@ -1,0 +1,128 @@
+"""A run: the complete, saveable description of training one seed."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rewardlab.core.fingerprints import has_changed
+from rewardlab.core.usercode import UserCodeError, is_reference
+from rewardlab.core.validation import Settings
+from rewardlab.learn.curriculum import Pace
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.task import Task
+
+# Left out where there is no code, so that such a run keeps the folder that it has always had.
+_CodeHash = Annotated[str | None, Field(exclude_if=lambda digest: digest is None)]
+
+
+class TaskSpec(Settings):
+    name: str
+    id: str
+    options: dict[str, Any]
+    table_sha256: str | None = Field(pattern="^[0-9a-f]{64}$")  # which names a file
+    code_sha256: _CodeHash = None
+    # Release 0.4 left continuous actions with wide bounds unscaled, and its runs lack this.
+    scales_wide_actions: Annotated[bool, Field(exclude_if=lambda does: not does)] = False
+
+
+class FormulaSpec(Settings):
+    formula: str
+    parameters: dict[str, float]
+    code_sha256: _CodeHash = None
+
+
+class Curriculum(Settings):
+    stages: list[TaskSpec]  # before the study's own task
+    pace: Pace
+
+
+class Run(Settings):
+    task: TaskSpec
+    design: str
+    reward: FormulaSpec
+    intent: FormulaSpec
+    learner: Learner
+    evaluations: Evaluations
+    curriculum: Annotated[Curriculum | None, Field(exclude_if=lambda each: each is None)] = None
+    seed: int
+    swept: dict[str, Any]  # the settings above that tell it from others of its task and design
+
+    @property
+    def condition(self) -> str:
+        """Runs that differ in anything that they do, besides the seed, differ in this."""
+        settings = self.model_dump(exclude={"seed", "swept"})
+        if self.learner.network == "dissertation":  # as in folders that name no network
+            del settings["learner"]["network"]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+        return f"{slug(self.task.name)}_{slug(self.design)}_{digest}"
+
+    @property
+    def folder(self) -> str:
+        return f"runs/{self.condition}/seed-{self.seed}"
+
+    @property
+    def label(self) -> str:
+        return f"{design_label(self.design, self.swept)} on {self.task.name}, seed {self.seed}"
+
+    @property
+    def steps(self) -> int:
+        return self.learner.steps
+
+    @property
+    def needs_code(self) -> bool:
+        """Whether loading its task or formulas would run a user's Python."""
+        formulas = (self.reward.formula, self.intent.formula)
+        return any(":" in spec.id for spec in self.tasks) or any(map(is_reference, formulas))
+
+    @classmethod
+    def stored(cls, content: Mapping[str, Any]) -> "Run":
+        """Releases before 0.3 had one network, and did not name it."""
+        fields = {key: content[key] for key in content.keys() & cls.model_fields}
+        return cls.checked(fields | {"learner": {"network": "dissertation"} | content["learner"]})
+
+    @property
+    def tasks(self) -> list[TaskSpec]:
+        """In the order in which it trains on them."""
+        return [*(self.curriculum.stages if self.curriculum else ()), self.task]
+
+    def setting(self, key: str) -> Any:
+        """Its value of something that the study sweeps, or None if it has no use for it."""
+        if key in self.swept:
+            return self.swept[key]
+        return self.reward.parameters.get(key, self.learner.model_dump().get(key))
+
+    def check_code(self) -> None:
+        """Results must not be stored under the name of code that has since been edited."""
+        texts: tuple[tuple[str, TaskSpec | FormulaSpec], ...] = (
+            *((spec.id, spec) for spec in self.tasks),
+            (self.reward.formula, self.reward),
+            (self.intent.formula, self.intent),
+        )
+        for text, spec in texts:
+            if spec.code_sha256 and has_changed(text, spec.code_sha256):
+                raise UserCodeError(f"{text} was changed while the study ran")
+
+    def problem(self, tasks: Sequence[Task]) -> Problem:
+        *stages, task = tasks
+        reward, intent = (
+            parse_formula(spec.formula, task, spec.parameters)
+            for spec in (self.reward, self.intent)
+        )
+        return Problem(
+            task, reward, intent, stages, self.curriculum.pace if self.curriculum else Pace()
+        )
+
+
+def design_label(design: str, swept: Mapping[str, Any]) -> str:
+    settings = ", ".join(f"{key} = {value}" for key, value in swept.items())
+    return f"{design} ({settings})" if swept else design
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]

@@ -1,0 +1,1 @@
+"""The results folder: runs, agents, tables and checkpoints."""

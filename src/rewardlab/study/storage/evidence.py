@@ -1,0 +1,64 @@
+"""What a report needs beyond the runs. Gathering it takes the task, so it is stored too."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from rewardlab.analysis.results import Audit
+from rewardlab.core.errors import InputError
+from rewardlab.study.spec.runs import Run
+from rewardlab.study.storage.store import Store, read_json, write_json
+
+
+class Visits(BaseModel):
+    shares: list[list[float]]  # [x, y], of the steps
+    edges: tuple[float, float, float, float]  # the least and most x, and the least and most y
+    is_grid: bool  # whose y runs downwards
+
+
+class Eating(BaseModel):
+    by_seed: dict[int, dict[str, float]]
+    span: int
+    meals: dict[int, list[float]]  # by seed, per episode, in each span of steps
+
+
+class Behaviour(BaseModel):
+    median_seed: int
+    visits: Visits | None = None
+    eating: Eating | None = None
+
+
+class Evidence(BaseModel):
+    release: str = Field(default_factory=lambda: version("rewardlab"))
+    seeds: list[int]
+    audit: Audit
+    random_intent: float | None = None
+    behaviour: Behaviour | None = None
+
+    @property
+    def is_of_this_release(self) -> bool:
+        return self.release == version("rewardlab")
+
+    def is_current(self, seeds: list[int], intent_is_default: bool) -> bool:
+        coverage = self.audit.coverage
+        has_same_intent = coverage is None or coverage.intent_is_default == intent_is_default
+        return self.seeds == seeds and self.is_of_this_release and has_same_intent
+
+
+def evidence_path(store: Store, run: Run, suffix: str) -> Path:
+    return store.folder / "evidence" / f"{run.condition}{suffix}"
+
+
+def read_evidence(store: Store, run: Run) -> Evidence | None:
+    """None if it is missing or damaged, as it can be gathered again."""
+    try:
+        return Evidence.model_validate(read_json(evidence_path(store, run, ".json")))
+    except (InputError, ValidationError):
+        return None
+
+
+def save_evidence(store: Store, run: Run, evidence: Evidence) -> None:
+    path = evidence_path(store, run, ".json")
+    path.parent.mkdir(exist_ok=True)
+    write_json(path, evidence.model_dump(mode="json"), indent=None)

@@ -1,0 +1,215 @@
+"""The results folder. Nothing in it is ever half written, and no finished run is replaced."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import filelock
+from safetensors import SafetensorError
+
+from rewardlab.core.errors import InputError, at
+from rewardlab.core.files import PARTIAL, replacing
+
+FORMAT_VERSION = 1
+AGENT, SUMMARY = "agent.safetensors", "summary.json"
+CHECKPOINTS, FIGURES = "checkpoints", "figures"
+
+_STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
+# What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
+_NOBODYS = (".*", "Thumbs.db", "desktop.ini", f"{_STUDY}*{PARTIAL}")
+_ADVICE = "choose another folder with --out"
+
+
+class Stored(Protocol):
+    """A run of any kind."""
+
+    @property
+    def folder(self) -> str: ...
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def steps(self) -> int: ...
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+AnyRun = TypeVar("AnyRun", bound=Stored)
+
+
+def checkpoint_name(run: Stored) -> str:
+    return run.folder.removeprefix("runs/").replace("/", "_")
+
+
+def write_json(path: Path, content: Mapping[str, Any], indent: int | None = 1) -> None:
+    whole = {"format_version": FORMAT_VERSION, **content}
+    with replacing(path) as file:
+        file.write(json.dumps(whole, indent=indent, allow_nan=False))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) != FORMAT_VERSION:
+            raise InputError(f"it is in the unknown format {version!r:.20}")
+    return content
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Names a stored file that has since been lost or spoilt."""
+    with at(str(path)):
+        try:
+            yield
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror}") from None
+        except (LookupError, TypeError, ValueError, SafetensorError):
+            raise InputError("it is damaged") from None
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path}: it is damaged; remove its folder to train that run anew")
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.folder / _LOCK, blocking=False)
+        with at(str(self.folder)):
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError(
+                    f"another rewardlab command is using this folder; if not, delete its {_LOCK}"
+                ) from None
+            except OSError as error:
+                raise InputError(f"cannot hold results: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def claim(self, runs: Sequence[Stored], about: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for these runs, if that can lose nothing."""
+        self._check_holds_only(runs)
+        with self.locked():
+            self._check_holds_only(runs)  # again, now that nobody else can add to it
+            listed = [{"folder": run.folder, **run.model_dump()} for run in runs]
+            write_json(self.folder / _STUDY, {**about, "runs": listed})
+            yield
+            if all(map(self.is_finished, runs)):
+                shutil.rmtree(self.folder / CHECKPOINTS, ignore_errors=True)
+            for left_by_a_kill in self.folder.glob(f"*.*.*{PARTIAL}"):
+                left_by_a_kill.unlink()
+
+    def _check_holds_only(self, runs: Sequence[Stored]) -> None:
+        with at(str(self.folder)):
+            try:
+                names = [path.name for path in self.folder.iterdir()]
+            except FileNotFoundError:
+                return
+            except OSError as error:
+                raise InputError(f"cannot hold results: {error.strerror}") from None
+            if all(any(fnmatch(name, each) for each in _NOBODYS) for name in names):
+                return
+            try:
+                stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
+            except (OSError, KeyError, TypeError, ValueError):
+                raise InputError(f"holds files that are not a study's results; {_ADVICE}") from None
+            if stored != FORMAT_VERSION:
+                raise InputError(f"holds results in the unknown format {stored!r}; {_ADVICE}")
+            for name in self.strangers(runs):
+                raise InputError(f"holds a different study (this one has no {name}); {_ADVICE}")
+            stopped = {path.stem for path in self.folder.glob(f"{CHECKPOINTS}/[!.]*.checkpoint")}
+            if others := stopped - set(map(checkpoint_name, runs)):
+                raise InputError(
+                    f"holds a stopped run of a different study ({min(others)}); finish that study, "
+                    f"delete {CHECKPOINTS}/ to give it up, or {_ADVICE}"
+                )
+
+    def strangers(self, runs: Sequence[Stored]) -> list[Path]:
+        """The finished runs here that are not among these."""
+        stored = {path.relative_to(self.folder) for path in self.folder.glob("runs/*/seed-*")}
+        others = stored - {Path(run.folder) for run in runs}
+        return sorted(path for path in others if path.suffix != PARTIAL)
+
+    def study(self) -> dict[str, Any]:
+        if not (self.folder / _STUDY).is_file():
+            raise InputError(f"{self.folder}: it holds no study's results, as it has no {_STUDY}")
+        return read_json(self.folder / _STUDY)
+
+    def check_is_visible(self) -> None:
+        if not (self.folder / _STUDY).is_file():
+            raise InputError(f"the worker cannot see {self.folder}; it must be on a shared disk")
+
+    def table_path(self, digest: str) -> Path:
+        return self.folder / "tables" / f"{digest}.csv"
+
+    def table_text(self, digest: str) -> str:
+        path = self.table_path(digest)
+        with reading(path):
+            text = path.read_text(encoding="utf-8")
+            if hashlib.sha256(text.encode()).hexdigest() != digest:
+                raise InputError("it is damaged; run the study again to restore it")
+        return text
+
+    def keep_tables(self, texts: Mapping[str, str]) -> None:
+        for digest, text in texts.items():
+            self.table_path(digest).parent.mkdir(exist_ok=True)
+            with replacing(self.table_path(digest)) as file:
+                file.write(text)
+
+    def is_finished(self, run: Stored) -> bool:
+        return (self.folder / run.folder).is_dir()
+
+    def sort_out(
+        self, runs: Sequence[AnyRun], failures: Mapping[str, str]
+    ) -> tuple[list[AnyRun], dict[str, str]]:
+        """The finished runs, and why each other is not, by label. `failures` are by folder."""
+        finished, unfinished = [], {}
+        for run in runs:
+            if self.is_finished(run):
+                finished.append(run)
+            else:
+                unfinished[run.label] = failures.get(run.folder, "it has not ended yet")
+        return finished, unfinished
+
+    def path(self, run: Stored, name: str) -> Path:
+        return self.folder / run.folder / name
+
+    def facts(self, run: Stored) -> dict[str, Any]:
+        return read_json(self.path(run, _RUN))
+
+    def check_whole(self, run: Stored) -> None:
+        """Compare a finished run's files with their hashes, which runs have had since 0.5."""
+        for name, digest in self.facts(run).get("sha256", {}).items():
+            path = self.path(run, Path(name).name)
+            with reading(path):
+                is_whole = hashlib.sha256(path.read_bytes()).hexdigest() == digest
+            if not is_whole:
+                raise damaged(path)
+
+    def save(self, run: Stored, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+        finished = self.folder / run.folder
+        partial = finished.with_name(finished.name + PARTIAL)
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        for name, content in files.items():
+            with replacing(partial / name, binary=True) as file:
+                file.write(content)
+        digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        write_json(partial / _RUN, run.model_dump() | dict(facts) | {"sha256": digests})
+        partial.rename(finished)

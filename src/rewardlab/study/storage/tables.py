@@ -1,0 +1,87 @@
+"""Scores and accounts as CSV tables, of one run or of a whole study."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from rewardlab.learn.episodes import Score, Training
+from rewardlab.study.spec.runs import Run
+from rewardlab.study.storage.store import reading
+
+CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
+Accounts = dict[int, dict[str, float]]  # by step, then by term
+# The column for each of a score's means; `return` cannot be the name of a field.
+MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:]}
+COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
+_FORMULA_START = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+@-])")
+
+
+def run_tables(run: Run, training: Training) -> dict[str, bytes]:
+    files = {name: io.StringIO() for name in (CURVES, EVALUATIONS, TERMS)}
+    write_scores(files[CURVES], list(run.swept), [(run, training.curve)])
+    write_scores(files[EVALUATIONS], list(run.swept), [(run, training.evaluations)])
+    write_accounts(files[TERMS], list(run.swept), [(run, training.accounts)])
+    return {name: file.getvalue().encode() for name, file in files.items()}
+
+
+def write_scores(
+    file: IO[str], swept: Sequence[str], scores: Iterable[tuple[Run, Mapping[int, Score]]]
+) -> None:
+    rows = ((run, ((step, *score) for step, score in each.items())) for run, each in scores)
+    _write(file, COLUMNS, swept, rows)
+
+
+def write_accounts(
+    file: IO[str], swept: Sequence[str], accounts: Iterable[tuple[Run, Accounts]]
+) -> None:
+    def rows(by_step: Accounts) -> Iterator[tuple[Any, ...]]:
+        for step, by_term in by_step.items():
+            yield from ((step, _cell(term), paid) for term, paid in by_term.items())
+
+    columns = (*COLUMNS[:4], "term", "paid")
+    _write(file, columns, swept, ((run, rows(each)) for run, each in accounts))
+
+
+def _write(
+    file: IO[str],
+    columns: Sequence[str],
+    swept: Sequence[str],
+    rows: Iterable[tuple[Run, Iterable[Sequence[Any]]]],
+) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow([*columns, *map(_cell, swept)])
+    for run, own in rows:
+        names = [_cell(run.task.name), _cell(run.design), run.seed]
+        settings = [_cell(run.setting(key)) for key in swept]
+        writer.writerows([*names, *row, *settings] for row in own)
+
+
+def read_scores(path: Path) -> dict[int, Score]:
+    with reading(path), path.open(encoding="utf-8", newline="") as file:
+        return {
+            int(row["step"]): Score(
+                int(row["episodes"]), *(float(row[key]) if row[key] else None for key in MEASURES)
+            )
+            for row in csv.DictReader(file)
+        }
+
+
+def read_accounts(path: Path) -> Accounts:
+    """Runs that releases before 0.3 stored have none."""
+    accounts: Accounts = {}
+    if path.exists():
+        with reading(path), path.open(encoding="utf-8", newline="") as file:
+            for _, _, _, step, term, paid, *_ in list(csv.reader(file))[1:]:
+                accounts.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
+    return accounts
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # The writer leaves a carriage return unquoted, and a spreadsheet that splits at semicolons or
+    # tabs ignores quotes in mid-line. What could then start a cell must not look like a formula.
+    return _FORMULA_START.sub(r"\1'", value.replace("\r", " "))

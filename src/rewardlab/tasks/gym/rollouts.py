@@ -1,0 +1,169 @@
+"""Real environments, stepped side by side under one policy."""
+
+from contextlib import nullcontext, redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from minigrid.minigrid_env import MiniGridEnv
+
+from rewardlab.core.errors import CannotResume
+from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.usercode import FAULTS, blame, blaming
+from rewardlab.tasks.acting import sample_actions
+from rewardlab.tasks.gym.watcher import Values, Watcher, batch_of
+from rewardlab.tasks.task import (
+    EVALUATION_LEVELS,
+    Environments,
+    LevelSeeds,
+    Policy,
+    Rollout,
+)
+
+if TYPE_CHECKING:
+    from rewardlab.tasks.gym.task import GymTask
+
+_SEEDS = 2**31  # many environments hand their seed to a generator that takes only 32 bits
+
+
+class Player:
+    """One environment, with its current observation."""
+
+    def __init__(self, task: "GymTask", env: Any) -> None:
+        self.env = env
+        self.watcher = Watcher(env, task.limit)
+        self._task = task
+
+    def reset(self, seed: int | None, options: dict[str, Any] | None = None) -> None:
+        # BabyAI prints each level that it rejects.
+        is_babyai = type(self.env.unwrapped).__module__.startswith("minigrid.")
+        with blaming(self._task.name), redirect_stdout(None) if is_babyai else nullcontext():
+            given = {} if options is None else {"options": options}
+            self.observation, self.info = self.env.reset(seed=seed, **given)
+            # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
+            if isinstance(self.env.unwrapped, MiniGridEnv) and not self._task.limit_varies:
+                self.env.unwrapped.max_steps = self._task.limit
+            self.packed = self._task.encoding.pack(self.observation)
+            self.watcher.reset(self.observation, self.info)
+
+    def step(self, action: Any) -> tuple[Values, Values]:
+        """The facts before and after."""
+        try:
+            result = self.env.step(action)
+            self.observation, self.info = result[0], result[-1]
+            self.packed = self._task.encoding.pack(self.observation)
+            return self.watcher.step(action, result)
+        except FAULTS as error:
+            raise blame(self._task.name, error) from error
+
+
+class GymEnvironments(Environments):
+    """It resets them itself, so no step is spent on that and a last observation is the true one."""
+
+    def __init__(
+        self,
+        task: "GymTask",
+        players: list[Player],
+        rng: np.random.Generator,
+        num_steps: int,
+        levels: LevelSeeds,
+        one_episode: bool,
+    ) -> None:
+        self._task, self._players, self._num_steps = task, players, num_steps
+        self._levels, self._one_episode = levels, one_episode
+        self._action_rng, self._level_rng = rng.spawn(2)
+        self._final: dict[int, tuple[Values, Values]] = {}
+        self._episodes: dict[int, tuple[int, list[Any]]] = {}  # each one's seed, and its actions
+        self.abandon_episodes()
+
+    def abandon_episodes(self) -> None:
+        self._between_episodes = set(range(len(self._players)))
+
+    def state(self) -> dict[str, Any]:
+        """An environment could be loaded only by running code, so its episode is played again."""
+        return {
+            "episodes": {
+                env: (seed, np.array(taken)) for env, (seed, taken) in self._episodes.items()
+            },
+            "between": sorted(self._between_episodes),
+            "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
+            "digest": self._digest(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for env, (seed, taken) in state["episodes"].items():
+            self._episodes[env] = seed, list(taken)
+            self._players[env].reset(seed)
+            has_ended = False
+            for action in taken:
+                if has_ended:
+                    raise CannotResume
+                _, after = self._players[env].step(self._task.to_action(action))
+                has_ended = bool(after["terminated"] or after["timeout"])
+        if state["digest"] is None or state["digest"] != self._digest():
+            raise CannotResume
+        self._between_episodes = set(state["between"])
+        self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
+            "generators"
+        ]
+
+    def _digest(self) -> str | None:
+        players = [self._players[env] for env in sorted(self._episodes)]
+        kinds = [type(self._players[0].env.unwrapped)]
+        return state_digest([(each.env, each.packed) for each in players], kinds)
+
+    def _level_seed(self) -> int:
+        seed = self._levels.first + int(self._level_rng.integers(self._levels.count))
+        return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
+
+    def rollout(self, policy: Policy) -> Rollout:
+        task, players, layout = self._task, self._players, self._task.layout
+        shape = (len(players), self._num_steps)
+        distinct: dict[bytes, int] = {}
+        unanswered: list[bytes] = []
+        outputs = np.zeros((2 * shape[0] * shape[1], layout.num_outputs), np.float32)
+
+        def number(packed: bytes) -> int:
+            if packed not in distinct:
+                distinct[packed] = len(distinct)
+                unanswered.append(packed)
+            return distinct[packed]
+
+        def answer() -> None:
+            if unanswered:
+                rows = np.frombuffer(b"".join(unanswered), np.uint8).reshape(len(unanswered), -1)
+                outputs[len(distinct) - len(rows) : len(distinct)] = policy(rows)
+                unanswered.clear()
+
+        seen, reached = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
+        each = (layout.num_actions,) if layout.continuous else ()
+        actions = np.zeros(shape + each, np.float32 if layout.continuous else np.int32)
+        steps: list[list[tuple[Values, Values]]] = [[] for _ in players]
+        for now in range(self._num_steps):
+            for env in sorted(self._between_episodes):
+                self._episodes[env] = (seed := self._level_seed()), []
+                players[env].reset(seed)
+            self._between_episodes.clear()
+            active = [env for env in range(len(players)) if env not in self._final]
+            if not active:
+                break
+            seen[active, now] = [number(players[env].packed) for env in active]
+            answer()
+            chosen = sample_actions(layout, outputs[seen[active, now]], self._action_rng)
+            actions[active, now] = chosen
+            for env, action in zip(active, chosen, strict=True):
+                self._episodes[env][1].append(action)
+                steps[env].append(taken := players[env].step(task.to_action(action)))
+                reached[env, now] = number(players[env].packed)
+                if not (taken[1]["terminated"] or taken[1]["timeout"]):
+                    continue
+                if self._one_episode:
+                    self._final[env] = taken
+                else:
+                    self._between_episodes.add(env)
+        answer()
+        for env, last in self._final.items():
+            steps[env] += [last] * (self._num_steps - len(steps[env]))
+        before, after = ([[pair[side] for pair in row] for row in steps] for side in range(2))
+        observations = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, layout.num_bytes)
+        batch = batch_of(task.fact_names, before, after)
+        return Rollout(batch, observations, outputs[: len(distinct)], seen, reached, actions)
