@@ -21,7 +21,7 @@ from rewardlab.study.execution import runner
 from rewardlab.study.storage import checkpoints
 from rewardlab.study.storage.store import Store, checkpoint_name
 
-STORED = Path(__file__).with_name("stored") / "0.4"
+STORED = Path(__file__).parents[1] / "stored" / "0.4"
 REWARDLAB = [sys.executable, "-m", "rewardlab"]
 TINY = {"seeds": 1, "steps": 64, "learner": {"num_envs": 2, "num_steps": 16}}
 TINY |= {"evaluations": {"episodes": 3}}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from brute_force import as_csv, random_table
+from oracles.brute_force import as_csv, random_table
 
 import rewardlab
 

@@ -17,7 +17,7 @@ from rewardlab.dissertation.experiments import plan_experiments
 from rewardlab.dissertation.meals import Meals
 from rewardlab.tasks.facts import Batch
 
-ORIGINAL = Path(__file__).parents[2] / "shared" / "original"
+ORIGINAL = Path(__file__).parents[3] / "shared" / "original"
 needs_original = pytest.mark.skipif(not ORIGINAL.is_dir(), reason="the author's files are absent")
 SHORT = ("--total-timesteps", "512", "--num-envs", "4", "--num-steps", "64")
 HEADER = "env_id,wandb_project,total_timesteps,num_steps,time_cost,final_reward_penalty,cont_energy_wrapper,time_bonus,box_reward,refuel_goal,initial_energy,gae_lambda"  # noqa: E501

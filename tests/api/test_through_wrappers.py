@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import Autoreset, TimeLimit, TransformReward
 from minigrid.envs import DistShiftEnv, EmptyEnv, UnlockEnv
 from minigrid.wrappers import NoDeath, PositionBonus
-from players import FORWARD, LEFT, RIGHT, winner
+from oracles.players import FORWARD, LEFT, RIGHT, winner
 
 import rewardlab
 

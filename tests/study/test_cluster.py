@@ -1,4 +1,4 @@
-"""A real Dask cluster on this machine. `tests/schedulers.sh` adds Grid Engine and Slurm."""
+"""A real Dask cluster on this machine. `tests/study/schedulers.sh` adds Grid Engine and Slurm."""
 
 import os
 import subprocess
@@ -105,7 +105,7 @@ def job_ids(system):
     return list(filter(str.isdigit, words))
 
 
-@pytest.mark.skipif(not SYSTEMS, reason="tests/schedulers.sh starts the schedulers")
+@pytest.mark.skipif(not SYSTEMS, reason="tests/study/schedulers.sh starts the schedulers")
 @pytest.mark.parametrize("system", SYSTEMS or [None])
 class TestRealSchedulers:
     OPTIONS = ("--workers", "2", "--interface", "lo", "--memory", "1GB", "--walltime", "00:20:00")

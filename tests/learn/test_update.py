@@ -7,10 +7,10 @@ from itertools import pairwise
 import jax
 import numpy as np
 import optax
-import plain_ppo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import plain_ppo
 
 from rewardlab.core.streams import new_streams
 from rewardlab.learn.ppo.advantages import advantages

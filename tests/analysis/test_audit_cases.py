@@ -11,7 +11,7 @@ import rewardlab
 from rewardlab.tasks.grid import enumeration
 from rewardlab.tasks.table.gallery import GALLERY
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[1] / "cases"
 LAVA, EMPTY, DOOR_KEY = (
     f"MiniGrid-{name}-v0" for name in ("DistShift1", "Empty-5x5", "DoorKey-5x5")
 )

@@ -10,7 +10,7 @@ import pytest
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 from minigrid.core.world_object import Wall
 from minigrid.wrappers import FullyObsWrapper
-from players import FORWARD, burglar, daredevil, errand_runner, meddler, winner
+from oracles.players import FORWARD, burglar, daredevil, errand_runner, meddler, winner
 
 import rewardlab
 from rewardlab.tasks.grid import view

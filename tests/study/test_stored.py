@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 import rewardlab
 from rewardlab.study.spec.runs import Run
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))
 WIDE = """
 import gymnasium

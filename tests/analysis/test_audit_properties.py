@@ -5,7 +5,7 @@ from fractions import Fraction
 import gymnasium
 import numpy as np
 import pytest
-from brute_force import as_csv, choices, judged, outcomes, random_table, stationary_values
+from oracles.brute_force import as_csv, choices, judged, outcomes, random_table, stationary_values
 
 import rewardlab
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from plain_explorer import PlainExplorer
+from oracles.plain_explorer import PlainExplorer
 
 import rewardlab
 from rewardlab.explorer.lives import new_life

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from minigrid.wrappers import ImgObsWrapper
-from players import errand_runner, meddler, winner
+from oracles.players import errand_runner, meddler, winner
 
 import rewardlab
 from rewardlab.core.fingerprints import fingerprint

@@ -4,7 +4,7 @@ from minigrid.core.grid import Grid
 from minigrid.core.mission import MissionSpace
 from minigrid.core.world_object import Box
 from minigrid.minigrid_env import MiniGridEnv
-from players import PICKUP, route
+from oracles.players import PICKUP, route
 
 import rewardlab
 from rewardlab.tasks.loading import load_task

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Runs the cluster tests on real Grid Engine and Slurm: tests/schedulers.sh [sge] [slurm]
+# Runs the cluster tests on real Grid Engine and Slurm: tests/study/schedulers.sh [sge] [slurm]
 #
 # Use a Debian machine that you can throw away, as root, with this project's environment active.
 # It installs both schedulers, and rewrites Grid Engine's settings. Grid Engine obeys anyone who
 # can reach it, so everything runs in a network namespace that has only the loopback interface.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 systems=${*:-sge slurm}
 
 if [[ -z ${IN_NAMESPACE:-} ]]; then
@@ -25,7 +25,7 @@ END
   trap 'ip netns pids "$namespace" | xargs -r kill -9; ip netns delete "$namespace"' EXIT
   ip -n "$namespace" link set lo up
   ip -n "$namespace" addr add 127.0.0.2/8 dev lo  # Slurm resolves nothing with one address
-  IN_NAMESPACE=1 ip netns exec "$namespace" bash tests/schedulers.sh $systems
+  IN_NAMESPACE=1 ip netns exec "$namespace" bash tests/study/schedulers.sh $systems
   exit
 fi
 
@@ -90,4 +90,4 @@ END
 }
 
 for system in $systems; do "start_$system"; done
-REWARDLAB_TEST_SCHEDULERS=$systems pytest -n 0 tests/test_cluster.py -k RealSchedulers
+REWARDLAB_TEST_SCHEDULERS=$systems pytest -n 0 tests/study/test_cluster.py -k RealSchedulers

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from plain_explorer import NAMES, PlainExplorer, is_solid
+from oracles.plain_explorer import NAMES, PlainExplorer, is_solid
 
 from rewardlab.core.streams import uniform
 from rewardlab.explorer.interpreter import explore

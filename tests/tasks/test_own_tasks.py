@@ -10,7 +10,7 @@ from gymnasium import spaces
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import Door, Goal, Key, Lava, Wall
 from minigrid.envs import EmptyEnv
-from players import FORWARD, LEFT, RIGHT, meddler
+from oracles.players import FORWARD, LEFT, RIGHT, meddler
 
 import rewardlab
 from rewardlab.tasks.loading import load_task

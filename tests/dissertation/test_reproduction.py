@@ -17,7 +17,7 @@ from rewardlab.study.results.summary import Summary, conditions
 from rewardlab.study.storage.evidence import Behaviour, Eating, Evidence
 from rewardlab.study.storage.tables import write_scores
 
-ORIGINAL = Path(__file__).parents[2] / "shared" / "original"
+ORIGINAL = Path(__file__).parents[3] / "shared" / "original"
 needs_original = pytest.mark.skipif(not ORIGINAL.exists(), reason="needs the original's files")
 
 

@@ -1,0 +1,1 @@
+"""Plain, slow reference implementations that the fast code is tested against."""
