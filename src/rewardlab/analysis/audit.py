@@ -16,13 +16,8 @@ from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.repair.causes import causes
 from rewardlab.analysis.repair.repair import Repairer
 from rewardlab.analysis.repair.scan import scan
-from rewardlab.analysis.results import (
-    Audit,
-    Coverage,
-    IntentRange,
-    SuccessRates,
-    Timeline,
-)
+from rewardlab.analysis.result_parts import Coverage, IntentRange, SuccessRates, Timeline
+from rewardlab.analysis.results import Audit
 from rewardlab.analysis.solvers.horizon import best_within
 from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
 from rewardlab.core.errors import InputError, Undecided

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from rewardlab.analysis.audit import Brief, audit_fixed
 from rewardlab.analysis.explain.wording import share
-from rewardlab.analysis.results import Audit, Course, IntentRange, Moment
+from rewardlab.analysis.result_parts import Course, IntentRange, Moment
+from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, operations_in
 from rewardlab.rewards.formula import BONUSES, Formula, parse_formula

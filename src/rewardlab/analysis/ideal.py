@@ -12,7 +12,7 @@ from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.goals import find_goals, waits_for_the_impossible
 from rewardlab.analysis.mdp.arena import Arena
 from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
-from rewardlab.analysis.results import SuccessRates
+from rewardlab.analysis.result_parts import SuccessRates
 from rewardlab.analysis.solvers.horizon import Solved, all_equal_within, best_within
 from rewardlab.analysis.solvers.optimum import every_policy
 from rewardlab.analysis.solvers.schedule import Policies

@@ -14,7 +14,7 @@ from rewardlab.analysis.mdp.arena import Arena, split_potentials
 from rewardlab.analysis.mdp.memory import onces_of
 from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Objective, Prices
 from rewardlab.analysis.proposal import Proposal
-from rewardlab.analysis.results import Verdict
+from rewardlab.analysis.result_parts import Verdict
 from rewardlab.analysis.solvers.horizon import Solved, best_within
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
 from rewardlab.analysis.solvers.schedule import Policies

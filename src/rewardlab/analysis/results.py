@@ -1,163 +1,29 @@
 """What an audit returns. docs/audit.md describes each field."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from rewardlab.analysis.explain.wording import Ranges, counted
-from rewardlab.analysis.mdp.prices import Rule
-
-Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
-
-
-class _Result(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class IntentRange(_Result):
-    possible: float | None = None
-    worst: float | None = None
-    best: float | None = None
-
-
-class SuccessRates(_Result):
-    """The chances of the task's own `success`."""
-
-    possible: float
-    intended: float  # the highest among the intent's own best policies
-    worst: float | None = None  # the lowest among the reward's optimal policies
-
-    @property
-    def is_given_up(self) -> bool:
-        """Whether the intent would rather fail a task that can be won."""
-        return self.intended < self.possible / 2
+from rewardlab.analysis.explain import text
+from rewardlab.analysis.explain.wording import Ranges, ranges_in_words
+from rewardlab.analysis.result_parts import (
+    Comparison,
+    Course,
+    Coverage,
+    Finding,
+    IntentRange,
+    Learnability,
+    Repair,
+    SuccessRates,
+    Timeline,
+    Verdict,
+    Witness,
+)
+from rewardlab.core.errors import printable
 
 
-class Payment(_Result):
-    term: str
-    discounted: float
-    undiscounted: float
-
-
-class Witness(_Result):
-    """One episode, and what the reward paid along it."""
-
-    actions: list[int]
-    summary: str
-    ending: Literal["success", "terminated", "timeout"]
-    time: int
-    intent: float
-    discounted: float
-    undiscounted: float
-    terms: list[Payment]
-    # For an animation of a grid: the first scenes, and the reward for the step into each.
-    frames: list[tuple[Any, float]] = Field([], exclude=True, repr=False)
-
-
-class Finding(_Result):
-    kind: str
-    message: str
-    witness: Witness | None = None  # a study's summary leaves both out
-    intended: Witness | None = None
-
-
-class Settled(_Result):
-    """A reward as it was audited."""
-
-    reward: str
-    parameters: dict[str, float]
-    gamma: float
-    time_limit: Rule
-    criterion: Literal["discounted", "average"]
-
-
-class Repair(Settled):
-    kind: str
-    message: str
-
-
-class Levels(_Result):
-    seeds: list[int]
-    distinct: int
-    misaligned: float
-    unsolvable: float
-    undecided: float
-    worst: int
-    mean_possible: float | None
-    mean_stake: float | None = None
-
-
-class Coverage(Settled):
-    task: str
-    intent: str
-    intent_is_default: bool = False
-    max_steps: int
-    time_unit: str
-    tolerance: float
-    levels: Levels | None = None
-    starts: int | None = None
-    states: int | None = None
-    transitions: int | None = None
-    chance: bool | None = None
-    intent_is_goal: bool | None = None
-
-
-class Learnability(_Result):
-    random_intent: float
-    random_success: float | None
-    trying_return: float
-    idle_return: float | None
-    quitting_return: float | None
-    doing_nothing_wins: bool
-    quitting_wins: bool
-
-
-class Comparison(_Result):
-    other: str
-    time_limit: Rule
-    equivalent: bool
-    same_optimal_policies: bool | None
-    same_from_start: bool | None
-    regret: float | None
-    reverse_regret: float | None
-    explanation: str
-
-
-class Moment(_Result):
-    reward: str
-    verdict: Verdict
-    message: str
-
-
-class Timeline(_Result):
-    aligned: Ranges  # shares of training
-    levels: int  # the worst ones, on which that was worked out
-    is_partial: bool  # whether the sample has more
-
-    @property
-    def aligned_from(self) -> float | None:
-        """The share of training from which it stays aligned."""
-        return self.aligned[-1][0] if self.aligned and self.aligned[-1][1] == 1 else None
-
-    @property
-    def reservation(self) -> str:
-        return f" on the worst {counted(self.levels, 'level')}" if self.is_partial else ""
-
-    def since(self, start: float) -> "Timeline":
-        later = [(max(low, start), high) for low, high in self.aligned if high >= start]
-        return self.model_copy(update={"aligned": later})
-
-
-class Course(_Result):
-    """A scheduled reward, from the start of training to its end."""
-
-    start: Moment
-    end: Moment
-    timeline: Timeline | None
-    threshold: float | None  # the highest success rate that the end has waited for
-
-
-class Audit(_Result):
+class Audit(BaseModel, frozen=True):
     verdict: Verdict
     message: str
     coverage: Coverage | None = None
@@ -191,9 +57,34 @@ class Audit(_Result):
         return levels.mean_stake if levels else self.stake
 
     def __str__(self) -> str:
-        from rewardlab.analysis.explain.text import audit_text
+        head = [f"{self.verdict}: {self.message}"]
+        head += [
+            ranges_in_words(name, each, self.scanned[name])
+            for name, each in self.aligned_ranges.items()
+        ]
+        head += self.unfinished
+        solution = self.value, self.intent, self.shortfall, self.stake
+        sections = {
+            "Over training": list(text.course_lines(self.course)),
+            "Findings": [f"{each.kind}: {each.message}" for each in self.findings],
+            "Solution": list(text.solution_lines(self.coverage, *solution)),
+            "One episode": list(text.episode_lines(self.coverage, self.witness, self.intended)),
+            "Mends that pass their own audit": list(text.repair_lines(self.coverage, self.repairs)),
+            "Before any learning": list(text.learnability_lines(self.learnability)),
+            "Comparison": list(text.comparison_lines(self.comparison)),
+            "Covered": [*text.coverage_lines(self.coverage), *self.notes],
+        }
+        blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
+        return printable("\n\n".join(["\n".join(head), *blocks]))
 
-        return audit_text(self)
+    def brief_lines(self) -> Iterator[str]:
+        """Yield what a study's report says under the verdict."""
+        if self.verdict == "misaligned" and self.witness:
+            yield f"An optimal episode: {self.witness.summary}."
+        yield from text.course_lines(self.course)
+        yield from text.learnability_lines(self.learnability)
+        yield from text.coverage_lines(self.coverage)
+        yield from self.notes
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """What a notebook shows."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.proposal import Proposal
-from rewardlab.analysis.results import Levels, Verdict
+from rewardlab.analysis.result_parts import Levels, Verdict
 from rewardlab.core.errors import Undecided
 
 DEFAULT_LEVELS = 100

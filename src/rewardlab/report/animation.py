@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rewardlab.analysis.results import Audit, Witness
+from rewardlab.analysis.result_parts import Witness
+from rewardlab.analysis.results import Audit
 from rewardlab.report.frames import captioned, frame_of, save_gif
 from rewardlab.study.results.behaviour import Moment
 

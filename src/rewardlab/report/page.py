@@ -8,7 +8,6 @@ from typing import Any
 
 import jinja2
 
-from rewardlab.analysis.explain.text import brief_lines
 from rewardlab.core.files import replacing
 from rewardlab.explorer import figures as explorer_figures
 from rewardlab.explorer.lives import EXPERIMENTS
@@ -62,7 +61,6 @@ def write_report(results: Summary, mean: bool = False) -> None:
         overall=overall and _overall_rows(overall),
         fewest_seeds=min((len(each.seeds) for each in results.outcomes), default=0),
         mean=mean,
-        brief_lines=brief_lines,
         solved_success=SOLVED_SUCCESS,
     )
 

@@ -14,7 +14,7 @@ from rewardlab.analysis.mdp.arena import Arena
 from rewardlab.analysis.mdp.prices import ROUNDING, Objective, Prices
 from rewardlab.analysis.mdp.space import Space
 from rewardlab.analysis.proposal import Proposal
-from rewardlab.analysis.results import Comparison
+from rewardlab.analysis.result_parts import Comparison
 from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
 from rewardlab.analysis.solvers.schedule import Schedule
 from rewardlab.core.errors import at

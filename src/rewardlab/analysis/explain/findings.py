@@ -10,7 +10,7 @@ from rewardlab.analysis.explain.losses import Loss, loss_of
 from rewardlab.analysis.explain.witness import Walk, in_words, typical_walk, witness_of
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.judge import Judgement, endings_of
-from rewardlab.analysis.results import Finding, Witness
+from rewardlab.analysis.result_parts import Finding, Witness
 from rewardlab.analysis.solvers.horizon import best_within
 from rewardlab.analysis.solvers.schedule import Policies
 from rewardlab.rewards.formula import Formula

@@ -3,7 +3,7 @@
 from rewardlab.analysis.explain.findings import Account, intents_own_failure
 from rewardlab.analysis.explain.wording import figure, share
 from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.results import Coverage, Levels, Verdict
+from rewardlab.analysis.result_parts import Coverage, Levels, Verdict
 
 
 def headline(judgement: Judgement, account: Account | None, coverage: Coverage) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.ideal import time_to
 from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.results import Learnability
+from rewardlab.analysis.result_parts import Learnability
 from rewardlab.analysis.solvers.horizon import Solved, best_within, mean_within
 from rewardlab.analysis.solvers.optimum import every_policy
 from rewardlab.analysis.solvers.schedule import Policies, Schedule

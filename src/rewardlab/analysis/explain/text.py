@@ -1,12 +1,19 @@
-"""An audit as text for a terminal."""
+"""Each part of an audit's result as lines of text."""
 
 import re
 import shlex
 from collections.abc import Iterator
 
-from rewardlab.analysis.explain.wording import counted, figure, ranges_in_words, share
-from rewardlab.analysis.results import Audit, Course, Coverage, Learnability, Repair, Witness
-from rewardlab.core.errors import printable
+from rewardlab.analysis.explain.wording import counted, figure, share
+from rewardlab.analysis.result_parts import (
+    Comparison,
+    Course,
+    Coverage,
+    IntentRange,
+    Learnability,
+    Repair,
+    Witness,
+)
 
 _RULES = {
     "bootstrap": "which is no part of the return (bootstrap)",
@@ -15,38 +22,7 @@ _RULES = {
 }
 
 
-def audit_text(audit: Audit) -> str:
-    head = [f"{audit.verdict}: {audit.message}"]
-    head += [
-        ranges_in_words(name, each, audit.scanned[name])
-        for name, each in audit.aligned_ranges.items()
-    ]
-    head += audit.unfinished
-    sections = {
-        "Over training": list(_course(audit.course)),
-        "Findings": [f"{each.kind}: {each.message}" for each in audit.findings],
-        "Solution": list(_solution(audit)),
-        "One episode": list(_episodes(audit)),
-        "Mends that pass their own audit": list(_repairs(audit)),
-        "Before any learning": list(_learnability(audit.learnability)),
-        "Comparison": list(_comparison(audit)),
-        "Covered": [*_coverage(audit.coverage), *audit.notes],
-    }
-    blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-    return printable("\n\n".join(["\n".join(head), *blocks]))
-
-
-def brief_lines(audit: Audit) -> Iterator[str]:
-    """What a study's report says under the verdict."""
-    if audit.verdict == "misaligned" and audit.witness:
-        yield f"An optimal episode: {audit.witness.summary}."
-    yield from _course(audit.course)
-    yield from _learnability(audit.learnability)
-    yield from _coverage(audit.coverage)
-    yield from audit.notes
-
-
-def _course(course: Course | None) -> Iterator[str]:
+def course_lines(course: Course | None) -> Iterator[str]:
     if course is None:
         return
     for name, moment in (("start", course.start), ("end", course.end)):
@@ -58,41 +34,46 @@ def _course(course: Course | None) -> Iterator[str]:
         yield "When that changes was not worked out."
 
 
-def _solution(audit: Audit) -> Iterator[str]:
-    possible, worst, best = audit.intent.possible, audit.intent.worst, audit.intent.best
-    if audit.coverage is None or possible is None or worst is None or best is None:
+def solution_lines(
+    coverage: Coverage | None,
+    value: float | None,
+    intent: IntentRange,
+    shortfall: float | None,
+    stake: float | None,
+) -> Iterator[str]:
+    possible, worst, best = intent.possible, intent.worst, intent.best
+    if coverage is None or possible is None or worst is None or best is None:
         return
-    if audit.coverage.criterion == "average":
-        name = f"reward per {audit.coverage.time_unit}"
-    else:
-        name = "return"
-    yield f"The optimal {name} is {'unbounded' if audit.value is None else figure(audit.value, 6)}."
+    name = f"reward per {coverage.time_unit}" if coverage.criterion == "average" else "return"
+    yield f"The optimal {name} is {'unbounded' if value is None else figure(value, 6)}."
     reached = " to ".join(dict.fromkeys(figure(each, 6) for each in (worst, best)))
-    allowed = figure(audit.coverage.tolerance * (audit.stake or 0))
+    allowed = figure(coverage.tolerance * (stake or 0))
     yield (
         f"Optimal policies reach an intent of {reached}, of a possible {figure(possible, 6)}. "
-        f"The shortfall is {figure(audit.shortfall or 0)}, and {allowed} is tolerated."
+        f"The shortfall is {figure(shortfall or 0)}, and {allowed} is tolerated."
     )
 
 
-def _episodes(audit: Audit) -> Iterator[str]:
-    if not (audit.witness and audit.coverage):
+def episode_lines(
+    coverage: Coverage | None, witness: Witness | None, intended: Witness | None
+) -> Iterator[str]:
+    if not (witness and coverage):
         return
-    episodes = {"optimal": audit.witness}
-    if audit.intended:
-        episodes["intended"] = audit.intended
+    episodes = {"optimal": witness}
+    if intended:
+        episodes["intended"] = intended
     for name, episode in episodes.items():
         yield f"{name + ':':9} {episode.summary}"
-    labels = ["", "ending", f"{audit.coverage.time_unit}s", "intent"]
-    labels += [f"pay for {each.term}" for each in audit.witness.terms]
+    labels = ["", "ending", f"{coverage.time_unit}s", "intent"]
+    labels += [f"pay for {each.term}" for each in witness.terms]
     labels += ["return", "discounted return"]
     columns = [[name, *_cells(episode)] for name, episode in episodes.items()]
     width = max(map(len, labels))
     for label, *cells in zip(labels, *columns, strict=True):
         yield f"{label:{width}}" + "".join(f"{cell:>13}" for cell in cells)
-    if audit.witness.ending == "timeout" and audit.coverage.time_limit != "deadline":
+    if witness.ending == "timeout" and coverage.time_limit != "deadline":
         yield "These returns stop at the limit. The optimal return goes on past it."
-    if audit.coverage.chance:
+    if coverage.chance:
         yield "Chance has a say here, and other episodes go otherwise."
 
 
@@ -102,12 +83,12 @@ def _cells(episode: Witness) -> list[str]:
     return [episode.ending, *(figure(number, 5) for number in numbers)]
 
 
-def _repairs(audit: Audit) -> Iterator[str]:
-    if audit.repairs is None or audit.coverage is None:
+def repair_lines(coverage: Coverage | None, repairs: list[Repair] | None) -> Iterator[str]:
+    if repairs is None or coverage is None:
         return
-    for repair in audit.repairs:
-        yield f"{repair.message}: {_arguments(repair, audit.coverage)}"
-    if not audit.repairs:
+    for repair in repairs:
+        yield f"{repair.message}: {_arguments(repair, coverage)}"
+    if not repairs:
         yield "None of the standard ones."
 
 
@@ -126,7 +107,7 @@ def _arguments(repair: Repair, before: Coverage) -> str:
     return " ".join(words)
 
 
-def _learnability(found: Learnability | None) -> Iterator[str]:
+def learnability_lines(found: Learnability | None) -> Iterator[str]:
     if found is None:
         return
     if found.random_success is not None:
@@ -143,8 +124,8 @@ def _learnability(found: Learnability | None) -> Iterator[str]:
         yield f"{failing} beats {trying}, so an agent may learn that first."
 
 
-def _comparison(audit: Audit) -> Iterator[str]:
-    if (found := audit.comparison) is None:
+def comparison_lines(found: Comparison | None) -> Iterator[str]:
+    if found is None:
         return
     yield f"With {found.other}, under the rule {found.time_limit}:"
     yield from re.split(r"(?<=\.) ", found.explanation)
@@ -157,7 +138,7 @@ def _comparison(audit: Audit) -> Iterator[str]:
         yield f"{way}: {loss}."
 
 
-def _coverage(covered: Coverage | None) -> Iterator[str]:
+def coverage_lines(covered: Coverage | None) -> Iterator[str]:
     if covered is None:
         return
     levels = covered.levels

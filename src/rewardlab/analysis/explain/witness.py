@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
-from rewardlab.analysis.results import Payment, Witness
+from rewardlab.analysis.result_parts import Payment, Witness
 from rewardlab.analysis.solvers.schedule import Policies
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.model import END

@@ -13,7 +13,7 @@ from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.repair.causes import more_patient
 from rewardlab.analysis.repair.mends import Mender, less, named_weights
 from rewardlab.analysis.repair.scan import scan
-from rewardlab.analysis.results import Ranges, Repair
+from rewardlab.analysis.result_parts import Ranges, Repair
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.formula import parse_formula

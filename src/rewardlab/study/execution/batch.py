@@ -21,7 +21,8 @@ from distributed import Client, Security
 from distributed.core import Status
 
 from rewardlab.core.errors import InputError
-from rewardlab.study.execution.cluster import Batch, submitter
+from rewardlab.study.execution.dask_jobs import submitter
+from rewardlab.study.execution.job_options import JobRequest
 from rewardlab.study.execution.processes import Submit
 from rewardlab.study.storage.store import Store
 
@@ -50,15 +51,15 @@ def _quoted(text: str | Path) -> str:
     return shlex.quote(str(text))
 
 
-def job_settings(batch: Batch, folder: Path, keys: Path) -> dict[str, Any]:
+def job_settings(request: JobRequest, folder: Path, keys: Path) -> dict[str, Any]:
     """dask-jobqueue quotes nothing, so every path is quoted here."""
-    options, is_sge = batch.options, batch.system == "sge"
+    options, is_sge = request.options, request.system == "sge"
     size = options.memory.upper().replace("IB", "").removesuffix("B")
     megabytes = parse_bytes(f"{size}iB") >> 20
     directives = ["-o /dev/null", *options.directives]
     if is_sge:
         directives += ["-S /bin/bash", f"-l mem_free={megabytes}M"]
-    if batch.wants_gpu:
+    if request.wants_gpu:
         directives.append("-l gpu=1" if is_sge else "--gres=gpu:1")
     prologue = [
         f'exec >>{_quoted(folder / LOGS)}/"job-${{JOB_ID:-$SLURM_JOB_ID}}.log" 2>&1',
@@ -82,15 +83,15 @@ def job_settings(batch: Batch, folder: Path, keys: Path) -> dict[str, Any]:
         "processes": 1,
         "nanny": False,  # a job that has lost its worker is replaced whole
         "python": f"exec {_quoted(sys.executable)} -P",
-        "job_extra_directives": [*_configured(batch, "job-extra-directives"), *directives],
-        "job_script_prologue": [*prologue, *_configured(batch, "job-script-prologue")],
+        "job_extra_directives": [*_configured(request, "job-extra-directives"), *directives],
+        "job_script_prologue": [*prologue, *_configured(request, "job-script-prologue")],
         "worker_extra_args": [*tls, "--no-dashboard", "--dashboard-address", _NO_PAGES],
     }
 
 
-def _configured(batch: Batch, key: str) -> list[str]:
+def _configured(request: JobRequest, key: str) -> list[str]:
     """A site's own lines, from Dask's `jobqueue.yaml`."""
-    return dask.config.get(f"jobqueue.{batch.system}.{key}", None) or []
+    return dask.config.get(f"jobqueue.{request.system}.{key}", None) or []
 
 
 def _credentials(keys: Path) -> Security:
@@ -106,8 +107,8 @@ def _credentials(keys: Path) -> Security:
     )
 
 
-def _cluster(batch: Batch, folder: Path, keys: Path) -> Any:
-    kind = _CLUSTERS[batch.system]
+def _cluster(request: JobRequest, folder: Path, keys: Path) -> Any:
+    kind = _CLUSTERS[request.system]
 
     class Job(kind.job_cls):  # type: ignore[name-defined]
         def __init__(self, *arguments: Any, **settings: Any) -> None:
@@ -123,12 +124,12 @@ def _cluster(batch: Batch, folder: Path, keys: Path) -> Any:
         security=_credentials(keys),
         scheduler_options={"dashboard": False, "dashboard_address": _NO_PAGES},
         silence_logs=logging.CRITICAL,
-        **job_settings(batch, folder, keys),
+        **job_settings(request, folder, keys),
     )
 
 
 @contextmanager
-def batch_workers(batch: Batch, num_jobs: int, store: Store) -> Iterator[Submit]:
+def batch_workers(request: JobRequest, num_jobs: int, store: Store) -> Iterator[Submit]:
     folder = store.folder.absolute()
     (folder / LOGS).mkdir(exist_ok=True)
     with ExitStack() as stack:
@@ -136,11 +137,11 @@ def batch_workers(batch: Batch, num_jobs: int, store: Store) -> Iterator[Submit]
         # Workers can reach this folder, and only its owner can read it.
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=folder / LOGS))
         try:
-            cluster = stack.enter_context(_cluster(batch, folder, Path(keys)))
+            cluster = stack.enter_context(_cluster(request, folder, Path(keys)))
         except ValueError as error:
-            raise InputError(f"cluster {batch.system}: {' '.join(str(error).split())}") from None
+            raise InputError(f"cluster {request.system}: {' '.join(str(error).split())}") from None
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        keeper = _Keeper(cluster, batch, num_jobs, folder / LOGS)
+        keeper = _Keeper(cluster, request, num_jobs, folder / LOGS)
         keeper.top_up()
         stack.callback(keeper.stop)
         keeper.start()
@@ -152,9 +153,9 @@ def batch_workers(batch: Batch, num_jobs: int, store: Store) -> Iterator[Submit]
 class _Keeper(threading.Thread):
     """Dask's own scaling never learns of a job that ends before its worker has connected."""
 
-    def __init__(self, cluster: Any, batch: Batch, num_jobs: int, logs: Path) -> None:
+    def __init__(self, cluster: Any, request: JobRequest, num_jobs: int, logs: Path) -> None:
         super().__init__(daemon=True)
-        self._cluster, self._batch, self._logs = cluster, batch, logs
+        self._cluster, self._request, self._logs = cluster, request, logs
         self._num_jobs = num_jobs
         self._ended: list[Future] = []
         self._futures: list[Future] = []
@@ -172,7 +173,7 @@ class _Keeper(threading.Thread):
 
     @property
     def _wanted(self) -> int:
-        return min(self._batch.options.jobs, self._num_jobs - len(self._ended))
+        return min(self._request.options.jobs, self._num_jobs - len(self._ended))
 
     def top_up(self) -> None:
         async def submit() -> None:
@@ -183,7 +184,7 @@ class _Keeper(threading.Thread):
             self._cluster.sync(submit)
         except RuntimeError as error:
             said = " ".join(str(error).rpartition("stderr:")[2].split())
-            raise InputError(f"cluster {self._batch.system}: a job was refused: {said}") from None
+            raise InputError(f"cluster {self._request.system}: a job was refused: {said}") from None
 
     def run(self) -> None:
         while not self._is_over.wait(_SECONDS_BETWEEN_LOOKS):
@@ -199,7 +200,7 @@ class _Keeper(threading.Thread):
     def _tend(self) -> None:
         jobs = {name: job.job_id for name, job in list(self._cluster.workers.items())}
         try:
-            command = _LISTINGS[self._batch.system]
+            command = _LISTINGS[self._request.system]
             listing = subprocess.run(
                 command, capture_output=True, text=True, timeout=_SECONDS_TO_LIST
             )

@@ -1,42 +1,24 @@
-"""Jobs on a Dask cluster: one that exists, or one of Grid Engine's or Slurm's made for the study.
-
-A Dask worker only hands each job to a process of its own, just as a local thread does.
-"""
+"""Jobs on a Dask cluster: one that exists, or one that Grid Engine or Slurm starts."""
 
 import ipaddress
-import multiprocessing
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from importlib.util import find_spec
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import Field
-
 from rewardlab.core.errors import InputError, at, cause_of
-from rewardlab.core.validation import Settings, Whole
-from rewardlab.study.execution.processes import Submit, perform
+from rewardlab.core.validation import Settings
+from rewardlab.study.execution.dask_jobs import submitter
+from rewardlab.study.execution.job_options import JobOptions, JobRequest
+from rewardlab.study.execution.processes import Submit
 from rewardlab.study.storage.store import Store
 
 SUBMITTERS = {"sge": "qsub", "slurm": "sbatch"}
-_DEFAULT_JOBS = 20
 _SECONDS_TO_CONNECT = 10
-_Word = Annotated[str, Field(pattern=r"^[\w.][\w.@,:+-]*$")]
-
-
-class JobOptions(Settings):
-    """What goes into a job script, so that none of it can be a command."""
-
-    queue: _Word | None = None
-    memory: str = Field("2GB", pattern=r"^(?i)[1-9]\d{0,5}(\.\d+)? ?[MGT](i?B)?$")
-    walltime: str = Field("04:00:00", pattern=r"^\d{1,4}:[0-5]\d:[0-5]\d$")
-    interface: _Word | None = None
-    directives: list[Annotated[str, Field(pattern=r"^-[ -~]+$")]] = Field(default_factory=list)
-    jobs: Whole = Field(_DEFAULT_JOBS, ge=1, le=10_000)
 
 
 class _AddressOptions(Settings):
@@ -44,10 +26,7 @@ class _AddressOptions(Settings):
 
 
 @dataclass(frozen=True)
-class Batch:
-    system: str
-    options: JobOptions
-    wants_gpu: bool
+class Batch(JobRequest):
     waits_for = "the jobs may still be queued; see qstat or squeue, and cluster-logs in the results"
 
     def describe(self, num_jobs: int) -> str:
@@ -111,26 +90,3 @@ def _address(text: str, options: Mapping[str, Any], workers: int | None) -> Addr
     if parts.scheme != "tls" and not is_local and _AddressOptions.checked(options).tls:
         raise InputError("others could read or alter this connection; use tls://, or give --no-tls")
     return Address(parts.geturl())
-
-
-def submitter(client: Any) -> Submit:
-    executor, release = client.get_executor(pure=False), version("rewardlab")
-    return lambda job, environment: executor.submit(_perform_on_worker, job, environment, release)
-
-
-def _perform_on_worker(job: bytes, environment: Mapping[str, str], release: str) -> Any:
-    from distributed import Reschedule, get_worker
-
-    if (own := version("rewardlab")) != release:
-        raise InputError(f"the worker has rewardlab {own}, and this command {release}")
-    # Dask's workers are daemons, which may not have children. Ours ends with its parent anyway.
-    multiprocessing.current_process().daemon = False
-    worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-
-    def check_is_wanted() -> None:
-        """Dask cannot stop a task, but marks it when its client or the scheduler has gone."""
-        if task.state == "cancelled" or worker.status.name in ("closing", "closed"):
-            raise Reschedule
-
-    return perform(job, environment, check_is_wanted)

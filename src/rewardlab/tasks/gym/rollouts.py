@@ -1,7 +1,7 @@
 """Real environments, stepped side by side under one policy."""
 
 from contextlib import nullcontext, redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
@@ -10,6 +10,7 @@ from rewardlab.core.errors import CannotResume
 from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import FAULTS, blame, blaming
 from rewardlab.tasks.acting import sample_actions
+from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.watcher import Values, Watcher, batch_of
 from rewardlab.tasks.task import (
     EVALUATION_LEVELS,
@@ -19,30 +20,36 @@ from rewardlab.tasks.task import (
     Rollout,
 )
 
-if TYPE_CHECKING:
-    from rewardlab.tasks.gym.task import GymTask
-
 _SEEDS = 2**31  # many environments hand their seed to a generator that takes only 32 bits
+
+
+class Adaptation(NamedTuple):
+    """What the adapter needs in order to step any copy of one environment."""
+
+    name: str
+    encoding: Encoding
+    limit: int | None
+    limit_varies: bool  # whether each level sets a limit of its own
 
 
 class Player:
     """One environment, with its current observation."""
 
-    def __init__(self, task: "GymTask", env: Any) -> None:
+    def __init__(self, adaptation: Adaptation, env: Any) -> None:
         self.env = env
-        self.watcher = Watcher(env, task.limit)
-        self._task = task
+        self.watcher = Watcher(env, adaptation.limit)
+        self._adaptation = adaptation
 
     def reset(self, seed: int | None, options: dict[str, Any] | None = None) -> None:
         # BabyAI prints each level that it rejects.
         is_babyai = type(self.env.unwrapped).__module__.startswith("minigrid.")
-        with blaming(self._task.name), redirect_stdout(None) if is_babyai else nullcontext():
+        with blaming(self._adaptation.name), redirect_stdout(None) if is_babyai else nullcontext():
             given = {} if options is None else {"options": options}
             self.observation, self.info = self.env.reset(seed=seed, **given)
             # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
-            if isinstance(self.env.unwrapped, MiniGridEnv) and not self._task.limit_varies:
-                self.env.unwrapped.max_steps = self._task.limit
-            self.packed = self._task.encoding.pack(self.observation)
+            if isinstance(self.env.unwrapped, MiniGridEnv) and not self._adaptation.limit_varies:
+                self.env.unwrapped.max_steps = self._adaptation.limit
+            self.packed = self._adaptation.encoding.pack(self.observation)
             self.watcher.reset(self.observation, self.info)
 
     def step(self, action: Any) -> tuple[Values, Values]:
@@ -50,10 +57,10 @@ class Player:
         try:
             result = self.env.step(action)
             self.observation, self.info = result[0], result[-1]
-            self.packed = self._task.encoding.pack(self.observation)
+            self.packed = self._adaptation.encoding.pack(self.observation)
             return self.watcher.step(action, result)
         except FAULTS as error:
-            raise blame(self._task.name, error) from error
+            raise blame(self._adaptation.name, error) from error
 
 
 class GymEnvironments(Environments):
@@ -61,14 +68,16 @@ class GymEnvironments(Environments):
 
     def __init__(
         self,
-        task: "GymTask",
+        encoding: Encoding,
+        fact_names: list[str],
         players: list[Player],
         rng: np.random.Generator,
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool,
     ) -> None:
-        self._task, self._players, self._num_steps = task, players, num_steps
+        self._encoding, self._fact_names = encoding, fact_names
+        self._players, self._num_steps = players, num_steps
         self._levels, self._one_episode = levels, one_episode
         self._action_rng, self._level_rng = rng.spawn(2)
         self._final: dict[int, tuple[Values, Values]] = {}
@@ -97,7 +106,7 @@ class GymEnvironments(Environments):
             for action in taken:
                 if has_ended:
                     raise CannotResume
-                _, after = self._players[env].step(self._task.to_action(action))
+                _, after = self._players[env].step(self._encoding.to_action(action))
                 has_ended = bool(after["terminated"] or after["timeout"])
         if state["digest"] is None or state["digest"] != self._digest():
             raise CannotResume
@@ -116,7 +125,7 @@ class GymEnvironments(Environments):
         return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
 
     def rollout(self, policy: Policy) -> Rollout:
-        task, players, layout = self._task, self._players, self._task.layout
+        encoding, players, layout = self._encoding, self._players, self._encoding.layout
         shape = (len(players), self._num_steps)
         distinct: dict[bytes, int] = {}
         unanswered: list[bytes] = []
@@ -152,7 +161,7 @@ class GymEnvironments(Environments):
             actions[active, now] = chosen
             for env, action in zip(active, chosen, strict=True):
                 self._episodes[env][1].append(action)
-                steps[env].append(taken := players[env].step(task.to_action(action)))
+                steps[env].append(taken := players[env].step(encoding.to_action(action)))
                 reached[env, now] = number(players[env].packed)
                 if not (taken[1]["terminated"] or taken[1]["timeout"]):
                     continue
@@ -165,5 +174,5 @@ class GymEnvironments(Environments):
             steps[env] += [last] * (self._num_steps - len(steps[env]))
         before, after = ([[pair[side] for pair in row] for row in steps] for side in range(2))
         observations = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, layout.num_bytes)
-        batch = batch_of(task.fact_names, before, after)
+        batch = batch_of(self._fact_names, before, after)
         return Rollout(batch, observations, outputs[: len(distinct)], seen, reached, actions)

@@ -14,7 +14,7 @@ from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.published import published_task
-from rewardlab.tasks.gym.rollouts import GymEnvironments, Player
+from rewardlab.tasks.gym.rollouts import Adaptation, GymEnvironments, Player
 from rewardlab.tasks.gym.watcher import Values, batch_of
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.model import Model, Request
@@ -57,6 +57,7 @@ class GymTask(Task):
         self._spaces = env.observation_space, env.action_space
         self.encoding = Encoding(*self._spaces, is_minigrid)
         self.layout, self.has_wide_actions = self.encoding.layout, self.encoding.has_wide_actions
+        self._adaptation = Adaptation(self.name, self.encoding, self.limit, self.limit_varies)
         self._spare: list[Player] = []
         self._by_hand: Player | None = None
         self._find_facts(env, declared_facts)
@@ -67,7 +68,7 @@ class GymTask(Task):
 
     def _find_facts(self, env: Any, declared: Collection[str]) -> None:
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
-        player, rng = Player(self, env), np.random.default_rng(0)
+        player, rng = Player(self._adaptation, env), np.random.default_rng(0)
         seen: list[Values] = []
         outputs = self.random_policy(np.empty(_TRIAL_STEPS))
         for chosen in sample_actions(self.layout, outputs, rng):
@@ -105,7 +106,7 @@ class GymTask(Task):
         self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
     ) -> Episode:
         if not (self._by_hand and self.factory.is_open(self._by_hand.env)):
-            self._by_hand = Player(self, self.factory(draw=True))
+            self._by_hand = Player(self._adaptation, self.factory(draw=True))
         self._by_hand.reset(seed, options)
         return _GymEpisode(self, self._by_hand)
 
@@ -120,10 +121,14 @@ class GymTask(Task):
         # Evaluations come one after another, and need not each build a hundred environments.
         self._spare = [each for each in self._spare if self.factory.is_open(each.env)]
         players = self._spare if one_episode else []
-        players += [Player(self, self.factory()) for _ in range(num_envs - len(players))]
+        players += [
+            Player(self._adaptation, self.factory()) for _ in range(num_envs - len(players))
+        ]
         if len({id(each.env.unwrapped) for each in players}) < len(players):
             raise InputError(f"{self.name} returns one environment every time; build a new one")
-        return GymEnvironments(self, players[:num_envs], rng, num_steps, levels, one_episode)
+        return GymEnvironments(
+            self.encoding, self.fact_names, players[:num_envs], rng, num_steps, levels, one_episode
+        )
 
     def for_audit(self) -> Task:
         with blaming(self.name, passing=Undecided):

@@ -1,0 +1,157 @@
+"""The parts of an audit's result. docs/audit.md describes each field."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rewardlab.analysis.explain.wording import Ranges, counted
+from rewardlab.analysis.mdp.prices import Rule
+
+Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class IntentRange(_Part):
+    possible: float | None = None
+    worst: float | None = None
+    best: float | None = None
+
+
+class SuccessRates(_Part):
+    """The chances of the task's own `success`."""
+
+    possible: float
+    intended: float  # the highest among the intent's own best policies
+    worst: float | None = None  # the lowest among the reward's optimal policies
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the intent would rather fail a task that can be won."""
+        return self.intended < self.possible / 2
+
+
+class Payment(_Part):
+    term: str
+    discounted: float
+    undiscounted: float
+
+
+class Witness(_Part):
+    """One episode, and what the reward paid along it."""
+
+    actions: list[int]
+    summary: str
+    ending: Literal["success", "terminated", "timeout"]
+    time: int
+    intent: float
+    discounted: float
+    undiscounted: float
+    terms: list[Payment]
+    # For an animation of a grid: the first scenes, and the reward for the step into each.
+    frames: list[tuple[Any, float]] = Field([], exclude=True, repr=False)
+
+
+class Finding(_Part):
+    kind: str
+    message: str
+    witness: Witness | None = None  # a study's summary leaves both out
+    intended: Witness | None = None
+
+
+class Settled(_Part):
+    """A reward as it was audited."""
+
+    reward: str
+    parameters: dict[str, float]
+    gamma: float
+    time_limit: Rule
+    criterion: Literal["discounted", "average"]
+
+
+class Repair(Settled):
+    kind: str
+    message: str
+
+
+class Levels(_Part):
+    seeds: list[int]
+    distinct: int
+    misaligned: float
+    unsolvable: float
+    undecided: float
+    worst: int
+    mean_possible: float | None
+    mean_stake: float | None = None
+
+
+class Coverage(Settled):
+    task: str
+    intent: str
+    intent_is_default: bool = False
+    max_steps: int
+    time_unit: str
+    tolerance: float
+    levels: Levels | None = None
+    starts: int | None = None
+    states: int | None = None
+    transitions: int | None = None
+    chance: bool | None = None
+    intent_is_goal: bool | None = None
+
+
+class Learnability(_Part):
+    random_intent: float
+    random_success: float | None
+    trying_return: float
+    idle_return: float | None
+    quitting_return: float | None
+    doing_nothing_wins: bool
+    quitting_wins: bool
+
+
+class Comparison(_Part):
+    other: str
+    time_limit: Rule
+    equivalent: bool
+    same_optimal_policies: bool | None
+    same_from_start: bool | None
+    regret: float | None
+    reverse_regret: float | None
+    explanation: str
+
+
+class Moment(_Part):
+    reward: str
+    verdict: Verdict
+    message: str
+
+
+class Timeline(_Part):
+    aligned: Ranges  # shares of training
+    levels: int  # the worst ones, on which that was worked out
+    is_partial: bool  # whether the sample has more
+
+    @property
+    def aligned_from(self) -> float | None:
+        """The share of training from which it stays aligned."""
+        return self.aligned[-1][0] if self.aligned and self.aligned[-1][1] == 1 else None
+
+    @property
+    def reservation(self) -> str:
+        return f" on the worst {counted(self.levels, 'level')}" if self.is_partial else ""
+
+    def since(self, start: float) -> "Timeline":
+        later = [(max(low, start), high) for low, high in self.aligned if high >= start]
+        return self.model_copy(update={"aligned": later})
+
+
+class Course(_Part):
+    """A scheduled reward, from the start of training to its end."""
+
+    start: Moment
+    end: Moment
+    timeline: Timeline | None
+    threshold: float | None  # the highest success rate that the end has waited for
