@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.console import Console
 
 from rewardlab.core.errors import at
-from rewardlab.explorer.explorations import exploring_jobs, plan_exploration
 from rewardlab.explorer.lives import EXPERIMENTS
-from rewardlab.report.shown import ExplorerResults
+from rewardlab.explorer.results import ExplorerResults
+from rewardlab.explorer.runs import exploring_jobs, plan_exploration
 from rewardlab.study.execution.runner import Cores, announce, running
 from rewardlab.study.spec.file import parse_seeds
 from rewardlab.study.storage.store import Store
@@ -36,7 +36,7 @@ def explore(
         jobs = exploring_jobs([run for run in runs if not store.is_finished(run)], store)
         console = Console(stderr=True, quiet=not progress)
         with running(jobs, store, cores) as finish:
-            from rewardlab.api.rebuild import conclude_exploration
+            from rewardlab.explorer.page import conclude_exploration
 
             announce(console, jobs, len(runs), cores.describe(len(jobs)))
             failures = finish(console)

@@ -1,7 +1,7 @@
 """From a results folder to its summary and report. Nothing that a folder names is run."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,17 +12,18 @@ from rich.console import Console
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, using
-from rewardlab.explorer.explorations import Exploration, plan_exploration, summarise_exploration
-from rewardlab.report.observing import observe
-from rewardlab.report.page import write_exploration, write_report
-from rewardlab.report.shown import ExplorerResults, Results
+from rewardlab.explorer.page import conclude_exploration
+from rewardlab.explorer.results import ExplorerResults
+from rewardlab.explorer.runs import stored_exploration
+from rewardlab.report.conclusion import conclude
+from rewardlab.report.shown import Results
 from rewardlab.study.execution.worker import stored_task
 from rewardlab.study.results.audits import audit_designs, audit_key
-from rewardlab.study.results.summary import conditions, gather
+from rewardlab.study.results.summary import conditions
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.evidence import Evidence, read_evidence
-from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading, write_json
+from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading
 
 CURVE_STYLES = ("median", "mean")
 
@@ -40,7 +41,8 @@ def rebuild(
         with reading(store.folder / "study.json"):
             is_exploration = "experiment" in study["runs"][0]
             runs: list[Any] = [
-                (_exploration if is_exploration else Run.stored)(each) for each in study["runs"]
+                (stored_exploration if is_exploration else Run.stored)(each)
+                for each in study["runs"]
             ]
             name, description = str(study["name"]), str(study["description"])
         causes = earlier.get("unfinished", {})
@@ -63,13 +65,6 @@ def rebuild(
         known |= _audited_anew(plan, store, known, console)
         paths |= {name: task.path for name, task in plan.tasks.items()}
         return conclude(plan, store, known, audits, failures, paths, mean)
-
-
-def _exploration(stored: Mapping[str, Any]) -> Exploration:
-    (run,) = plan_exploration(
-        stored["experiment"], stored["steps"], [stored["seed"]], [stored["variant"]]
-    )
-    return run
 
 
 def _last_summary(store: Store) -> dict[str, Any]:
@@ -134,29 +129,3 @@ def _summarised_audit(run: Run, summarised: Sequence[Mapping[str, Any]]) -> Audi
         if is_own and "audit" in each:
             return Audit.model_validate(each["audit"])
     return Audit(verdict="undecided", message="no audit is stored; `rewardlab run` makes one")
-
-
-def conclude(
-    plan: Plan,
-    store: Store,
-    known: Mapping[str, Evidence],
-    audits: Mapping[Hashable, Audit],
-    failures: Mapping[str, str],
-    paths: dict[str, str],
-    mean: bool = False,
-) -> Results:
-    finished, unfinished = store.sort_out(plan.runs, failures)
-    swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    outcomes = observe(gather(finished, swept, store), known, audits, plan.tasks, store)
-    results = Results(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
-    write_json(store.folder / SUMMARY, results.to_json())
-    write_report(results, mean)
-    return results
-
-
-def conclude_exploration(
-    runs: Sequence[Exploration], store: Store, failures: Mapping[str, str], mean: bool = False
-) -> ExplorerResults:
-    results = ExplorerResults(**vars(summarise_exploration(runs, store, failures)))
-    write_exploration(results, mean)
-    return results

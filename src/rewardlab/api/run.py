@@ -130,7 +130,7 @@ def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress
         with running(jobs, store, workers) as finish:
             unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
             audits = audit_designs(plan, unaudited, console)
-            from rewardlab.api.rebuild import conclude
+            from rewardlab.report.conclusion import conclude
 
             announce(console, jobs, len(plan.runs), how)
             failures = finish(console)

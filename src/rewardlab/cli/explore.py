@@ -37,9 +37,9 @@ def explore(
     chosen = None if variants is None else variants.lower().replace(",", " ").split()
     count = None if steps is None else _count(steps)
     with stoppable():
-        from rewardlab.api import explore as exploring
+        from rewardlab.api import explore as api
 
-        results = exploring.explore(
+        results = api.explore(
             experiment, steps=count, seeds=seeds, variants=chosen, out=out, workers=workers
         )
     show(results, as_json)

@@ -30,7 +30,7 @@ def play(
     run_code: shared.RunCode = False,
 ) -> None:
     """Watch an agent play one episode."""
-    from rewardlab.api import play as playing
+    from rewardlab.api import play as api
     from rewardlab.api.casting import Wishes
 
     wishes = Wishes(
@@ -46,8 +46,8 @@ def play(
         run_code=run_code,
     )
     live = render_mode == "human" if render_mode else sys.stdout.isatty() and not capture_gif
-    last, gif = playing.play(wishes, seed, max_timesteps, capture_gif, live, greedy)
+    last, gif = api.play(wishes, seed, max_timesteps, capture_gif, live, greedy)
     print(f"{last.step} steps, return {last.total:.6g}: {last.ending or 'stopped'}")
     if gif:
-        most = playing.MOST_GIF_STEPS
+        most = api.MOST_GIF_STEPS
         print(f"GIF: {gif}" + (f" (the first {most:,} steps)" if last.step > most else ""))

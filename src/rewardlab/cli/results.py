@@ -14,7 +14,8 @@ from rewardlab.cli.streams import prints_aside
 from rewardlab.core.errors import printable
 
 if TYPE_CHECKING:
-    from rewardlab.report.shown import ExplorerResults, Results
+    from rewardlab.explorer.results import ExplorerResults
+    from rewardlab.report.shown import Results
 
 _MOST_NAMED = 20
 

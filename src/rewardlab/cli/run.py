@@ -54,9 +54,9 @@ def run(
     given = {"queue": queue, "memory": memory, "walltime": walltime, "interface": interface}
     options = given | {"directives": directives or None, "tls": False if no_tls else None}
     with stoppable():
-        from rewardlab.api import run as pipeline
+        from rewardlab.api import run as api
 
-        results = pipeline.run(
+        results = api.run(
             study,
             out=out,
             seeds=seeds,

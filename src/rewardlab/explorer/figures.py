@@ -11,9 +11,9 @@ from matplotlib.ticker import EngFormatter
 from rewardlab.explorer import field, programs
 from rewardlab.explorer.lives import KEY_DOOR, SLICES
 from rewardlab.explorer.machine import Op
+from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.tracks import CELLS_ACROSS
 from rewardlab.report.conduct import add_heat_scale, draw_heat
-from rewardlab.report.shown import ExplorerResults
 from rewardlab.report.style import (
     GREY,
     INK,

@@ -2,20 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from rewardlab.core.files import replacing
-from rewardlab.explorer import figures as explorer_figures
-from rewardlab.explorer.lives import EXPERIMENTS
 from rewardlab.report import figures
 from rewardlab.report.conduct import meals_figure, visits_figure
-from rewardlab.report.final import comparison_rows, full_row, meal_rows, remarks
-from rewardlab.report.shown import ExplorerResults
+from rewardlab.report.final import full_row, meal_rows, remarks
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
+from rewardlab.report.templating import write_page
 from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
 from rewardlab.study.results.summary import Standing, Summary
@@ -24,22 +17,6 @@ from rewardlab.study.storage.evidence import evidence_path
 from rewardlab.study.storage.store import FIGURES, Store
 
 _MOST_PANELS, _MOST_ROWS_DRAWN = 120, 40
-_SEEDS_FOR_INTERVALS = 10  # with fewer, a bootstrap's are too narrow
-
-
-def _write_page(template: str, path: Path, **content: Any) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("rewardlab.report", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template(f"{template}.html.jinja").render(
-        comparison_rows=comparison_rows, seeds_for_intervals=_SEEDS_FOR_INTERVALS, **content
-    )
-    with replacing(path) as file:
-        file.write(page)
 
 
 def write_report(results: Summary, mean: bool = False) -> None:
@@ -53,7 +30,8 @@ def write_report(results: Summary, mean: bool = False) -> None:
             for outcomes in tasks.values()
         ]
     overall = results.standings.get(None)
-    _write_page(
+    write_page(
+        "rewardlab.report",
         "study",
         results.report,
         results=results,
@@ -131,29 +109,3 @@ class _Section:
             "gif": seen and gif.exists() and data_address("gif", gif.read_bytes()),
             **{key: self._saved(f, f"{outcome.run.condition}_{key}") for key, f in drawn.items()},
         }
-
-
-def write_exploration(results: ExplorerResults, mean: bool = False) -> None:
-    experiment = EXPERIMENTS[results.run.experiment]
-    offered = experiment.variants + experiment.others
-    pens = {variant: pen(offered.index(variant)) for variant in results.curves}
-    saved = partial(save_figure, folder=results.folder / FIGURES)
-    with styled():
-        goals = pens and saved(explorer_figures.goals_figure(results, pens, mean), name="goals")
-        variants = {
-            variant: [
-                (caption, saved(figure, name=f"{variant}_{name}"))
-                for name, caption, figure in explorer_figures.variant_figures(results, variant)
-            ]
-            for variant in pens
-        }
-    _write_page(
-        "exploration",
-        results.report,
-        results=results,
-        description=experiment.description,
-        goals=goals,
-        variants=variants,
-        fewest_seeds=min(map(len, results.curves.values()), default=0),
-        mean=mean,
-    )

@@ -26,7 +26,7 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
     if not _falls_short(outcome, is_unsolved):
         return level
-    return _reward(outcome) or level or _exploration(outcome) or _learner(outcome)
+    return _reward(outcome) or level or stored_exploration(outcome) or _learner(outcome)
 
 
 def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
@@ -70,7 +70,7 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
     return None
 
 
-def _exploration(outcome: Outcome) -> Diagnosis | None:
+def stored_exploration(outcome: Outcome) -> Diagnosis | None:
     practice, count = list(outcome.practice.values()), len(outcome.seeds)
     if outcome.seeds_solved is None:
         found = sum((outcome.scaled(each) or 0) >= _FOUND for each in outcome.final("intent"))

@@ -1,88 +1,28 @@
-"""The self-modifying learners' experiments as studies: variants x seeds."""
+"""What came of an experiment with the self-modifying learners: its curves and statistics."""
 
 import csv
-import io
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import Field
+from rich.console import RenderableType
+from rich.text import Text
 
-from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.files import replacing
-from rewardlab.core.validation import Settings, Whole
-from rewardlab.explorer.lives import EXPERIMENTS, SLICES, TENTHS, new_life
-from rewardlab.study.execution.runner import Job
+from rewardlab.explorer.lives import KEY_DOOR, SLICES, TENTHS
+from rewardlab.explorer.runs import LIFE, Exploration
+from rewardlab.report.final import Row, rich_table
+from rewardlab.report.shown import Shown
+from rewardlab.study.results.answers import answers, number, with_interval
 from rewardlab.study.results.comparisons import Contest, hold_contests
-from rewardlab.study.storage.checkpoints import Checkpoint, holding
 from rewardlab.study.storage.store import FORMAT_VERSION, SUMMARY, Store, reading, write_json
 from rewardlab.study.storage.tables import CURVES
 
-LIFE = "life.safetensors"
 MEASURES = ("last_tenth", "whole_run")
 Curve = dict[str, np.ndarray]  # each count, by slice
-
-
-class Exploration(Settings):
-    experiment: str = Field(pattern=r"^[\w-]+$")
-    variant: str = Field(pattern=r"^[\w-]+$")
-    steps: Whole = Field(ge=5 * SLICES, le=10**13)
-    seed: int
-
-    @property
-    def folder(self) -> str:
-        return f"runs/{self.experiment}_{self.variant}_{self.steps}/seed-{self.seed}"
-
-    @property
-    def label(self) -> str:
-        return f"{self.variant} in experiment {self.experiment}, seed {self.seed}"
-
-
-def plan_exploration(
-    name: str, steps: int | None, seeds: Sequence[int] | None, variants: Sequence[str] | None
-) -> list[Exploration]:
-    if name not in EXPERIMENTS:
-        raise unknown("experiment", name, EXPERIMENTS)
-    experiment = EXPERIMENTS[name]
-    for variant in variants or ():
-        if variant not in (offered := experiment.variants + experiment.others):
-            raise unknown("variant", variant, offered)
-    if variants is not None and not variants:
-        raise InputError("variants: name at least one")
-    shared = {"experiment": name, "steps": experiment.steps if steps is None else steps}
-    return [
-        Exploration.checked(shared | {"variant": variant, "seed": seed})
-        for variant in dict.fromkeys(variants or experiment.variants)
-        for seed in seeds or range(1, experiment.seeds + 1)
-    ]
-
-
-def exploring_jobs(runs: Sequence[Exploration], store: Store) -> list[Job]:
-    return [Job([run], partial(_live, run, store.folder.absolute())) for run in runs]
-
-
-def _live(run: Exploration, folder: Path) -> dict[str, str]:
-    store = Store(folder)
-    with holding(store, run):
-        if store.is_finished(run):
-            return {}
-        checkpoint = Checkpoint(store, run, "explorer")
-        life = new_life(run.experiment, run.variant, run.seed)
-        life.parts, life.notes = checkpoint.load() or (life.parts, life.notes)
-        life.live(run.steps, partial(checkpoint.reached, state=lambda: (life.parts, life.notes)))
-        rows, table = life.notes["rows"], io.StringIO()
-        writer = csv.DictWriter(table, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        about = {"rewardlab": json.dumps({"format_version": FORMAT_VERSION, **run.model_dump()})}
-        arrays = safetensors.numpy.save(life.by_tenth() | {"policy": life.policy()}, about)
-        checkpoint.finish({}, {CURVES: table.getvalue().encode(), LIFE: arrays})
-    return {}
 
 
 def goals_by_tenth(curve: Curve, count: str = "goals") -> list[int]:
@@ -90,8 +30,8 @@ def goals_by_tenth(curve: Curve, count: str = "goals") -> list[int]:
     return np.diff(curve[count][per_tenth - 1 :: per_tenth], prepend=0).tolist()
 
 
-@dataclass(frozen=True)
-class Explored:
+@dataclass(frozen=True, repr=False)
+class ExplorerResults(Shown):
     run: Exploration  # any one, for what they share
     folder: Path
     curves: dict[str, dict[int, Curve]]  # by variant, then by seed
@@ -138,10 +78,52 @@ class Explored:
             "unfinished": self.unfinished,
         }
 
+    @property
+    def unit(self) -> str:
+        return "cycles" if self.run.experiment == KEY_DOOR else "steps"
+
+    def answers(self) -> list[str]:
+        if not self.contests:
+            return []
+        return answers(
+            (self.contests["last_tenth"], "goals in the last tenth"),
+            (self.contests["whole_run"], "goals in the whole run"),
+        )
+
+    def table(self) -> list[Row]:
+        rows = []
+        for variant in self.curves:
+            goals, gain = self.goals(variant), self.gain(variant)
+            last = np.median(goals[:, -1])
+            scores = (each.scores[variant] for each in self.contests.values())
+            rows.append(
+                {
+                    "Variant": variant,
+                    "Seeds": str(len(goals)),
+                    "Goals, last tenth": with_interval(next(scores), brief=True),
+                    "Whole run": with_interval(next(scores), brief=True),
+                    f"{self.unit.title()} a goal": number(self.run.steps / TENTHS / last)
+                    if last
+                    else "",
+                    "Gain": "" if gain is None or variant == "random" else number(gain),
+                }
+            )
+        return rows
+
+    def blocks(self) -> Iterator[RenderableType]:
+        if self.curves:
+            title = f"Experiment {self.run.experiment}, {self.run.steps:,} {self.unit}"
+            note = (
+                "Interquartile means and 95% intervals. The last two columns are of the median "
+                "run's last tenth; the gain is its rate over that of random."
+            )
+            yield rich_table(title, self.table(), [note])
+            yield Text(" ".join(self.answers()))
+
 
 def summarise_exploration(
     runs: Sequence[Exploration], store: Store, failures: Mapping[str, str]
-) -> Explored:
+) -> ExplorerResults:
     finished, unfinished = store.sort_out(runs, failures)
     curves: dict[str, dict[int, Curve]] = {}
     for run in finished:
@@ -157,9 +139,9 @@ def summarise_exploration(
         {name: [each.sum(axis=1)] for name, each in goals.items()},
     ]
     contests = dict(zip(MEASURES, hold_contests(entries), strict=True)) if goals else {}
-    explored = Explored(runs[0], store.folder, curves, contests, unfinished)
-    write_json(store.folder / SUMMARY, explored.to_json())
-    return explored
+    results = ExplorerResults(runs[0], store.folder, curves, contests, unfinished)
+    write_json(store.folder / SUMMARY, results.to_json())
+    return results
 
 
 def _write_curves(path: Path, curves: Mapping[str, Mapping[int, Curve]]) -> None:
