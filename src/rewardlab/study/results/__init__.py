@@ -1,0 +1,1 @@
+"""What came of a study's runs: statistics, rankings and diagnoses."""
