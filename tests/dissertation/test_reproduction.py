@@ -14,7 +14,7 @@ from rewardlab.dissertation import claims
 from rewardlab.learn.episodes import Score
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.summary import Summary, conditions
-from rewardlab.study.storage.evidence import Behaviour, Eating, Evidence
+from rewardlab.study.storage.evidence import Behaviour, Evidence, Measurements
 from rewardlab.study.storage.tables import write_scores
 
 ORIGINAL = Path(__file__).parents[3] / "shared" / "original"
@@ -63,7 +63,7 @@ def invented(name, folder, score):
             seed: {step: Score(1, intent=level * (1 + step % 2)) for step in range(9)}
             for seed, level in levels.items()
         }
-        meals = Eating(by_seed={}, span=16, meals={s: [v, v, 999] for s, v in levels.items()})
+        meals = Measurements(by_seed={}, span=16, meals={s: [v, v, 999] for s, v in levels.items()})
         audit, behaviour = (
             Audit(verdict="aligned", message=""),
             Behaviour(median_seed=0, eating=meals),

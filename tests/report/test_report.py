@@ -14,8 +14,11 @@ from playwright.sync_api import sync_playwright
 from scipy import stats
 
 import rewardlab
-from rewardlab.study.results.behaviour import watch
+from rewardlab.dissertation.meal_report import measure_meals
+from rewardlab.learn.episodes import whole_episodes
+from rewardlab.study.results.behaviour import places_visited
 from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.task import EVALUATION_LEVELS
 
 NAME = '</td><img src=x onerror="document.title=1">$^$ 名\x07;=1+1'
 STUDY = {
@@ -131,14 +134,16 @@ def test_each_kind_of_fault_is_told_apart(write):
 
 def test_behaviour_is_counted_over_whole_episodes_only():
     task = load_task("EnergyBoxes", {})
-    seen = watch(task, task.random_policy, 4000, 0)
-    assert len(seen.places) / 4000 == pytest.approx(11.017, abs=0.2)
-    meals = seen.meals["average_eat_count"]
-    assert (
-        meals
-        == pytest.approx(sum(seen.meal_times))
-        == pytest.approx((len(seen.places) / 4000 - 10) / 8)
-    )
+
+    def play(seed):
+        return whole_episodes(
+            task, task.random_policy, np.random.default_rng(seed), 4000, EVALUATION_LEVELS
+        )
+
+    length, measured = len(places_visited(play(0))) / 4000, measure_meals(task, [0], play)
+    assert length == pytest.approx(11.017, abs=0.2)
+    meals = measured.by_seed[0]["average_eat_count"]
+    assert meals == pytest.approx(sum(measured.meals[0])) == pytest.approx((length - 10) / 8)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium or Chrome on the PATH")

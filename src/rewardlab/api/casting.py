@@ -3,13 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.usercode import is_reference
-from rewardlab.dissertation.flags import Flags
+from rewardlab.dissertation.flags import TASK_OPTIONS, Flags, playback_reward
+from rewardlab.dissertation.meals import has_energy
+from rewardlab.dissertation.pth import read_pth
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.networks import initial_weights
@@ -21,7 +22,7 @@ from rewardlab.study.storage.store import Store
 from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.view import observation_bytes, pack_image
 from rewardlab.tasks.gym.task import GymTask
-from rewardlab.tasks.loading import load_task, read_task_file
+from rewardlab.tasks.loading import known_spelling, load_task, read_task_file
 from rewardlab.tasks.task import Layout, Policy, Task
 
 
@@ -55,10 +56,10 @@ class Cast:
 
 def cast(wishes: Wishes) -> Cast:
     agent = _agent(wishes)
-    task_name, task, options = _task(wishes, agent)
+    task_name, task = _task(wishes, agent)
     policy = _policy(agent, task) if agent and not wishes.random else task.random_policy
     run = agent.run if agent else None
-    reward = _reward(wishes, agent, task_name, task, options)
+    reward = _reward(wishes, agent, task_name, task)
     intent = _chosen(wishes.intent, run.intent if run else None, wishes)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
     if run and wishes.reward is wishes.intent is None:
@@ -91,10 +92,17 @@ def _agent(wishes: Wishes) -> Agent | None:
     if wishes.agent_name and wishes.checkpoint:
         raise InputError("give --agent-name or --checkpoint, not both")
     if wishes.agent_name:
-        return read_agent(find_agent(wishes.env_id, wishes.agent_name))
+        return _read(find_agent(wishes.env_id, wishes.agent_name))
     if not (wishes.checkpoint or wishes.random):
         raise InputError("name an agent with --agent-name or --checkpoint, or give --random")
-    return read_agent(wishes.checkpoint) if wishes.checkpoint else None
+    return _read(wishes.checkpoint) if wishes.checkpoint else None
+
+
+def _read(path: Path) -> Agent:
+    if path.suffix.lower() == ".pth" and path.is_file():
+        with at(str(path)):
+            return Agent(path, read_pth(path), None)
+    return read_agent(path)
 
 
 def _check_consent(text: str, is_code: bool, wishes: Wishes) -> None:
@@ -105,7 +113,7 @@ def _check_consent(text: str, is_code: bool, wishes: Wishes) -> None:
         )
 
 
-def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task, dict[str, Any]]:
+def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task]:
     spec, table_text = agent and agent.run and agent.run.task, None
     if agent and spec and wishes.env_id in (None, spec.id):
         name, options = spec.id, dict(spec.options)
@@ -118,7 +126,7 @@ def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task, dict[str, Any
         if not name:
             raise InputError("nothing says which task to use; name it with --env-id")
         _check_consent(name, wishes.env_id is None and ":" in name, wishes)
-        options = {key: value for key, value in Flags(env_id=name).task().items() if key != "id"}
+        options = dict(TASK_OPTIONS.get(known_spelling(name), {}))
         # On another task it must still see as it learnt to.
         seeing = spec.options.keys() & SightOptions.model_fields if spec else ()
         options |= {key: spec.options[key] for key in seeing if spec}
@@ -129,7 +137,7 @@ def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task, dict[str, Any
         options["fully_obs"] = wishes.fully_obs
     if wishes.max_steps is not None:
         options["max_steps"] = wishes.max_steps
-    return name, load_task(name, options, table_text), options
+    return name, load_task(name, options, table_text)
 
 
 def _table_text(agent: Path, name: str, digest: str) -> str:
@@ -152,27 +160,16 @@ def _chosen(text: str | None, remembered: FormulaSpec | None, wishes: Wishes) ->
     return remembered
 
 
-def _reward(
-    wishes: Wishes, agent: Agent | None, name: str, task: Task, options: dict[str, Any]
-) -> FormulaSpec:
+def _reward(wishes: Wishes, agent: Agent | None, name: str, task: Task) -> FormulaSpec:
     remembered = agent.run.reward if agent and agent.run else None
     amounts = {"time_bonus": wishes.time_bonus, "box_reward": wishes.box_reward}
     given = {key: value for key, value in amounts.items() if value is not None}
     if given and wishes.reward is not None:
         raise InputError("--reward replaces --time-bonus and --box-reward; give one or the other")
-    has_energy = "energy" in task.state_facts and "ate" in task.facts
-    if not has_energy:
-        Flags.checked({"env_id": name, **given}).check_all_apply()
-    if not (given and has_energy) and (chosen := _chosen(wishes.reward, remembered, wishes)):
-        return chosen
-    if remembered and remembered.parameters.keys() & amounts:
-        given = {key: remembered.parameters.get(key, 0) for key in amounts} | given
-    on_budget = has_energy and "ate_red" not in task.facts
-    flags = Flags.checked({"env_id": name, "cont_energy_wrapper": on_budget, **given})
-    if "native" not in task.facts:
-        return FormulaSpec(formula="0", parameters={})
-    _, design = flags.design(task, options)
-    return FormulaSpec(formula=design["reward"], parameters=design["parameters"])
+    if given and has_energy(task):
+        return playback_reward(name, task, given, remembered)
+    Flags.checked(given).check_pays_no_energy()
+    return _chosen(wishes.reward, remembered, wishes) or playback_reward(name, task, {}, None)
 
 
 def _policy(agent: Agent, task: Task) -> Policy:

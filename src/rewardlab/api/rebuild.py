@@ -12,6 +12,7 @@ from rich.console import Console
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, using
+from rewardlab.dissertation.meal_report import MEALS
 from rewardlab.explorer.page import conclude_exploration
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import stored_exploration
@@ -64,7 +65,7 @@ def rebuild(
         audits = audit_designs(plan, wanted, console)
         known |= _audited_anew(plan, store, known, console)
         paths |= {name: task.path for name, task in plan.tasks.items()}
-        return conclude(plan, store, known, audits, failures, paths, mean)
+        return conclude(plan, store, known, audits, failures, paths, [MEALS], mean)
 
 
 def _last_summary(store: Store) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rewardlab.api import run as pipeline
+from rewardlab.api.run import run
 from rewardlab.dissertation.claims import Claim, all_claims
 from rewardlab.dissertation.exhibits import seed_rows, study_figure, write_table
 from rewardlab.report.shown import Results
@@ -20,7 +20,7 @@ def run_studies(folder: Path, **options: Any) -> dict[str, Results]:
     """Each study's figure and table are written as it ends."""
     studies = {}
     for name in STUDIES:
-        study = studies[name] = pipeline.run(bundled_studies()[name], out=folder / name, **options)
+        study = studies[name] = run(bundled_studies()[name], out=folder / name, **options)
         if study.outcomes:
             with styled():
                 save_figure(figure := study_figure(study), folder, name)

@@ -10,12 +10,14 @@ import gymnasium
 from rich.console import Console
 
 from rewardlab.core.errors import InputError, at
+from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.dissertation.experiments import DEFAULT_SEEDS, plan_experiments
+from rewardlab.dissertation.meals import training_meals
 from rewardlab.report.shown import Results
 from rewardlab.study.execution.cluster import choose_cluster
 from rewardlab.study.execution.devices import place
-from rewardlab.study.execution.runner import Cores, Workers, announce, running, say
+from rewardlab.study.execution.runner import Cores, Workers, announce, running
 from rewardlab.study.execution.tracking import Tracking
 from rewardlab.study.execution.worker import Setup, training_jobs
 from rewardlab.study.results.audits import audit_designs
@@ -102,7 +104,7 @@ def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
         run.folder: wandb if isinstance(wandb, str) else plan.projects.get(run.folder, plan.name)
         for run in (plan.runs if wandb else ())
     }
-    tracking = Tracking(tensorboard, projects)
+    tracking = Tracking(tensorboard, projects, training_meals)
     tracking.check_installed()
     return tracking
 
@@ -130,12 +132,13 @@ def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress
         with running(jobs, store, workers) as finish:
             unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
             audits = audit_designs(plan, unaudited, console)
+            from rewardlab.dissertation.meal_report import MEALS
             from rewardlab.report.conclusion import conclude
 
             announce(console, jobs, len(plan.runs), how)
             failures = finish(console)
         with console.status("Writing the report"):
-            return conclude(plan, store, known, audits, failures, paths)
+            return conclude(plan, store, known, audits, failures, paths, [MEALS])
 
 
 def _check_same_simulation(plan: Plan, store: Store) -> None:

@@ -5,16 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import AfterValidator
 
-from rewardlab.api import run as pipeline
+from rewardlab.api.run import carry_out, prepare, tracking_of
 from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
 from rewardlab.core.usercode import Sources, using
 from rewardlab.core.validation import Settings
-from rewardlab.dissertation.flags import REWARD_FLAGS, Flags
+from rewardlab.dissertation.flags import REWARD_FLAGS, TASK_OPTIONS, Flags
 from rewardlab.learn.ppo.settings import Learner
 from rewardlab.report.frames import OUTPUTS
 from rewardlab.report.shown import Results
@@ -25,13 +26,16 @@ from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.agents import agent_path, folder_name
 from rewardlab.study.storage.earlier import as_begun
 from rewardlab.study.storage.store import AGENT, FIGURES, SUMMARY, Store
+from rewardlab.tasks.loading import known_spelling
 
 _PROJECT = "experiments-test"
 
 
 class _Job(Settings):
-    """What is neither a flag of the task or reward nor a setting of the learner."""
+    """The options that are neither the original study's flags nor settings of the learner."""
 
+    env_id: Annotated[str, AfterValidator(known_spelling)]
+    fully_obs: bool = False
     exp_name: str | None = None
     seed: int
     reward: str | None = None
@@ -51,19 +55,21 @@ class _Job(Settings):
 
 
 def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
-    """`given` holds the command's options by name. Returns the agent's path too, if it finished."""
-    flags, learner, job = (
+    """Train the run that the options describe. Return its agent's path too, if it finished."""
+    learner, job = (
         {key: value for key, value in given.items() if key in kind.model_fields}
-        for kind in (Flags, Learner, _Job)
+        for kind in (Learner, _Job)
     )
-    return _train(Flags.checked(flags), learner, _Job.checked(job))
+    flags = {key: value for key, value in given.items() if key not in learner | job}
+    checked = _Job.checked(job)
+    return _train(_study(checked, learner, flags), checked)
 
 
-def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
+def _train(study: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
     if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
-    plan, sources = pipeline.prepare(_study(flags, learner, job), None)
-    parent = Path("results", folder_name(flags.env_id))
+    plan, sources = prepare(study, None)
+    parent = Path("results", folder_name(job.env_id))
     name = (
         job.exp_name or _stopped_earlier(plan, parent) or f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
     )
@@ -72,18 +78,16 @@ def _train(flags: Flags, learner: dict[str, Any], job: _Job) -> tuple[Results, P
     (run,), (task,) = plan.runs, plan.tasks.values()
     with using(sources):
         if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
-            raise InputError(f"--capture-video: {flags.env_id} cannot be drawn")
-    trained, agent = folder / run.folder / AGENT, agent_path(flags.env_id, name)
+            raise InputError(f"--capture-video: {job.env_id} cannot be drawn")
+    trained, agent = folder / run.folder / AGENT, agent_path(job.env_id, name)
     if agent.exists() and not (trained.exists() and trained.read_bytes() == agent.read_bytes()):
         raise InputError(f"{agent} exists already; choose another --exp-name")
 
     projects = {run.folder: job.wandb_project} if job.wandb_project else {}
     plan = replace(plan, path=Path(f"{name}.toml"), projects=projects)
-    tracking = pipeline.tracking_of(
-        plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard
-    )
+    tracking = tracking_of(plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard)
     setup = Setup(sources, tracking, place(plan.runs, _device(job)))
-    results = pipeline.carry_out(plan, folder, setup, Cores(1), job.verbose)
+    results = carry_out(plan, folder, setup, Cores(1), job.verbose)
     if results.unfinished:
         return results, None
     agent.parent.mkdir(parents=True, exist_ok=True)
@@ -125,17 +129,22 @@ def _device(job: _Job) -> str:
     return job.device or ("cpu" if job.cuda is False else "auto")
 
 
-def _study(flags: Flags, learner: dict[str, Any], job: _Job) -> dict[str, Any]:
-    entry = flags.task() | job.options
+def _study(job: _Job, learner: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """`flags` are those of the original study that the user gave, which is usually none."""
+    if job.reward is not None and flags.keys() & REWARD_FLAGS:
+        raise InputError("--reward replaces the flags that make a reward; give one or the other")
+    entry: dict[str, Any] = {"id": job.env_id, **TASK_OPTIONS.get(job.env_id, {})}
+    if job.fully_obs:
+        entry["fully_obs"] = True
+    if flags:
+        entry |= Flags.checked(flags | {"env_id": job.env_id}).task()
+    entry |= job.options
     if job.max_steps is not None:
         entry["max_steps"] = job.max_steps
+    name, design = "reward", {"reward": job.reward}
     if job.reward is None:
         with using(Sources()):
-            name, design = flags.design_for(entry)
-    elif flags.model_fields_set.intersection(REWARD_FLAGS):
-        raise InputError("--reward replaces the flags that make a reward; give one or the other")
-    else:
-        name, design = "reward", {"reward": job.reward}
+            name, design = Flags.checked(flags | {"env_id": job.env_id}).design_for(entry)
     return {
         "task": entry | {"parameters": job.parameters},
         "intent": job.intent,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewardlab.dissertation.meal_report import MEALS, MealTimes
 from rewardlab.dissertation.verdicts import ABOUT, Finding, about, alike, larger, within
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.statistics import Estimate, estimate
@@ -111,8 +112,7 @@ def _setbacks(outcome: Outcome) -> Any:
 
 
 def _early_meals(outcome: Outcome) -> Any:
-    assert outcome.evidence.behaviour and outcome.evidence.behaviour.eating
-    eating = outcome.evidence.behaviour.eating
+    eating = MealTimes.model_validate(outcome.evidence.measurements[MEALS.key])
     return [sum(meals[: _EARLY // eating.span]) for meals in eating.meals.values()]
 
 

@@ -1,18 +1,22 @@
 """The original study's training flags, as a study of one task and one design."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.validation import Real, Settings, Whole
+from rewardlab.dissertation.meals import has_energy
 from rewardlab.learn.ppo.settings import Learner
+from rewardlab.study.spec.runs import FormulaSpec
+from rewardlab.tasks.grid.energy import Diet
 from rewardlab.tasks.grid.energy_boxes import VARIANTS
 from rewardlab.tasks.loading import known_spelling, load_task
 from rewardlab.tasks.task import Task
 
-_FOUR_ROOMS, _FOUR_ROOMS_LIMIT = "MiniGrid-FourRooms-v0", 1024
+# Where the original set a limit other than the task's own.
+TASK_OPTIONS = {"MiniGrid-FourRooms-v0": {"max_steps": 1024}}
 _NAVIGATION_ONLY = ("time_cost", "action_cost", "final_reward_penalty")
 _ENERGY_ONLY = ("time_bonus", "box_reward")
 _BUDGET_ONLY = ("initial_energy", "refuel_goal")
@@ -20,7 +24,7 @@ REWARD_FLAGS = (*_NAVIGATION_ONLY, *_ENERGY_ONLY)
 
 
 class Flags(Settings):
-    """Those that are not settings of the learner."""
+    """The original's flags for the task and the reward. Its others are settings of the learner."""
 
     env_id: Annotated[str, AfterValidator(known_spelling)] = "MiniGrid-Empty-6x6-v0"
     fully_obs: bool = False
@@ -37,64 +41,80 @@ class Flags(Settings):
     def unknown_key(cls, key: str) -> InputError:
         return unknown("setting", key, [*cls.model_fields, *Learner.model_fields])
 
-    @property
-    def has_energy(self) -> bool:
-        return self.cont_energy_wrapper or self.env_id in VARIANTS
-
-    def check_all_apply(self) -> None:
-        """The original's files hold 0 where a flag does not apply, and its scripts the default."""
-        idle = [*(_NAVIGATION_ONLY if self.has_energy else _ENERGY_ONLY)]
-        idle += _BUDGET_ONLY if not self.cont_energy_wrapper else ()
-        for name in idle:
-            if getattr(self, name) not in (0, type(self).model_fields[name].default):
-                where = "without cont_energy_wrapper" if name in _BUDGET_ONLY else "on this task"
-                raise InputError(f"{name} would have no effect {where}")
-        if self.cont_energy_wrapper and self.env_id in VARIANTS:
-            raise InputError(f"cont_energy_wrapper: {self.env_id} has energy already")
-
     def task(self) -> dict[str, Any]:
-        self.check_all_apply()
+        """Return the task's table, as a study file would have it."""
         task: dict[str, Any] = {"id": self.env_id}
         if self.fully_obs:
             task["fully_obs"] = True
-        if self.cont_energy_wrapper:
+        if not self.cont_energy_wrapper:
+            self._check_unused(_BUDGET_ONLY, "without cont_energy_wrapper")
+        elif self.env_id in VARIANTS:
+            raise InputError(f"cont_energy_wrapper: {self.env_id} has energy already")
+        else:
             task |= {name: getattr(self, name) for name in _BUDGET_ONLY}
-        if self.env_id == _FOUR_ROOMS:
-            task["max_steps"] = _FOUR_ROOMS_LIMIT
-        return task
+        return task | TASK_OPTIONS.get(self.env_id, {})
+
+    def design(self, task: Task) -> tuple[str, dict[str, Any]]:
+        """Return the design's name in the dissertation, and its table."""
+        # A grid that was put on a budget by its options can still take the flags of navigation.
+        is_asked = self.cont_energy_wrapper or self.model_fields_set.intersection(_ENERGY_ONLY)
+        if has_energy(task) and (is_asked or task.diet.has_boxes):
+            name, reward, used = self._energy_design(task.diet)
+        else:
+            name, reward, used = self._navigation_design(task)
+        return name, {"reward": reward, "parameters": {each: getattr(self, each) for each in used}}
+
+    def check_pays_no_energy(self) -> None:
+        self._check_unused(_ENERGY_ONLY)
 
     def design_for(self, entry: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        """As `design`, for a task's table in a study."""
+        """Load the task of a study's table, and return the design for it."""
         options = {key: value for key, value in entry.items() if key != "id"}
-        task = load_task(self.env_id, options)
+        return self.design(load_task(self.env_id, options))
+
+    def _energy_design(self, diet: Diet) -> tuple[str, str, list[str]]:
+        self._check_unused(_NAVIGATION_ONLY)
+        terms = {
+            "box_reward": f"box_reward * {'ate' if diet.has_boxes else 'success'}",
+            "time_bonus": f"time_bonus * (1 - {diet.initial_energy} * failure)",
+        }
+        used = [name for name in terms if getattr(self, name)]
+        name = "+".join({"box_reward": "goal", "time_bonus": "lifetime"}[each] for each in used)
+        return name or "nothing", " + ".join(terms[each] for each in used) or "0", used
+
+    def _navigation_design(self, task: Task) -> tuple[str, str, list[str]]:
+        self.check_pays_no_energy()
+        is_grid = task.layout.num_cells > 0
         if "native" not in task.facts:
             raise InputError(f"{self.env_id} has no reward of its own; give one with --reward")
-        return self.design(task, options)
+        if not is_grid and (self.final_reward_penalty or self.action_cost):
+            raise InputError("final_reward_penalty and action_cost need a MiniGrid task")
+        costs = {
+            "time_cost": "time_cost",
+            "action_cost": "action_cost * (action != 4 and action != 6)",
+        }
+        used = [name for name in costs if getattr(self, name)]
+        name, base = "", "success" if is_grid else "native"
+        if self.final_reward_penalty:
+            name, base = "B", f"{base} * (1 - 0.9 * t / max_steps)"
+        if used:
+            name += "C"
+        return name or "A", " - ".join([base, *(costs[each] for each in used)]), used
 
-    def design(self, task: Task, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        """Its name in the dissertation, and its table. `options` are the task's."""
-        is_grid = task.layout.num_cells > 0
-        if self.has_energy:
-            variant = VARIANTS.get(self.env_id)
-            start = options.get("initial_energy") or (variant and variant.initial_energy)
-            terms = {
-                "box_reward": f"box_reward * {'ate' if variant else 'success'}",
-                "time_bonus": f"time_bonus * (1 - {start} * failure)",
-            }
-            used = [name for name in terms if getattr(self, name)]
-            name = "+".join({"box_reward": "goal", "time_bonus": "lifetime"}[each] for each in used)
-            reward = " + ".join(terms[each] for each in used) or "0"
-        else:
-            if not is_grid and (self.final_reward_penalty or self.action_cost):
-                raise InputError("final_reward_penalty and action_cost need a MiniGrid task")
-            costs = {
-                "time_cost": "time_cost",
-                "action_cost": "action_cost * (action != 4 and action != 6)",
-            }
-            used = [name for name in costs if getattr(self, name)]
-            base = "success" if is_grid else "native"
-            base += " * (1 - 0.9 * t / max_steps)" * self.final_reward_penalty
-            name = "B" * self.final_reward_penalty + "C" * bool(used) or "A"
-            reward = " - ".join([base, *(costs[each] for each in used)])
-        parameters = {each: getattr(self, each) for each in used}
-        return name or "nothing", {"reward": reward, "parameters": parameters}
+    def _check_unused(self, names: Iterable[str], where: str = "on this task") -> None:
+        """The original's files hold 0 where a flag does not apply, and its scripts the default."""
+        for name in names:
+            if getattr(self, name) not in (0, type(self).model_fields[name].default):
+                raise InputError(f"{name} would have no effect {where}")
+
+
+def playback_reward(
+    env_id: str, task: Task, amounts: Mapping[str, float], remembered: FormulaSpec | None
+) -> FormulaSpec:
+    """Return the reward of `--time-bonus` and `--box-reward`, which default to the agent's own."""
+    if remembered and remembered.parameters.keys() & _ENERGY_ONLY:
+        amounts = {key: remembered.parameters.get(key, 0) for key in _ENERGY_ONLY} | dict(amounts)
+    if "native" not in task.facts:
+        return FormulaSpec(formula="0", parameters={})
+    _, design = Flags.checked({"env_id": env_id, **amounts}).design(task)
+    return FormulaSpec(formula=design["reward"], parameters=design["parameters"])

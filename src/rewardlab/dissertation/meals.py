@@ -1,8 +1,13 @@
 """The original study's measures of behaviour on energy tasks."""
 
+from typing import TypeGuard
+
 import numpy as np
 
+from rewardlab.learn.ppo.settings import Learner
 from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.grid.task import GridTask
+from rewardlab.tasks.task import Task
 
 _COUNTS = {
     "average_eat_count": "ate",
@@ -13,8 +18,18 @@ _COUNTS = {
 _NO_MEAL = 0
 
 
+def has_energy(task: Task) -> TypeGuard[GridTask]:
+    """Tell whether the agent starves unless it eats, as on EnergyBoxes or on a budget."""
+    return isinstance(task, GridTask) and task.diet.initial_energy > 0
+
+
+def training_meals(task: Task, config: Learner) -> "Meals | None":
+    """Return the counter whose measures are sent to W&B and TensorBoard, on an energy task."""
+    return Meals(config.num_envs, config.reset_each_rollout) if has_energy(task) else None
+
+
 class Meals:
-    """Adds them up by episode, across rollouts."""
+    """Adds up the measures by episode, across rollouts."""
 
     def __init__(self, num_envs: int, reset_each_rollout: bool = False) -> None:
         self._reset_each_rollout = reset_each_rollout
@@ -25,7 +40,7 @@ class Meals:
         return [self._carried, self._last_box]
 
     def enter(self, batch: Batch) -> dict[str, float]:
-        """Means over the episodes that ended in this batch."""
+        """Return the means over the episodes that ended in this batch."""
         return {
             name: float(np.nanmean(each))
             for name, each in self.totals(batch).items()
@@ -33,7 +48,7 @@ class Meals:
         }
 
     def totals(self, batch: Batch) -> dict[str, np.ndarray]:
-        """For each episode that ended in this batch."""
+        """Return the measures of each episode that ended in this batch."""
         if self._reset_each_rollout:
             self._carried[:], self._last_box[:] = 0, _NO_MEAL
         columns = {name: batch.facts[fact] for name, fact in _COUNTS.items() if fact in batch.facts}
@@ -50,7 +65,7 @@ class Meals:
         return totals
 
     def _switches(self, batch: Batch) -> np.ndarray:
-        """[environment, step], whether it was a meal at another box than the meal before."""
+        """Mark each meal [environment, step] that is at another box than the meal before."""
         box = (batch.facts["ate_blue"] + 2 * batch.facts["ate_red"]).astype(int)
         switches, ended = np.zeros(box.shape), batch.ended
         for step, now in enumerate(box.T):

@@ -20,6 +20,8 @@ _INTENT_CONTEXT = Context(gamma=1.0, time_limit="deadline")
 _MEASURES = 4  # length, successes, intent and return
 _SAMPLES_AT_A_TIME = 32_768
 _MOST_STEPS_AT_A_TIME = 512
+# Batches of one episode in each environment, each with the steps that belong to that episode.
+Episodes = Iterator[tuple[Batch, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class Ledger:
 
 def whole_episodes(
     task: Task, policy: Policy, rng: np.random.Generator, num_episodes: int, levels: LevelSeeds
-) -> Iterator[tuple[Batch, np.ndarray]]:
+) -> Episodes:
     """An episode in each environment, played to its end, and which steps of a batch belong to it.
 
     Taking the first episodes to end instead would favour short ones, which are the successes.

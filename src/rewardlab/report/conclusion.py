@@ -1,10 +1,11 @@
 """From a study's finished runs to its summary and its report."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from rewardlab.analysis.results import Audit
 from rewardlab.report.observing import observe
 from rewardlab.report.page import write_report
+from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.shown import Results
 from rewardlab.study.results.summary import gather
 from rewardlab.study.spec.plan import Plan
@@ -19,12 +20,13 @@ def conclude(
     audits: Mapping[Hashable, Audit],
     failures: Mapping[str, str],
     paths: dict[str, str],
+    plugins: Sequence[BehaviourPlugin],
     mean: bool = False,
 ) -> Results:
     finished, unfinished = store.sort_out(plan.runs, failures)
     swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    outcomes = observe(gather(finished, swept, store), known, audits, plan.tasks, store)
+    outcomes = observe(gather(finished, swept, store), known, audits, plan.tasks, store, plugins)
     results = Results(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
     write_json(store.folder / SUMMARY, results.to_json())
-    write_report(results, mean)
+    write_report(results, plugins, mean)
     return results

@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from rewardlab.report.style import grid_of_axes
-from rewardlab.study.storage.evidence import Eating, Visits
+from rewardlab.study.storage.evidence import Visits
 
 # Even its lightest shade differs from a cell that was never visited.
 _HEAT = ListedColormap(colormaps["YlGnBu"](np.linspace(0.15, 1, 256)))
@@ -45,12 +45,4 @@ def visits_figure(visits: Visits) -> Any:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(6, integer=True))
     add_heat_scale(axes.figure, image, axes, "share of steps")
-    return axes.figure
-
-
-def meals_figure(eating: Eating, colour: str) -> Any:
-    (axes,) = grid_of_axes(1, 1, (3.2, 1.3))
-    meals = np.mean(list(eating.meals.values()), axis=0)
-    axes.stairs(meals, eating.span * np.arange(len(meals) + 1), fill=True, color=colour)
-    axes.set(xlabel="step of the episode", ylabel=f"meals in {eating.span} steps", ylim=(0, None))
     return axes.figure

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rewardlab.core.errors import printable
+from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results.answers import number, with_interval
 from rewardlab.study.results.comparisons import Contest
 from rewardlab.study.results.diagnosis import diagnose
@@ -17,13 +18,6 @@ from rewardlab.study.results.statistics import estimate, share
 
 Row = dict[str, str]  # by heading
 
-_MEALS = {
-    "average_eat_count": "Meals",
-    "average_red_count": "Red",
-    "average_blue_count": "Blue",
-    "average_mix_rate": "Mix rate",
-    "average_agent_distance": "Distance",
-}
 _FAULTS = {
     "reward": "the reward",
     "level": "the level",
@@ -82,21 +76,26 @@ def comparison_rows(contest: Contest) -> list[Row]:
     ]
 
 
-def meal_rows(outcomes: Sequence[Outcome]) -> list[Row]:
-    fed = {
-        each.label: list(each.evidence.behaviour.eating.by_seed.values())
+def measurement_rows(outcomes: Sequence[Outcome], plugin: BehaviourPlugin) -> list[Row]:
+    measured = {
+        each.label: list(found.by_seed.values())
         for each in outcomes
-        if each.evidence.behaviour and each.evidence.behaviour.eating
+        if (found := each.evidence.measurements.get(plugin.key))
     }
-    names = [key for key in _MEALS if any(key in seed for each in fed.values() for seed in each)]
+    present = {name for seeds in measured.values() for seed in seeds for name in seed}
 
     def cell(seeds: list[dict[str, float]], name: str) -> str:
         values = [seed[name] for seed in seeds if name in seed]
         return with_interval(estimate([values]), brief=True) if values else ""
 
     return [
-        {"Design": label} | {_MEALS[name]: cell(seeds, name) for name in names}
-        for label, seeds in fed.items()
+        {"Design": label}
+        | {
+            heading: cell(seeds, name)
+            for name, heading in plugin.headings.items()
+            if name in present
+        }
+        for label, seeds in measured.items()
     ]
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from typing import Any
 
 import numpy as np
 
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
-from rewardlab.learn.episodes import play_episodes
+from rewardlab.learn.episodes import Episodes, play_episodes, whole_episodes
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
+from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.rewards.terms import Context
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
@@ -19,7 +20,6 @@ from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.agents import read_agent
 from rewardlab.study.storage.evidence import (
     Behaviour,
-    Eating,
     Evidence,
     Visits,
     evidence_path,
@@ -30,7 +30,7 @@ from rewardlab.tasks.model import Scene
 from rewardlab.tasks.task import EVALUATION_LEVELS, Policy, Task
 
 _MOST_WATCHED = 24  # designs; each has a GIF in the page
-_MOST_EPISODES, _MOST_EATERS = 100, 20
+_MOST_EPISODES = 100
 _GIF_STEPS = 60
 
 
@@ -40,6 +40,7 @@ def observe(
     audits: Mapping[Hashable, Audit],
     tasks: Mapping[str, Task],
     store: Store,
+    plugins: Sequence[BehaviourPlugin],
 ) -> list[Outcome]:
     """`known` is by condition. Each design that it lacks needs its audit and its task."""
     watched, found = _worth_watching(trained), []
@@ -56,7 +57,7 @@ def observe(
             if run.condition in watched:
                 # Users' code can fail on an episode that no run met. The report must not.
                 with suppress(InputError):
-                    evidence.behaviour = _behaviour(each, task, audit, store)
+                    evidence.behaviour = _behaviour(each, task, audit, store, plugins)
             save_evidence(store, run, evidence)
             task.close()
         found.append(evidence)
@@ -91,7 +92,9 @@ def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
     return None
 
 
-def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Behaviour:
+def _behaviour(
+    trained: Trained, task: Task, audit: Audit, store: Store, plugins: Sequence[BehaviourPlugin]
+) -> Behaviour:
     run, median = trained.run, trained.median_seed
     problem, count = run.problem([task]), min(run.evaluations.episodes, _MOST_EPISODES)
 
@@ -99,11 +102,11 @@ def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Beha
         agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
         return Network(task.layout, agent.network, agent.weights).policy
 
-    @cache  # the median seed serves both the heat map and the meals
-    def watch(seed: int) -> behaviour.Watched:
-        return behaviour.watch(problem.lean(task), policy(seed), count, seed)
+    def play(seed: int) -> Episodes:
+        rng = np.random.default_rng(seed)
+        return whole_episodes(problem.lean(task), policy(seed), rng, count, EVALUATION_LEVELS)
 
-    found = Behaviour(median_seed=median)
+    found: dict[str, Any] = {"median_seed": median}
     picture = task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
     if picture is not None:
         levels = audit.coverage and audit.coverage.levels
@@ -112,12 +115,11 @@ def _behaviour(trained: Trained, task: Task, audit: Audit, store: Store) -> Beha
         title, path = f"Median agent, seed {median}", evidence_path(store, run, ".gif")
         save_agent_animation(title, list(course), audit, _GIF_STEPS, path)
     scene = picture if isinstance(picture, Scene) else None
-    if behaviour.is_spatial(task) and (heat := behaviour.heat_map(watch(median).places, scene)):
+    if behaviour.is_spatial(task) and (
+        heat := behaviour.heat_map(behaviour.places_visited(play(median)), scene)
+    ):
         is_grid = task.layout.num_cells > 0
-        found.visits = Visits(shares=heat[0].round(6).tolist(), edges=heat[1], is_grid=is_grid)
-    if behaviour.has_energy(task):
-        seen = {seed: watch(seed) for seed in trained.seeds[:_MOST_EATERS]}
-        times = {seed: each.meal_times for seed, each in seen.items()}
-        by_seed = {seed: each.meals for seed, each in seen.items()}
-        found.eating = Eating(by_seed=by_seed, span=behaviour.meal_span(task), meals=times)
-    return found
+        found["visits"] = Visits(shares=heat[0].round(6).tolist(), edges=heat[1], is_grid=is_grid)
+    return Behaviour.model_validate(
+        found | {each.key: each.measure(task, trained.seeds, play) for each in plugins}
+    )

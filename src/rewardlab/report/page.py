@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewardlab.report import figures
-from rewardlab.report.conduct import meals_figure, visits_figure
-from rewardlab.report.final import full_row, meal_rows, remarks
+from rewardlab.report.conduct import visits_figure
+from rewardlab.report.final import full_row, measurement_rows, remarks
+from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
 from rewardlab.report.templating import write_page
 from rewardlab.study.results.answers import with_interval
@@ -19,14 +20,16 @@ from rewardlab.study.storage.store import FIGURES, Store
 _MOST_PANELS, _MOST_ROWS_DRAWN = 120, 40
 
 
-def write_report(results: Summary, mean: bool = False) -> None:
+def write_report(results: Summary, plugins: Sequence[BehaviourPlugin], mean: bool = False) -> None:
     """With `mean`, curves show the mean and a standard deviation."""
     designs = dict.fromkeys(outcome.run.design for outcome in results.outcomes)
     pens = {name: pen(index) for index, name in enumerate(designs)}
     tasks = results.by_task()
     with styled():
         sections = [
-            _Section(results, outcomes, pens, mean).content(max(_MOST_PANELS // len(tasks), 1))
+            _Section(results, outcomes, pens, plugins, mean).content(
+                max(_MOST_PANELS // len(tasks), 1)
+            )
             for outcomes in tasks.values()
         ]
     overall = results.standings.get(None)
@@ -57,9 +60,15 @@ def _overall_rows(standing: Standing) -> list[dict[str, str]]:
 
 class _Section:
     def __init__(
-        self, results: Summary, outcomes: Sequence[Outcome], pens: dict[str, Pen], mean: bool
+        self,
+        results: Summary,
+        outcomes: Sequence[Outcome],
+        pens: dict[str, Pen],
+        plugins: Sequence[BehaviourPlugin],
+        mean: bool,
     ) -> None:
         self._results, self._outcomes, self._pens, self._mean = results, outcomes, pens, mean
+        self._plugins = plugins
         self._limits = figures.intent_limits(outcomes)
 
     def _saved(self, figure: Any, name: str) -> str | None:
@@ -75,7 +84,9 @@ class _Section:
             "run": outcomes[0].run,
             "standing": self._results.standings[task],
             "rows": [full_row(each) for each in outcomes],
-            "meals": meal_rows(outcomes),
+            "measurements": [
+                (measurement_rows(outcomes, each), each.note) for each in self._plugins
+            ],
             "overlay": self._saved(overlay, f"{name}_curves"),
             "is_wide": overlay and len(overlay.axes) > 1,
             "scores": self._saved(self._scores(), f"{name}_scores"),
@@ -99,13 +110,21 @@ class _Section:
         drawn = {
             "curves": figures.design_figure(outcome, colour, self._limits, self._mean),
             "visits": seen and seen.visits and visits_figure(seen.visits),
-            "meals": seen and seen.eating and meals_figure(seen.eating, colour),
         }
-        terms = figures.shown_terms(outcome)
+        terms, name = figures.shown_terms(outcome), outcome.run.condition
+        further = [
+            (
+                each.figure_description,
+                self._saved(each.draw(found, colour), f"{name}_{each.figure_name}"),
+            )
+            for each in self._plugins
+            if (found := outcome.evidence.measurements.get(each.key))
+        ]
         return {
             "outcome": outcome,
             "remarks": remarks(outcome),
             "terms": [(term, figures.term_pen(index)) for index, term in enumerate(terms)],
             "gif": seen and gif.exists() and data_address("gif", gif.read_bytes()),
-            **{key: self._saved(f, f"{outcome.run.condition}_{key}") for key, f in drawn.items()},
+            "further": further,
+            **{key: self._saved(f, f"{name}_{key}") for key, f in drawn.items()},
         }

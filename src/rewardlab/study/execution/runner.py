@@ -16,7 +16,8 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from rewardlab.core.compiling import cache_folder
-from rewardlab.core.errors import InputError, cause_of, printable
+from rewardlab.core.errors import InputError, cause_of
+from rewardlab.core.terminal import say
 from rewardlab.study.execution.devices import GPU_ENVIRONMENT
 from rewardlab.study.execution.processes import Submit, local_workers
 from rewardlab.study.storage.checkpoints import steps_so_far
@@ -122,11 +123,6 @@ def _cause(future: Future, run: Stored) -> str:
     if error := future.exception():
         return cause_of(error)
     return future.result().get(run.folder, "the worker stored it where this machine cannot see it")
-
-
-def say(console: Console, line: str) -> None:
-    """Print a line that may hold a user's text."""
-    console.print(printable(line), markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:

@@ -1,18 +1,20 @@
-"""Training curves for Weights & Biases and TensorBoard, under the original study's metric names."""
+"""Training curves for Weights & Biases and TensorBoard."""
 
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from rewardlab.core.errors import InputError
 from rewardlab.core.saving import fill
-from rewardlab.dissertation.meals import Meals
 from rewardlab.learn.episodes import Score
+from rewardlab.learn.ppo.settings import Learner
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import Task
@@ -20,10 +22,19 @@ from rewardlab.tasks.task import Task
 _Log = Callable[[int, Mapping[str, float]], None]
 
 
+class RolloutMetrics(Protocol):
+    """An application's own metrics, which it adds up over a run's rollouts."""
+
+    def enter(self, batch: Batch) -> dict[str, float]: ...
+
+    def state(self) -> list[np.ndarray]: ...
+
+
 @dataclass(frozen=True)
 class Tracking:
     tensorboard: bool = False
     wandb_projects: Mapping[str, str] = field(default_factory=dict)  # by run folder
+    more_metrics: Callable[[Task, Learner], RolloutMetrics | None] | None = None
 
     def check_installed(self) -> None:
         wanted = {"tensorboard": self.tensorboard, "wandb": self.wandb_projects}
@@ -33,7 +44,7 @@ class Tracking:
 
     def of(self, runs: Sequence[Run]) -> "Tracking":
         folders = {run.folder for run in runs if self.wandb_projects} & self.wandb_projects.keys()
-        return Tracking(self.tensorboard, {each: self.wandb_projects[each] for each in folders})
+        return replace(self, wandb_projects={each: self.wandb_projects[each] for each in folders})
 
     @contextmanager
     def following(self, run: Run, task: Task, folder: Path, done: int) -> Iterator["Logs"]:
@@ -45,16 +56,14 @@ class Tracking:
                 logs.append(stack.enter_context(_tensorboard(place, done)))
             if project := self.wandb_projects.get(run.folder):
                 logs.append(stack.enter_context(_wandb(project, run, folder)))
-            has_meals = logs and "ate" in task.facts and task.compiled
-            learner = run.learner
-            meals = Meals(learner.num_envs, learner.reset_each_rollout) if has_meals else None
-            yield Logs(logs, meals)
+            more = self.more_metrics(task, run.learner) if logs and self.more_metrics else None
+            yield Logs(logs, more)
 
 
 @dataclass(frozen=True)
 class Logs:
     logs: Sequence[_Log]
-    meals: Meals | None
+    more: RolloutMetrics | None
 
     def __call__(self, step: int, score: Score, batch: Batch) -> None:
         metrics = {
@@ -62,18 +71,18 @@ class Logs:
             "average_length": score.length,
             "success_rate": score.success,
             "average_intent": score.intent,
-            **(self.meals.enter(batch) if self.meals else {}),
+            **(self.more.enter(batch) if self.more else {}),
         }
         known = {name: value for name, value in metrics.items() if value is not None}
         for log in self.logs:
             log(step, {"timestep": step, **known})
 
     def state(self) -> Any:
-        return self.meals and self.meals.state()
+        return self.more and self.more.state()
 
     def restore(self, state: Any) -> None:
-        if self.meals and state:
-            fill(self.meals.state(), state)
+        if self.more and state:
+            fill(self.more.state(), state)
 
 
 @contextmanager

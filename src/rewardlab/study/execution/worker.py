@@ -168,14 +168,14 @@ def _training(
     def between(moments: Callable[[], Any]) -> None:
         def state() -> dict[str, Any]:
             users = {"functions": _function_state(run), "generators": _generators()}
-            return {"trainer": trainer.state(), "adam": moments(), "meals": logs.state(), **users}
+            return {"trainer": trainer.state(), "adam": moments(), "metrics": logs.state(), **users}
 
         logs(trainer.steps, trainer.curve[trainer.steps], trainer.last_batch)
         checkpoint.reached(trainer.steps, state)
 
     with setup.tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
         if saved:
-            logs.restore(saved["meals"])
+            logs.restore(saved["metrics"])
         yield trainer, saved and saved["adam"], between
     training = trainer.result()
     checkpoint.finish(

@@ -11,8 +11,8 @@ from rewardlab.analysis.changing import audit
 from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
+from rewardlab.core.terminal import say
 from rewardlab.study.spec.plan import Plan
-from rewardlab.study.execution.runner import say
 from rewardlab.study.spec.runs import Run, design_label
 
 _EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)

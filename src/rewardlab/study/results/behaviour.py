@@ -1,4 +1,4 @@
-"""What a policy does over whole episodes: where it goes, and what it eats."""
+"""What a policy does over whole episodes: where it goes, and what it is paid."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,54 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.errors import at
-from rewardlab.learn.episodes import Problem, whole_episodes
+from rewardlab.learn.episodes import Episodes, Problem
 from rewardlab.rewards.purse import Purse
 from rewardlab.rewards.terms import Context
-from rewardlab.dissertation.meals import Meals
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.model import Scene
-from rewardlab.tasks.task import EVALUATION_LEVELS, Policy, Task
+from rewardlab.tasks.task import Policy, Task
 
 _MOST_CELLS = 64  # across a heat map
-_MOST_MEAL_BINS = 32
-
-
-class Watched(NamedTuple):
-    places: np.ndarray  # [step, x or y]
-    meal_times: list[float]  # meals per episode, in each span of steps
-    meals: dict[str, float]  # the original study's measures, as means over episodes
 
 
 def is_spatial(task: Task) -> bool:
     return {"x", "y"} <= {*task.facts}
 
 
-def has_energy(task: Task) -> bool:
-    return task.compiled and {"energy", "ate", "moved"} <= {*task.facts}
-
-
-def meal_span(task: Task) -> int:
-    return -(-task.max_steps // _MOST_MEAL_BINS)
-
-
-def watch(task: Task, policy: Policy, num_episodes: int, seed: int) -> Watched:
-    has_places, has_meals = is_spatial(task), has_energy(task)
-    counter, rng = Meals(num_episodes), np.random.default_rng(seed)
-    places, times = [np.zeros((0, 2))], [np.zeros(0)]
-    totals: dict[str, list[float]] = {}
-    for batch, is_real in whole_episodes(task, policy, rng, num_episodes, EVALUATION_LEVELS):
-        if has_places:
-            places.append(np.stack([batch.facts[name][is_real] for name in "xy"], axis=1))
-        if has_meals:
-            times.append(batch.facts["t"][is_real & (batch.facts["ate"] != 0)])
-            for name, each in counter.totals(batch).items():
-                own = each[is_real[batch.ended]]
-                totals.setdefault(name, []).extend(own[~np.isnan(own)].tolist())
-    means = {name: float(np.mean(each)) for name, each in totals.items() if each}
-    span = meal_span(task)
-    spans = (np.concatenate(times).astype(int) - 1) // span
-    counts = np.bincount(spans, minlength=-(-task.max_steps // span))
-    return Watched(np.concatenate(places), (counts / num_episodes).tolist(), means)
+def places_visited(episodes: Episodes) -> np.ndarray:
+    """Return where each step ended, as [step, x or y]."""
+    return np.concatenate(
+        [
+            np.stack([batch.facts[name][is_real] for name in "xy"], axis=1)
+            for batch, is_real in episodes
+        ]
+    )
 
 
 def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] | None:

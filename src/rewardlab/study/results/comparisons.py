@@ -6,7 +6,16 @@ from itertools import combinations
 from math import comb
 from typing import Any
 
-from rewardlab.study.results.statistics import LEVEL, Estimate, Sample, estimate, holm, improvement, rank_test, seeds_needed
+from rewardlab.study.results.statistics import (
+    LEVEL,
+    Estimate,
+    Sample,
+    estimate,
+    holm,
+    improvement,
+    rank_test,
+    seeds_needed,
+)
 
 _MOST_PAIRED = 20  # groups; among more, only the leader is set against the others
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.analysis.results import Audit
+from rewardlab.core.usercode import is_reference
 from rewardlab.learn.episodes import Score
 from rewardlab.rewards.parsing import names_in
-from rewardlab.study.storage.evidence import Evidence
-from rewardlab.study.spec.runs import Run, design_label
 from rewardlab.study.results.statistics import Estimate, estimate, lower_median, share
+from rewardlab.study.spec.runs import Run, design_label
+from rewardlab.study.storage.evidence import Evidence
 from rewardlab.study.storage.tables import MEASURES, Accounts
-from rewardlab.core.usercode import is_reference
 
 SOLVED_SUCCESS = 0.9
 _ENDINGS = ("success", "failure", "terminated", "timeout", "native")
@@ -201,13 +201,12 @@ class Outcome(Trained):
         columns |= {"steps_to_solve": self.solving_steps, "area_under_curve": self.areas}
         if self.run.curriculum:
             columns["stage_starts"] = list(self.stage_starts.values())
-        behaviour = self.evidence.behaviour
-        eating = behaviour.eating.by_seed if behaviour and behaviour.eating else {}
         seeds = [
             {"seed": seed, **{name: each[index] for name, each in columns.items()}}
-            | eating.get(seed, {})
             for index, seed in enumerate(self.seeds)
         ]
+        for measured in self.evidence.measurements.values():
+            seeds = [row | measured.by_seed.get(row["seed"], {}) for row in seeds]
         return {
             "task": self.run.task.name,
             "design": self.run.design,

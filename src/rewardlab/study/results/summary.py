@@ -15,10 +15,19 @@ from rewardlab.study.results.answers import answers
 from rewardlab.study.results.comparisons import Contest, hold_contests
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome, Practice, Trained
-from rewardlab.study.spec.runs import Run
 from rewardlab.study.results.statistics import Sample
+from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION, Store, damaged
-from rewardlab.study.storage.tables import CURVES, EVALUATIONS, TERMS, Accounts, read_accounts, read_scores, write_accounts, write_scores
+from rewardlab.study.storage.tables import (
+    CURVES,
+    EVALUATIONS,
+    TERMS,
+    Accounts,
+    read_accounts,
+    read_scores,
+    write_accounts,
+    write_scores,
+)
 
 Scores = dict[int, Score]  # by step
 

@@ -10,7 +10,6 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from rewardlab.core.errors import InputError, at, unknown
-from rewardlab.dissertation.pth import read_pth
 from rewardlab.learn.ppo.networks import NetworkName
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION
@@ -67,8 +66,6 @@ def read_agent(path: Path) -> Agent:
     with at(str(path)):
         if not path.is_file():
             raise InputError("there is no such file")
-        if path.suffix.lower() == ".pth":
-            return Agent(path, read_pth(path), None)
         try:
             with safe_open(path, "numpy") as file:
                 about = json.loads(file.metadata()["rewardlab"])

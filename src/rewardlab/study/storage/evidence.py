@@ -17,16 +17,19 @@ class Visits(BaseModel):
     is_grid: bool  # whose y runs downwards
 
 
-class Eating(BaseModel):
+class Measurements(BaseModel, extra="allow"):
+    """What an application has measured of a design's agents. Further keys are its own."""
+
     by_seed: dict[int, dict[str, float]]
-    span: int
-    meals: dict[int, list[float]]  # by seed, per episode, in each span of steps
 
 
-class Behaviour(BaseModel):
+class Behaviour(BaseModel, extra="allow"):
+    """What a design's agents do. Each further key holds one application's measurements."""
+
+    __pydantic_extra__: dict[str, Measurements | None]
+
     median_seed: int
     visits: Visits | None = None
-    eating: Eating | None = None
 
 
 class Evidence(BaseModel):
@@ -35,6 +38,11 @@ class Evidence(BaseModel):
     audit: Audit
     random_intent: float | None = None
     behaviour: Behaviour | None = None
+
+    @property
+    def measurements(self) -> dict[str, Measurements]:
+        stored = self.behaviour.__pydantic_extra__ if self.behaviour else {}
+        return {key: each for key, each in stored.items() if each}
 
     @property
     def is_of_this_release(self) -> bool:
