@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.study.results.comparisons import hold_contests
+from rewardlab.study.results.rankings import hold_contests
 from rewardlab.study.results.statistics import estimate, interquartile_mean
 
 REPORTS = 1000

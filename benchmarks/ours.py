@@ -5,8 +5,8 @@ from typing import Any
 from harness import PROMISING, Work
 
 from rewardlab.learn.episodes import Problem
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.learn.ppo.cpu.update import Updater
-from rewardlab.learn.ppo.settings import Evaluations, Learner
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS

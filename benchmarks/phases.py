@@ -60,7 +60,8 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     import ours
 
     from rewardlab.learn.episodes import Ledger
-    from rewardlab.learn.ppo.cpu import dissertation, network, update
+    from rewardlab.learn.ppo.cpu import convolutional as dissertation
+    from rewardlab.learn.ppo.cpu import network, update
     from rewardlab.tasks.grid import task
     from rewardlab.tasks.gym.rollouts import GymEnvironments
 
@@ -103,7 +104,7 @@ def parts_of_a_step(task_id: str) -> Work:
     import numpy as np
 
     from rewardlab.core.interning import intern
-    from rewardlab.learn.ppo.settings import Learner
+    from rewardlab.learn.ppo.config import Learner
     from rewardlab.tasks.grid.actions import BUMPED, EVENTS
     from rewardlab.tasks.grid.world import _observe
     from rewardlab.tasks.loading import load_task

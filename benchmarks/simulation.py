@@ -27,7 +27,7 @@ def rewardlab(is_built: bool) -> Work:
     """The learner's own rollouts, which also hash each view and record the facts."""
     import numpy as np
 
-    from rewardlab.learn.ppo.settings import Learner
+    from rewardlab.learn.ppo.config import Learner
     from rewardlab.tasks.grid.levels import build_wanted
     from rewardlab.tasks.loading import load_task
 

@@ -10,7 +10,7 @@ from statistics import median
 
 from harness import keep_to_one_core, measure
 
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 
 # The rollout lengths of the dissertation's first experiment.
 NUM_STEPS = {"MiniGrid-Empty-16x16-v0": 1024, "MiniGrid-DoorKey-8x8-v0": 640}

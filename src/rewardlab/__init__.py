@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from rewardlab.api.rebuild import rebuild
     from rewardlab.api.reward import Reward
     from rewardlab.api.run import run
-    from rewardlab.report.shown import Results
+    from rewardlab.report.display import Results
 
 __all__ = ["Audit", "InputError", "Results", "Reward", "audit", "explore", "make", "rebuild", "run"]
 
 # Loaded on first use, so that `rewardlab --help` does not wait for Numba.
 _HOMES = {
     "Audit": "rewardlab.analysis.results",
-    "Results": "rewardlab.report.shown",
+    "Results": "rewardlab.report.display",
     "Reward": "rewardlab.api.reward",
     "audit": "rewardlab.api.audit",
     "explore": "rewardlab.api.explore",

@@ -12,7 +12,7 @@ from PIL import Image
 import rewardlab
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
-from rewardlab.analysis.mdp.prices import Objective
+from rewardlab.analysis.mdp.reward_table import Objective
 from rewardlab.core.errors import Undecided
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.terms import Reads

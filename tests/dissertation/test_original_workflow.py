@@ -13,7 +13,7 @@ from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
 import rewardlab
-from rewardlab.dissertation.experiments import plan_experiments
+from rewardlab.dissertation.experiment_files import plan_experiments
 from rewardlab.dissertation.meals import Meals
 from rewardlab.tasks.facts import Batch
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracles.plain_explorer import NAMES, PlainExplorer, is_solid
 
-from rewardlab.core.streams import uniform
+from rewardlab.core.random_streams import uniform
 from rewardlab.explorer.interpreter import explore
 from rewardlab.explorer.machine import (
     EXTERNAL,

@@ -13,7 +13,7 @@ from rewardlab.api.run import prepare
 from rewardlab.core.errors import InputError
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.learn.trainer import Trainer
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import load_task

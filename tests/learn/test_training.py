@@ -5,8 +5,8 @@ import pytest
 
 import rewardlab
 from rewardlab.learn.episodes import Problem
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.learn.ppo.cpu.network import Network
-from rewardlab.learn.ppo.settings import Evaluations, Learner
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import load_task

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import plain_ppo
 
-from rewardlab.core.streams import new_streams
+from rewardlab.core.random_streams import new_streams
 from rewardlab.learn.ppo.advantages import advantages
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
@@ -21,7 +22,6 @@ from rewardlab.learn.ppo.experience import Coefficients, Experience, minibatch_b
 from rewardlab.learn.ppo.gpu.network import forward
 from rewardlab.learn.ppo.gpu.update import BatchedUpdater
 from rewardlab.learn.ppo.networks import initial_weights
-from rewardlab.learn.ppo.settings import Learner
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
@@ -141,7 +141,7 @@ def test_the_gradient_of_more_rows_than_fit_at_a_time(name):
 
 
 def test_more_distinct_patches_than_were_expected(monkeypatch):
-    monkeypatch.setattr("rewardlab.learn.ppo.cpu.dissertation._FIRST_CAPACITY", 2)
+    monkeypatch.setattr("rewardlab.learn.ppo.cpu.convolutional._FIRST_CAPACITY", 2)
     Case("view", "dissertation").assert_gradient_is_plain()
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import rewardlab
 from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import Ledger, Problem
-from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.intrinsic import counts

@@ -12,9 +12,9 @@ from dask_jobqueue.slurm import SLURMJob
 from distributed import LocalCluster, Security
 
 from rewardlab.core.errors import InputError
-from rewardlab.study.execution.batch import job_settings
 from rewardlab.study.execution.cluster import Batch
 from rewardlab.study.execution.job_options import JobOptions
+from rewardlab.study.execution.job_queue import job_settings
 
 NO_PAGES = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 SYSTEMS = os.environ.get("REWARDLAB_TEST_SCHEDULERS", "").split()

@@ -14,7 +14,7 @@ import slow_study as slow
 
 import rewardlab
 from rewardlab.api.run import prepare
-from rewardlab.core.saving import from_bytes, to_bytes
+from rewardlab.core.saved_state import from_bytes, to_bytes
 from rewardlab.explorer.lives import new_life
 from rewardlab.study.execution import worker
 from rewardlab.study.execution.tracking import Tracking

@@ -11,7 +11,7 @@ from scipy import stats
 
 from rewardlab.dissertation.verdicts import about, alike, larger
 from rewardlab.study.results.answers import answer
-from rewardlab.study.results.comparisons import hold_contests
+from rewardlab.study.results.rankings import hold_contests
 from rewardlab.study.results.statistics import (
     estimate,
     holm,

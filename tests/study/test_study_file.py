@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rewardlab.study.spec.file import parse_seeds, read_study
 from rewardlab.study.spec.plan import plan_study
+from rewardlab.study.spec.study_file import parse_seeds, read_study
 
 TASK = 'task = "MiniGrid-Empty-5x5-v0"\n'
 DESIGN = '[designs]\nsparse = "success"\n'

@@ -12,14 +12,14 @@ from rewardlab.analysis.explain.findings import Account, account_for
 from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.levels import DEFAULT_LEVELS, Survey, survey
 from rewardlab.analysis.repair.causes import causes
-from rewardlab.analysis.repair.repair import Repairer
+from rewardlab.analysis.repair.repairer import Repairer
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Coverage, IntentRange, SuccessRates, Timeline
 from rewardlab.analysis.results import Audit
-from rewardlab.analysis.solvers.horizon import best_within
-from rewardlab.analysis.survey import DEFAULT_LEVELS, Survey, survey
+from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.expressions import earlier_facts
 from rewardlab.rewards.formula import parse_formula

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.mdp.arena import Arena
-from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE
+from rewardlab.analysis.mdp.product import Arena
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, Expression, Fact
 from rewardlab.rewards.formula import Formula, FormulaTerm

@@ -10,12 +10,12 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.goals import find_goals, waits_for_the_impossible
-from rewardlab.analysis.mdp.arena import Arena
-from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.product import Arena
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
 from rewardlab.analysis.result_parts import SuccessRates
-from rewardlab.analysis.solvers.horizon import Solved, all_equal_within, best_within
+from rewardlab.analysis.solvers.finite_horizon import Solved, all_equal_within, best_within
+from rewardlab.analysis.solvers.optimal_actions import Policies
 from rewardlab.analysis.solvers.optimum import every_policy
-from rewardlab.analysis.solvers.schedule import Policies
 from rewardlab.core.errors import Undecided, at
 from rewardlab.rewards.formula import Formula
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
-from rewardlab.analysis.mdp.arena import Arena, split_potentials
-from rewardlab.analysis.mdp.memory import onces_of
-from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Objective, Prices
-from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.mdp.automaton import onces_of
+from rewardlab.analysis.mdp.product import Arena, split_potentials
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, Prices
 from rewardlab.analysis.result_parts import Verdict
-from rewardlab.analysis.solvers.horizon import Solved, best_within
+from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.solvers.finite_horizon import Solved, best_within
+from rewardlab.analysis.solvers.optimal_actions import Policies
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
-from rewardlab.analysis.solvers.schedule import Policies
 from rewardlab.core.errors import InputError, Undecided, at
 from rewardlab.rewards.expressions import facts_of
 from rewardlab.rewards.formula import Formula

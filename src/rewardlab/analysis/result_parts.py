@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rewardlab.analysis.explain.wording import Ranges, counted
-from rewardlab.analysis.mdp.prices import Rule
+from rewardlab.analysis.mdp.reward_table import Rule
 
 Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
 

@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rewardlab.analysis import changing
+from rewardlab.analysis import nonstationary as changing
 from rewardlab.analysis.audit import DEFAULT_TOLERANCE, Brief
 from rewardlab.analysis.budget import Effort
-from rewardlab.analysis.mdp.prices import Rule
-from rewardlab.analysis.proposal import GAMMA, Proposal
+from rewardlab.analysis.mdp.reward_table import Rule
 from rewardlab.analysis.results import Audit
+from rewardlab.analysis.reward_spec import GAMMA, Proposal
 from rewardlab.core.errors import InputError, at
+from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.core.validation import Real, Settings, Whole
 from rewardlab.report.animation import save_animation
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import known_spelling, load_task

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from rewardlab.api.casting import Cast, Wishes, cast
+from rewardlab.api.agent_loading import Cast, Wishes, cast
 from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import play_episodes
 from rewardlab.study.results.statistics import CONFIDENCE, share

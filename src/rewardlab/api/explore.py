@@ -11,7 +11,7 @@ from rewardlab.explorer.lives import EXPERIMENTS
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import exploring_jobs, plan_exploration
 from rewardlab.study.execution.runner import Cores, announce, running
-from rewardlab.study.spec.file import parse_seeds
+from rewardlab.study.spec.study_file import parse_seeds
 from rewardlab.study.storage.store import Store
 
 

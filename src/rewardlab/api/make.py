@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.pricing import Pricing
+from rewardlab.rewards.options import Pricing
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from rewardlab.api.casting import Wishes, cast
+from rewardlab.api.agent_loading import Wishes, cast
 from rewardlab.core.errors import InputError
 from rewardlab.core.usercode import Sources, using
 from rewardlab.report.frames import OUTPUTS, frame_of, save_gif, window

@@ -17,7 +17,7 @@ from rewardlab.explorer.page import conclude_exploration
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import stored_exploration
 from rewardlab.report.conclusion import conclude
-from rewardlab.report.shown import Results
+from rewardlab.report.display import Results
 from rewardlab.study.execution.worker import stored_task
 from rewardlab.study.results.audits import audit_designs, audit_key
 from rewardlab.study.results.summary import conditions

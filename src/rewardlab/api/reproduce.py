@@ -5,10 +5,10 @@ from typing import Any
 
 from rewardlab.api.run import run
 from rewardlab.dissertation.claims import Claim, all_claims
-from rewardlab.dissertation.exhibits import seed_rows, study_figure, write_table
-from rewardlab.report.shown import Results
+from rewardlab.dissertation.figures import seed_rows, study_figure, write_table
+from rewardlab.report.display import Results
 from rewardlab.report.style import save_figure, styled
-from rewardlab.study.spec.file import bundled_studies
+from rewardlab.study.spec.study_file import bundled_studies
 
 STUDIES = (
     *("time-cost", "gae-lambda", "lifetime", "energy-budget"),

@@ -12,10 +12,10 @@ from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.rewards.expressions import earlier_facts
 from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.options import Pricing
 from rewardlab.rewards.parsing import names_in
-from rewardlab.rewards.pricing import Pricing
 from rewardlab.rewards.terms import TimeLimit
-from rewardlab.tasks.gym.watcher import DURATION, Values, Watcher, batch_of
+from rewardlab.tasks.gym.fact_recorder import DURATION, Values, Watcher, batch_of
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 
 _PATIENCE = 1000  # steps without a name in `info`, on a task that may never end

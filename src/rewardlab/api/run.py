@@ -12,9 +12,9 @@ from rich.console import Console
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.dissertation.experiments import DEFAULT_SEEDS, plan_experiments
+from rewardlab.dissertation.experiment_files import DEFAULT_SEEDS, plan_experiments
 from rewardlab.dissertation.meals import training_meals
-from rewardlab.report.shown import Results
+from rewardlab.report.display import Results
 from rewardlab.study.execution.cluster import choose_cluster
 from rewardlab.study.execution.devices import place
 from rewardlab.study.execution.runner import Cores, Workers, announce, running
@@ -23,8 +23,8 @@ from rewardlab.study.execution.worker import Setup, training_jobs
 from rewardlab.study.results.audits import audit_designs
 from rewardlab.study.results.summary import conditions
 from rewardlab.study.spec.curricula import stage_ids
-from rewardlab.study.spec.file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.spec.plan import Plan, plan_study
+from rewardlab.study.spec.study_file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.storage.earlier import as_begun
 from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import Store

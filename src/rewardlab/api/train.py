@@ -13,12 +13,12 @@ from pydantic import AfterValidator
 from rewardlab.api.run import carry_out, prepare, tracking_of
 from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
+from rewardlab.core.settings import Settings
 from rewardlab.core.usercode import Sources, using
-from rewardlab.core.validation import Settings
 from rewardlab.dissertation.flags import REWARD_FLAGS, TASK_OPTIONS, Flags
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
+from rewardlab.report.display import Results
 from rewardlab.report.frames import OUTPUTS
-from rewardlab.report.shown import Results
 from rewardlab.study.execution.devices import place
 from rewardlab.study.execution.runner import Cores
 from rewardlab.study.execution.worker import Setup
@@ -99,7 +99,7 @@ def _train(study: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
         (OUTPUTS / f"curves-{name}.svg").write_bytes(figure.read_bytes())
     if job.capture_video:
         # Only now, as playing needs the network in this process.
-        from rewardlab.api.casting import Wishes
+        from rewardlab.api.agent_loading import Wishes
         from rewardlab.api.play import MOST_GIF_STEPS, play
 
         play(

@@ -27,7 +27,7 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score an agent on unseen levels, with sampled and with greedy actions."""
-    from rewardlab.api.casting import Wishes
+    from rewardlab.api.agent_loading import Wishes
     from rewardlab.api.evaluate import CONFIDENCE, evaluation
 
     wishes = Wishes(

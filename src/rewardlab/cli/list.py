@@ -7,7 +7,7 @@ from rewardlab.cli.options import AsJson
 
 def list_names(as_json: AsJson = False) -> None:
     """Show the bundled studies, the gallery of faulty rewards and the built-in tasks."""
-    from rewardlab.study.spec.file import bundled_studies, read_study
+    from rewardlab.study.spec.study_file import bundled_studies, read_study
     from rewardlab.tasks.loading import task_names
     from rewardlab.tasks.table.gallery import GALLERY
 

@@ -31,7 +31,7 @@ def play(
 ) -> None:
     """Watch an agent play one episode."""
     from rewardlab.api import play as api
-    from rewardlab.api.casting import Wishes
+    from rewardlab.api.agent_loading import Wishes
 
     wishes = Wishes(
         env_id=env_id,

@@ -23,7 +23,7 @@ def reproduce(
         from rich.console import Console
 
         from rewardlab.api.reproduce import claim_row, judge, run_studies
-        from rewardlab.report.final import rich_table
+        from rewardlab.report.tables import rich_table
         from rewardlab.study.results.answers import with_interval
 
         studies = run_studies(out, seeds=seeds, workers=workers)

@@ -15,7 +15,7 @@ from rewardlab.core.errors import printable
 
 if TYPE_CHECKING:
     from rewardlab.explorer.results import ExplorerResults
-    from rewardlab.report.shown import Results
+    from rewardlab.report.display import Results
 
 _MOST_NAMED = 20
 

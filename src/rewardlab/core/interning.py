@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined
-from rewardlab.core.saving import saveable
+from rewardlab.core.kernels import inlined
+from rewardlab.core.saved_state import saveable
 
 FREE = -1
 _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.validation import Real, Settings, Whole
+from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.dissertation.meals import has_energy
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.study.spec.runs import FormulaSpec
 from rewardlab.tasks.grid.energy import Diet
 from rewardlab.tasks.grid.energy_boxes import VARIANTS

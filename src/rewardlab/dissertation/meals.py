@@ -4,7 +4,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.grid.task import GridTask
 from rewardlab.tasks.task import Task

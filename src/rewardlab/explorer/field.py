@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined
-from rewardlab.core.saving import saveable
-from rewardlab.core.streams import new_streams, uniform
+from rewardlab.core.kernels import inlined
+from rewardlab.core.random_streams import new_streams, uniform
+from rewardlab.core.saved_state import saveable
 from rewardlab.explorer.tracks import Tracks, new_tracks, note_move, note_start
 
 WIDTH, HEIGHT, RADIUS = 600, 500, 15.0

@@ -13,7 +13,7 @@ from rewardlab.explorer.lives import KEY_DOOR, SLICES
 from rewardlab.explorer.machine import Op
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.tracks import CELLS_ACROSS
-from rewardlab.report.conduct import add_heat_scale, draw_heat
+from rewardlab.report.behaviour_figures import add_heat_scale, draw_heat
 from rewardlab.report.style import (
     GREY,
     INK,

@@ -5,8 +5,8 @@ Each draw from a column costs a time step.
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import inlined, kernel
+from rewardlab.core.random_streams import uniform
 from rewardlab.explorer.machine import (
     BET_INPUT,
     COLUMNS,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.saving import saveable
-from rewardlab.core.streams import new_streams
+from rewardlab.core.random_streams import new_streams
+from rewardlab.core.saved_state import saveable
 from rewardlab.explorer.stories import LEARNERS, Stories, new_stories
 from rewardlab.explorer.tracks import Tracks, new_tracks
 from rewardlab.tasks.room.geometry import HEIGHT, NUM_SENSES, START, WIDTH

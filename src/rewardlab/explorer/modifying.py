@@ -3,8 +3,8 @@
 Each column that is saved or restored costs a time step.
 """
 
-from rewardlab.core.compiling import inlined
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import inlined
+from rewardlab.core.random_streams import uniform
 from rewardlab.explorer.machine import (
     COLUMNS,
     EXTERNAL,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
-from rewardlab.core.saving import saveable
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import inlined, kernel
+from rewardlab.core.random_streams import uniform
+from rewardlab.core.saved_state import saveable
 from rewardlab.explorer import field as world
 from rewardlab.explorer.field import AGENTS, Field
 from rewardlab.explorer.stories import (

@@ -14,10 +14,10 @@ from rich.text import Text
 from rewardlab.core.files import replacing
 from rewardlab.explorer.lives import KEY_DOOR, SLICES, TENTHS
 from rewardlab.explorer.runs import LIFE, Exploration
-from rewardlab.report.final import Row, rich_table
-from rewardlab.report.shown import Shown
+from rewardlab.report.display import Shown
+from rewardlab.report.tables import Row, rich_table
 from rewardlab.study.results.answers import answers, number, with_interval
-from rewardlab.study.results.comparisons import Contest, hold_contests
+from rewardlab.study.results.rankings import Contest, hold_contests
 from rewardlab.study.storage.store import FORMAT_VERSION, SUMMARY, Store, reading, write_json
 from rewardlab.study.storage.tables import CURVES
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 from pydantic import Field
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.validation import Settings, Whole
+from rewardlab.core.settings import Settings, Whole
 from rewardlab.explorer.lives import EXPERIMENTS, SLICES, new_life
 from rewardlab.study.execution.runner import Job
 from rewardlab.study.storage.checkpoints import Checkpoint, holding

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined
-from rewardlab.core.saving import saveable
+from rewardlab.core.kernels import inlined
+from rewardlab.core.saved_state import saveable
 
 LEARNERS = 2
 

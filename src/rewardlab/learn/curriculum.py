@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rewardlab.core.validation import Real, Settings, Whole
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.core.settings import Real, Settings, Whole
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.tasks.mixture import Mixture
 from rewardlab.tasks.task import Environments, Task
 

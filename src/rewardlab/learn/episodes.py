@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.errors import at
-from rewardlab.core.saving import saveable
+from rewardlab.core.saved_state import saveable
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.ppo.networks import Weights
 from rewardlab.rewards.formula import Formula

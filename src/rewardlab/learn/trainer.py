@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.streams import new_streams
+from rewardlab.core.random_streams import new_streams
 from rewardlab.learn.curriculum import stage_environments
 from rewardlab.learn.episodes import Ledger, Problem, Score, Training, play_episodes
 from rewardlab.learn.ppo.advantages import advantages
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.ppo.experience import Coefficients, Experience
 from rewardlab.learn.ppo.networks import initial_weights
-from rewardlab.learn.ppo.settings import Evaluations, Learner
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.task import EVALUATION_LEVELS, Task
 

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 from rewardlab.analysis.results import Audit
-from rewardlab.report.observing import observe
+from rewardlab.report.display import Results
+from rewardlab.report.evidence import observe
 from rewardlab.report.page import write_report
 from rewardlab.report.plugins import BehaviourPlugin
-from rewardlab.report.shown import Results
 from rewardlab.study.results.summary import gather
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.evidence import Evidence

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewardlab.report import figures
-from rewardlab.report.conduct import visits_figure
-from rewardlab.report.final import full_row, measurement_rows, remarks
+from rewardlab.report.behaviour_figures import visits_figure
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
+from rewardlab.report.tables import full_row, measurement_rows, remarks
 from rewardlab.report.templating import write_page
 from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from rewardlab.core.files import replacing
-from rewardlab.report.final import comparison_rows
+from rewardlab.report.tables import comparison_rows
 
 _SEEDS_FOR_INTERVALS = 10  # with fewer, a bootstrap's are too narrow
 

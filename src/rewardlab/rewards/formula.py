@@ -19,9 +19,9 @@ from rewardlab.rewards.expressions import (
 )
 from rewardlab.rewards.intrinsic.counts import Counts
 from rewardlab.rewards.intrinsic.learned import Learned
-from rewardlab.rewards.memories import Memory, Once, Refund
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.schedules import PROGRESS, SUCCESS
+from rewardlab.rewards.stateful import Memory, Once, Refund
 from rewardlab.rewards.terms import Context, Reads, State, TermSum
 from rewardlab.rewards.weights import weights_of
 from rewardlab.tasks.facts import Batch

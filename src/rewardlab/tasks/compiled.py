@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel, template
 from rewardlab.core.interning import Distinct, clear, intern, new_distinct
-from rewardlab.core.saving import fill
-from rewardlab.core.streams import new_streams, uniform
+from rewardlab.core.kernels import kernel, template
+from rewardlab.core.random_streams import new_streams, uniform
+from rewardlab.core.saved_state import fill
 from rewardlab.tasks.facts import Batch, Facts, Reader
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
 from rewardlab.tasks.task import Environments, Policy, Rollout, Task

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 
 Reader = Callable[[np.ndarray], np.ndarray]
 

@@ -10,7 +10,7 @@ import gymnasium
 from pydantic import Field
 
 from rewardlab.core.errors import InputError, at, read_text, unknown
-from rewardlab.core.validation import Settings, Whole
+from rewardlab.core.settings import Settings, Whole
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids

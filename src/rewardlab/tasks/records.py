@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.facts import Reader
 
 CLOCK, DURATION, ACTION, TERMINATED, TIMEOUT, COMMON_FIELDS = range(6)

@@ -10,13 +10,13 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure
 from rewardlab.analysis.judge import Judge, doubt_about
-from rewardlab.analysis.mdp.arena import Arena
-from rewardlab.analysis.mdp.prices import ROUNDING, Objective, Prices
-from rewardlab.analysis.mdp.space import Space
-from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.mdp.product import Arena
+from rewardlab.analysis.mdp.reward_table import ROUNDING, Objective, Prices
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.analysis.result_parts import Comparison
+from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.solvers.optimal_actions import Schedule
 from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
-from rewardlab.analysis.solvers.schedule import Schedule
 from rewardlab.core.errors import at
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads

@@ -11,8 +11,8 @@ from rewardlab.analysis.explain.witness import Walk, in_words, typical_walk, wit
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.judge import Judgement, endings_of
 from rewardlab.analysis.result_parts import Finding, Witness
-from rewardlab.analysis.solvers.horizon import best_within
-from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.analysis.solvers.finite_horizon import best_within
+from rewardlab.analysis.solvers.optimal_actions import Policies
 from rewardlab.rewards.formula import Formula
 
 

@@ -8,9 +8,9 @@ from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.ideal import time_to
 from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Learnability
-from rewardlab.analysis.solvers.horizon import Solved, best_within, mean_within
+from rewardlab.analysis.solvers.finite_horizon import Solved, best_within, mean_within
+from rewardlab.analysis.solvers.optimal_actions import Policies, Schedule
 from rewardlab.analysis.solvers.optimum import every_policy
-from rewardlab.analysis.solvers.schedule import Policies, Schedule
 from rewardlab.tasks.model import END
 
 _NEARLY_CERTAIN = 0.99

@@ -8,9 +8,9 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure, share
 from rewardlab.analysis.judge import Judgement, endings_of
-from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
-from rewardlab.analysis.solvers.horizon import best_within
-from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.solvers.finite_horizon import best_within
+from rewardlab.analysis.solvers.optimal_actions import Policies
 from rewardlab.rewards.formula import Formula
 
 _MOST_TERMS = 12

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.mdp.prices import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
 from rewardlab.analysis.result_parts import Payment, Witness
-from rewardlab.analysis.solvers.schedule import Policies
+from rewardlab.analysis.solvers.optimal_actions import Policies
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.model import END
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
-from rewardlab.analysis.proposal import GAMMA, Proposal
 from rewardlab.analysis.result_parts import Ranges
+from rewardlab.analysis.reward_spec import GAMMA, Proposal
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.weights import is_linear_in
 from rewardlab.tasks.task import Task

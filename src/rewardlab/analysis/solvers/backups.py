@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.mdp.prices import UNDERFLOW
 from rewardlab.analysis.mdp.residues import PRIME
-from rewardlab.core.compiling import kernel
+from rewardlab.analysis.mdp.reward_table import UNDERFLOW
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import Graph
 
 VALUE, SIZE, DISCOUNT = range(3)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.mdp.prices import ROUNDING, UNDERFLOW, Pay, Prices
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.reward_table import ROUNDING, UNDERFLOW, Pay, Prices
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.analysis.solvers.stationary import (
     MOST_IMPROVEMENTS,
     Stationary,
@@ -20,8 +20,8 @@ from rewardlab.analysis.solvers.stationary import (
     exact_pay,
     near_best,
 )
-from rewardlab.core.compiling import kernel
 from rewardlab.core.errors import Undecided
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import END, Graph
 
 _PASSES = 16

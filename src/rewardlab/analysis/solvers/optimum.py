@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.mdp.arena import Arena
-from rewardlab.analysis.mdp.prices import Objective, Prices
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.product import Arena
+from rewardlab.analysis.mdp.reward_table import Objective, Prices
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.analysis.solvers.discounted import solve_discounted
-from rewardlab.analysis.solvers.horizon import all_equal_within, best_within
-from rewardlab.analysis.solvers.schedule import Policies, Schedule
+from rewardlab.analysis.solvers.finite_horizon import all_equal_within, best_within
+from rewardlab.analysis.solvers.optimal_actions import Policies, Schedule
 from rewardlab.analysis.solvers.stationary import Stationary
 from rewardlab.analysis.solvers.undiscounted import solve_undiscounted
 from rewardlab.core.errors import Undecided

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.mdp.prices import UNDERFLOW, Prices, exact_probabilities
 from rewardlab.analysis.mdp.residues import as_objects, exact_solver
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.reward_table import UNDERFLOW, Prices, exact_probabilities
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.analysis.solvers.linear import Solver, float_solver
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.model import END

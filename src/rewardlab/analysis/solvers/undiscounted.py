@@ -14,9 +14,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.mdp.prices import Prices
 from rewardlab.analysis.mdp.residues import as_objects
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.reward_table import Prices
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.analysis.solvers.stationary import (
     MOST_IMPROVEMENTS,
     Stationary,

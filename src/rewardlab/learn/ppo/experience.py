@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
-from rewardlab.core.streams import uniform
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.core.kernels import kernel
+from rewardlab.core.random_streams import uniform
+from rewardlab.learn.ppo.config import Learner
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-5
 LARGEST_LOG_RATIO = 20.0  # unlike a probability, a density has no upper bound

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
 from rewardlab.core.interning import Distinct, intern, new_distinct
-from rewardlab.core.saving import saveable
-from rewardlab.core.streams import scrambled
-from rewardlab.rewards.memories import Arguments, Memory
+from rewardlab.core.kernels import kernel
+from rewardlab.core.random_streams import scrambled
+from rewardlab.core.saved_state import saveable
+from rewardlab.rewards.stateful import Arguments, Memory
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 

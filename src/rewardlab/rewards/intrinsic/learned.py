@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rewardlab.core.saving import saveable
+from rewardlab.core.saved_state import saveable
 from rewardlab.rewards.intrinsic.predictor import Layers, Predictor, new_predictor, random_layers
-from rewardlab.rewards.intrinsic.sketches import WIDTH, Sketcher, new_sketcher
-from rewardlab.rewards.memories import Arguments, Memory
+from rewardlab.rewards.intrinsic.projection import WIDTH, Sketcher, new_sketcher
+from rewardlab.rewards.stateful import Arguments, Memory
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch, Observed
 

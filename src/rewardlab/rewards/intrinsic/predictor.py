@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.saving import saveable
+from rewardlab.core.saved_state import saveable
 
 _HIDDEN = 128
 _RATE, _BETAS, _EPSILON = 5e-3, (0.9, 0.999), 1e-8

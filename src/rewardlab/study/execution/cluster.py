@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rewardlab.core.errors import InputError, at, cause_of
-from rewardlab.core.validation import Settings
+from rewardlab.core.settings import Settings
 from rewardlab.study.execution.dask_jobs import submitter
 from rewardlab.study.execution.job_options import JobOptions, JobRequest
 from rewardlab.study.execution.processes import Submit
@@ -33,7 +33,7 @@ class Batch(JobRequest):
         return f"in {min(num_jobs, self.options.jobs)} {self.system} jobs, once they start"
 
     def start(self, num_jobs: int, store: Store) -> AbstractContextManager[Submit]:
-        from rewardlab.study.execution.batch import batch_workers
+        from rewardlab.study.execution.job_queue import batch_workers
 
         return batch_workers(self, num_jobs, store)
 

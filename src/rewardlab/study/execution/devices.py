@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.learn.ppo.settings import SEEDS_TOGETHER
+from rewardlab.learn.ppo.config import SEEDS_TOGETHER
 from rewardlab.study.spec.runs import Run
 
 DEVICES = ("auto", "cpu", "gpu")

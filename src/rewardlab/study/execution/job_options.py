@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rewardlab.core.validation import Settings, Whole
+from rewardlab.core.settings import Settings, Whole
 
 _DEFAULT_JOBS = 20
 _Word = Annotated[str, Field(pattern=r"^[\w.][\w.@,:+-]*$")]

@@ -15,8 +15,8 @@ import loky
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from rewardlab.core.compiling import cache_folder
 from rewardlab.core.errors import InputError, cause_of
+from rewardlab.core.kernels import cache_folder
 from rewardlab.core.terminal import say
 from rewardlab.study.execution.devices import GPU_ENVIRONMENT
 from rewardlab.study.execution.processes import Submit, local_workers

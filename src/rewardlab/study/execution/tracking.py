@@ -12,9 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from rewardlab.core.errors import InputError
-from rewardlab.core.saving import fill
+from rewardlab.core.saved_state import fill
 from rewardlab.learn.episodes import Score
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import Task

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rewardlab.study.results.comparisons import Comparison, Contest
+from rewardlab.study.results.rankings import Comparison, Contest
 from rewardlab.study.results.statistics import CONFIDENCE, Estimate
 
 _MOST_NAMED = 3

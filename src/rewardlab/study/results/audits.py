@@ -7,9 +7,9 @@ from rich.console import Console
 
 from rewardlab.analysis.audit import Brief
 from rewardlab.analysis.budget import SECOND, Effort
-from rewardlab.analysis.changing import audit
-from rewardlab.analysis.proposal import Proposal
+from rewardlab.analysis.nonstationary import audit
 from rewardlab.analysis.results import Audit
+from rewardlab.analysis.reward_spec import Proposal
 from rewardlab.core.errors import InputError
 from rewardlab.core.terminal import say
 from rewardlab.study.spec.plan import Plan

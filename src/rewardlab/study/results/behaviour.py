@@ -7,7 +7,7 @@ import numpy as np
 
 from rewardlab.core.errors import at
 from rewardlab.learn.episodes import Episodes, Problem
-from rewardlab.rewards.purse import Purse
+from rewardlab.rewards.step_reward import Purse
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.model import Scene

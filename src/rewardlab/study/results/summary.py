@@ -12,9 +12,9 @@ import numpy as np
 from rewardlab.core.files import replacing
 from rewardlab.learn.episodes import Score
 from rewardlab.study.results.answers import answers
-from rewardlab.study.results.comparisons import Contest, hold_contests
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome, Practice, Trained
+from rewardlab.study.results.rankings import Contest, hold_contests
 from rewardlab.study.results.statistics import Sample
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION, Store, damaged

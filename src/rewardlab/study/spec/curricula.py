@@ -5,9 +5,9 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.learn.curriculum import Pace
-from rewardlab.learn.ppo.settings import Learner
-from rewardlab.study.spec.file import Design, TaskEntry, task_table
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.study.spec.runs import Curriculum, TaskSpec
+from rewardlab.study.spec.study_file import Design, TaskEntry, task_table
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.task import Task
 

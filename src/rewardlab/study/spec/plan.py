@@ -12,11 +12,11 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.fingerprints import fingerprint
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.study.spec.curricula import plan_curriculum
-from rewardlab.study.spec.file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
 from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
+from rewardlab.study.spec.study_file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
 from rewardlab.study.spec.trials import trial_batch, try_out
 from rewardlab.study.storage.tables import COLUMNS
 from rewardlab.tasks.loading import MAP, file_kind, load_task, read_task_file

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from rewardlab.core.fingerprints import has_changed
+from rewardlab.core.settings import Settings
 from rewardlab.core.usercode import UserCodeError, is_reference
-from rewardlab.core.validation import Settings
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.learn.episodes import Ledger
-from rewardlab.learn.ppo.settings import Learner
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.rewards.terms import Context
 from rewardlab.study.spec.curricula import check_pace
 from rewardlab.study.spec.runs import Run

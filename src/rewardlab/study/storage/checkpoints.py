@@ -11,10 +11,10 @@ from typing import Any
 
 import filelock
 
-from rewardlab.core.compiling import source_digest
 from rewardlab.core.errors import InputError, printable
 from rewardlab.core.files import read_sealed, write_sealed
-from rewardlab.core.saving import from_bytes, to_bytes
+from rewardlab.core.kernels import source_digest
+from rewardlab.core.saved_state import from_bytes, to_bytes
 from rewardlab.study.storage.store import (
     CHECKPOINTS,
     FORMAT_VERSION,

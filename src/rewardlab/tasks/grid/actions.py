@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined
+from rewardlab.core.kernels import inlined
 from rewardlab.tasks.grid.cells import (
     BALL,
     BOX,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 
 UNSEEN, EMPTY, WALL, FLOOR, OPEN_DOOR, KEY, BALL, BOX, GOAL, LAVA, AGENT = range(11)
 CLOSED_DOOR, LOCKED_DOOR, FULL_BOX = 12, 13, 14

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from pydantic import Field
 
-from rewardlab.core.validation import Real, Whole
+from rewardlab.core.settings import Real, Whole
 from rewardlab.tasks.grid.cells import BLUE, BOX, EMPTY, FULL_BOX, GREY_WALL, RED
 from rewardlab.tasks.grid.energy import Diet, box_corners
 from rewardlab.tasks.grid.levels import Level

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
 from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     DIRECTION,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import kernel
+from rewardlab.core.random_streams import uniform
 from rewardlab.tasks.task import LevelSeeds
 
 NO_SEED = NO_TARGET = -1

@@ -3,7 +3,7 @@
 from pydantic import Field, field_validator
 
 from rewardlab.core.errors import InputError
-from rewardlab.core.validation import Settings, Whole
+from rewardlab.core.settings import Settings, Whole
 from rewardlab.tasks.grid.energy import Diet
 from rewardlab.tasks.grid.view import MAX_VIEW
 from rewardlab.tasks.task import MAX_STEPS_LIMIT

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import kernel
+from rewardlab.core.random_streams import uniform
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     DIRECTION,

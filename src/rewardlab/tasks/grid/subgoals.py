@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     TARGET_X,

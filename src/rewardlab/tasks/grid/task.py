@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rewardlab.core.errors import InputError, Undecided
-from rewardlab.core.streams import new_streams
+from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view

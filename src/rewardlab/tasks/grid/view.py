@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel, template
+from rewardlab.core.kernels import kernel, template
 from rewardlab.tasks.grid.cells import (
     AGENT,
     CLOSED_DOOR,

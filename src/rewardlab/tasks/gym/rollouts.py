@@ -11,7 +11,7 @@ from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import FAULTS, blame, blaming
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.gym.encoding import Encoding
-from rewardlab.tasks.gym.watcher import Values, Watcher, batch_of
+from rewardlab.tasks.gym.fact_recorder import Values, Watcher, batch_of
 from rewardlab.tasks.task import (
     EVALUATION_LEVELS,
     Environments,

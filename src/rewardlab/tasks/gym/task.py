@@ -13,9 +13,9 @@ from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.gym.encoding import Encoding
+from rewardlab.tasks.gym.fact_recorder import Values, batch_of
 from rewardlab.tasks.gym.published import published_task
 from rewardlab.tasks.gym.rollouts import Adaptation, GymEnvironments, Player
-from rewardlab.tasks.gym.watcher import Values, batch_of
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.model import Model, Request
 from rewardlab.tasks.task import (

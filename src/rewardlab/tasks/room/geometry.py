@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined
+from rewardlab.core.kernels import inlined
 
 WIDTH, HEIGHT = 1000, 1300
 START = 50.0

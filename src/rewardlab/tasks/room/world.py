@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.kernels import inlined, kernel
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.records import COMMON_FIELDS, close_step
 from rewardlab.tasks.room import geometry as room

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rewardlab.core.streams import new_streams
+from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, Replay, Request

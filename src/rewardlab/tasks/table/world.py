@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
-from rewardlab.core.streams import uniform
+from rewardlab.core.kernels import inlined, kernel
+from rewardlab.core.random_streams import uniform
 from rewardlab.tasks.compiled import Tape, play
 from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
 

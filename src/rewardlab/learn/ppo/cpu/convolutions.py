@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros, load, store, where_above, zeros
 from rewardlab.learn.ppo.cpu.matrices import ADDED, BIASED, TILE, multiply
 from rewardlab.learn.ppo.cpu.parameters import Parameters

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel, template
+from rewardlab.core.kernels import kernel, template
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros, load, padded, store
 from rewardlab.learn.ppo.cpu.matrices import (
     ADDED,

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 from rewardlab.learn.ppo.networks import MISSION_SIGNAL
 from rewardlab.tasks.grid import view
 from rewardlab.tasks.task import Layout

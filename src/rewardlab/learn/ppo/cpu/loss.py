@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.kernels import inlined, kernel
 from rewardlab.learn.ppo.cpu.network import softmax
 from rewardlab.learn.ppo.experience import LARGEST_LOG_RATIO
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from rewardlab.core.compiling import kernel, kernel_of
+from rewardlab.core.kernels import kernel, kernel_of
 from rewardlab.learn.ppo.cpu.lanes import (
     LINE,
     WIDEST,

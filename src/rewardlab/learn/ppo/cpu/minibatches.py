@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 
 
 class Minibatch(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
-from rewardlab.learn.ppo.cpu.dissertation import ImageEncoder, NumbersEncoder, TableEncoder
+from rewardlab.core.kernels import inlined, kernel
+from rewardlab.learn.ppo.cpu.convolutional import ImageEncoder, NumbersEncoder, TableEncoder
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, forward, new_heads
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.parameters import Parameters

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
-from rewardlab.core.saving import fill
+from rewardlab.core.kernels import kernel
+from rewardlab.core.saved_state import fill
 from rewardlab.learn.ppo.cpu.lanes import (
     LINE,
     aligned_zeros,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import inlined, kernel
+from rewardlab.core.kernels import inlined, kernel
 from rewardlab.learn.ppo.cpu.images import images, numbers
 from rewardlab.learn.ppo.cpu.lanes import load, multiply_add, store, where_above
 from rewardlab.learn.ppo.cpu.parameters import SPAN, Parameters

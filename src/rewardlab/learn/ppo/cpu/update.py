@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, backward, forward, refresh
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.loss import Loss, Samples, choice_errors, draw_errors, value_error
@@ -14,7 +15,6 @@ from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch, standardis
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.parameters import Adam
 from rewardlab.learn.ppo.experience import Experience, minibatch_bounds
-from rewardlab.learn.ppo.settings import Learner
 
 
 class Updater:

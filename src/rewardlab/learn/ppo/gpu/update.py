@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from rewardlab.learn.ppo.config import SEEDS_TOGETHER, Learner
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.experience import (
     ADAM_BETAS,
@@ -24,7 +25,6 @@ from rewardlab.learn.ppo.experience import (
 )
 from rewardlab.learn.ppo.gpu.network import Weights, forward
 from rewardlab.learn.ppo.networks import NetworkName
-from rewardlab.learn.ppo.settings import SEEDS_TOGETHER, Learner
 from rewardlab.tasks.task import Layout
 
 _ADAM = optax.scale_by_adam(*ADAM_BETAS, eps=ADAM_EPSILON)

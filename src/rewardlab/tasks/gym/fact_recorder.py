@@ -12,7 +12,7 @@ from gymnasium import spaces
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.gym.grid_watcher import GridWatcher
+from rewardlab.tasks.gym.grid_facts import GridWatcher
 
 Values = dict[str, float]
 

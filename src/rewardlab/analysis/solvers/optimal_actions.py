@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.state_space import Space
 
 
 class Schedule(NamedTuple):

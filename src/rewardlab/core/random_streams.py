@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 
 
 def new_streams(rng: np.random.Generator, count: int) -> np.ndarray:

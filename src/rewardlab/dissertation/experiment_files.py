@@ -6,10 +6,10 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at, read_text
 from rewardlab.dissertation.flags import Flags
-from rewardlab.learn.ppo.settings import Learner
-from rewardlab.study.spec.file import MAX_RUNS, checked_study
+from rewardlab.learn.ppo.config import Learner
 from rewardlab.study.spec.plan import Plan, plan_study
 from rewardlab.study.spec.runs import Run
+from rewardlab.study.spec.study_file import MAX_RUNS, checked_study
 from rewardlab.tasks.table.sheet import NOTE_COLUMNS, read_sheet
 from rewardlab.tasks.task import Task
 

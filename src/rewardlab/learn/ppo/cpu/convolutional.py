@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
 from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.kernels import kernel
 from rewardlab.learn.ppo.cpu.convolutions import CORNERS, SIDE, convolve, convolve_back, new_stage
 from rewardlab.learn.ppo.cpu.images import images, numbers
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros

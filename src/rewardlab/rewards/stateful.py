@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
+from rewardlab.core.kernels import kernel
 from rewardlab.rewards.terms import Context
 from rewardlab.tasks.facts import Batch
 

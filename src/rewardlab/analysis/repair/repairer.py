@@ -9,11 +9,11 @@ import numpy as np
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.repair.causes import more_patient
 from rewardlab.analysis.repair.mends import Mender, less, named_weights
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Ranges, Repair
+from rewardlab.analysis.reward_spec import Proposal
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.formula import parse_formula

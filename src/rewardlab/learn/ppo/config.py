@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.validation import Real, Settings, Whole
+from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.learn.ppo.networks import NetworkName
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.task import FRESH_LEVELS, Layout, LevelSeeds

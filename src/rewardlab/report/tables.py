@@ -11,9 +11,9 @@ from rich.text import Text
 from rewardlab.core.errors import printable
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results.answers import number, with_interval
-from rewardlab.study.results.comparisons import Contest
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.rankings import Contest
 from rewardlab.study.results.statistics import estimate, share
 
 Row = dict[str, str]  # by heading

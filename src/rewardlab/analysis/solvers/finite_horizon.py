@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.budget import SECOND, Budget
-from rewardlab.analysis.mdp.prices import ROUNDING, Pay, Prices, exact_probabilities
+from rewardlab.analysis.mdp.reward_table import ROUNDING, Pay, Prices, exact_probabilities
 from rewardlab.analysis.solvers.backups import (
     DISCOUNT,
     SIZE,
@@ -21,9 +21,9 @@ from rewardlab.analysis.solvers.backups import (
     back_up_exactly,
     back_up_mean,
 )
-from rewardlab.analysis.solvers.schedule import Policies, Schedule
-from rewardlab.core.compiling import kernel
+from rewardlab.analysis.solvers.optimal_actions import Policies, Schedule
 from rewardlab.core.errors import Undecided
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import Graph
 
 _BEST, _MEAN, _EXACT = range(3)

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from rewardlab.analysis.mdp.memory import Memory, Once, remember, term_state
-from rewardlab.analysis.mdp.prices import Objective, Prices
+from rewardlab.analysis.mdp.automaton import Memory, Once, remember, term_state
 from rewardlab.analysis.mdp.purity import check_purity
-from rewardlab.analysis.mdp.space import Space, explore
+from rewardlab.analysis.mdp.reward_table import Objective, Prices
+from rewardlab.analysis.mdp.state_space import Space, explore
 from rewardlab.core.errors import Undecided
 from rewardlab.rewards.expressions import Apply, calls
 from rewardlab.rewards.formula import Formula, FormulaTerm

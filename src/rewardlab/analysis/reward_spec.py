@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rewardlab.analysis.mdp.prices import Objective, Rule
+from rewardlab.analysis.mdp.reward_table import Objective, Rule
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.tasks.task import Task
 

@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from rewardlab.core.errors import printable
-from rewardlab.report.final import terminal_table
+from rewardlab.report.tables import terminal_table
 from rewardlab.study.results.summary import Summary
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rewardlab.core.compiling import kernel
 from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Graph
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rewardlab.analysis.mdp.residues import PRIME, inverse, mapped, residue, residues
-from rewardlab.analysis.mdp.space import Space
+from rewardlab.analysis.mdp.state_space import Space
 from rewardlab.rewards.terms import Context
 from rewardlab.rewards.weights import meant
 

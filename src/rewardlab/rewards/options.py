@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from rewardlab.core.errors import at
-from rewardlab.core.validation import Real, Settings
+from rewardlab.core.settings import Real, Settings
 from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
-from rewardlab.rewards.purse import Purse
+from rewardlab.rewards.step_reward import Purse
 from rewardlab.rewards.terms import Context, TimeLimit
 
 

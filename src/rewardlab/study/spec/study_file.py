@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, field_validator
 
 from rewardlab.core.errors import InputError, at, read_text, unknown
-from rewardlab.core.validation import Settings, Whole, respelt
-from rewardlab.learn.ppo.settings import Evaluations, Learner
+from rewardlab.core.settings import Settings, Whole, respelt
+from rewardlab.learn.ppo.config import Evaluations, Learner
 from rewardlab.tasks.loading import MAP, known_spelling
 from rewardlab.tasks.table.gallery import GALLERY
 

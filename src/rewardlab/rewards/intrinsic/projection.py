@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.compiling import kernel
-from rewardlab.core.saving import saveable
+from rewardlab.core.kernels import kernel
+from rewardlab.core.saved_state import saveable
 from rewardlab.tasks.facts import Observed
 
 WIDTH = 64

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.proposal import Proposal
 from rewardlab.analysis.result_parts import Levels, Verdict
+from rewardlab.analysis.reward_spec import Proposal
 from rewardlab.core.errors import Undecided
 
 DEFAULT_LEVELS = 100
