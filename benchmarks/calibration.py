@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewardlab.study.results.rankings import hold_contests
+from rewardlab.study.results.rankings import rank_groups
 from rewardlab.study.results.statistics import estimate, interquartile_mean
 
 REPORTS = 1000
@@ -21,7 +21,7 @@ def main() -> None:
             for designs in (each for each in wrong for _ in range(REPORTS)):
                 # Two unrelated measures are the worst case; a report's two go together.
                 entries = [{str(at): [draw(seeds)] for at in range(designs)} for _ in range(2)]
-                pairs = (pair for each in hold_contests(entries) for pair in each.comparisons)
+                pairs = (pair for each in rank_groups(entries) for pair in each.comparisons)
                 wrong[designs] += any(pair.differs for pair in pairs)
             ends = np.array([estimate([draw(seeds)]).interval for _ in range(REPORTS)])
             held = np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1]))

@@ -5,7 +5,7 @@ from typing import Any
 from harness import PROMISING, Work
 
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
@@ -17,7 +17,9 @@ def trainer(task_id: str, settings: dict[str, Any], seed: int, reward: str = "na
     """On a task of its own, which has built no level yet."""
     task = load_task(task_id, {})
     formulas = (parse_formula(text, task, {}) for text in (reward, task.default_intent))
-    return Trainer(Problem(task, *formulas), Learner.from_preset(settings), Evaluations(), seed)
+    return Trainer(
+        Problem(task, *formulas), PPOConfig.from_preset(settings), EvaluationConfig(), seed
+    )
 
 
 def warm_up(task_id: str, settings: dict[str, Any]) -> None:

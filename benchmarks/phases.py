@@ -59,7 +59,7 @@ class Clocks:
 def phases(task_id: str, settings: dict[str, Any]) -> Work:
     import ours
 
-    from rewardlab.learn.episodes import Ledger
+    from rewardlab.learn.episodes import EpisodeStats
     from rewardlab.learn.ppo.cpu import convolutional as dissertation
     from rewardlab.learn.ppo.cpu import network, update
     from rewardlab.tasks.grid import task
@@ -82,7 +82,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
         clocks.watch("simulation", task, "play_grid")
         clocks.watch("simulation", GymEnvironments, "rollout")
         clocks.watch("policy", network.Network, "policy")
-        clocks.watch("rewards", Ledger, "enter")
+        clocks.watch("rewards", EpisodeStats, "enter")
         clocks.watch("grouping", update, "group")
         clocks.watch("update", update.Updater, "__call__")
         if settings.get("preset") == "dissertation":
@@ -104,14 +104,14 @@ def parts_of_a_step(task_id: str) -> Work:
     import numpy as np
 
     from rewardlab.core.interning import intern
-    from rewardlab.learn.ppo.config import Learner
+    from rewardlab.learn.ppo.config import PPOConfig
     from rewardlab.tasks.grid.actions import BUMPED, EVENTS
     from rewardlab.tasks.grid.world import _observe
     from rewardlab.tasks.loading import load_task
 
     task = load_task(task_id, {}).for_reading(["native"])
-    envs = task.environments(np.random.default_rng(0), 1024, 32, Learner(level_pool=1).levels)
-    world, tape = envs.world, envs.tape
+    envs = task.environments(np.random.default_rng(0), 1024, 32, PPOConfig(level_pool=1).levels)
+    world, buffer = envs.world, envs.buffer
 
     @numba.njit(_nrt=False)
     def views(world: Any, times: int) -> None:
@@ -127,11 +127,11 @@ def parts_of_a_step(task_id: str) -> Work:
 
     def work() -> dict[str, Any]:
         step = fastest(partial(envs.rollout, task.random_policy))
-        redrawn = np.count_nonzero(tape.after[..., EVENTS] & ~BUMPED)
+        redrawn = np.count_nonzero(buffer.after[..., EVENTS] & ~BUMPED)
         view = fastest(partial(views, world, redrawn))
-        hashing = fastest(partial(hashes, tape.distinct, tape.reached.ravel()))
+        hashing = fastest(partial(hashes, buffer.distinct, buffer.reached.ravel()))
         parts = {"view": view, "hashing": hashing, "rules and records": step - view - hashing}
-        return {"parts": {name: 1e9 * part / tape.seen.size for name, part in parts.items()}}
+        return {"parts": {name: 1e9 * part / buffer.seen.size for name, part in parts.items()}}
 
     return work
 

@@ -27,14 +27,14 @@ def rewardlab(is_built: bool) -> Work:
     """The learner's own rollouts, which also hash each view and record the facts."""
     import numpy as np
 
-    from rewardlab.learn.ppo.config import Learner
+    from rewardlab.learn.ppo.config import PPOConfig
     from rewardlab.tasks.grid.levels import build_wanted
     from rewardlab.tasks.loading import load_task
 
     task = load_task("MiniGrid-DoorKey-8x8-v0", {}).for_reading(["native"])
-    envs = task.environments(np.random.default_rng(0), NUM_ENVS, NUM_STEPS, Learner().levels)
+    envs = task.environments(np.random.default_rng(0), NUM_ENVS, NUM_STEPS, PPOConfig().levels)
     if is_built:
-        build_wanted(envs.world.pool, np.arange(Learner().level_pool), task.draw_level)
+        build_wanted(envs.world.pool, np.arange(PPOConfig().level_pool), task.draw_level)
     return _repeated(lambda: envs.rollout(task.random_policy), 60)
 
 

@@ -10,7 +10,7 @@ from statistics import median
 
 from harness import keep_to_one_core, measure
 
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 
 # The rollout lengths of the dissertation's first experiment.
 NUM_STEPS = {"MiniGrid-Empty-16x16-v0": 1024, "MiniGrid-DoorKey-8x8-v0": 640}
@@ -18,7 +18,7 @@ NUM_STEPS = {"MiniGrid-Empty-16x16-v0": 1024, "MiniGrid-DoorKey-8x8-v0": 640}
 
 def train(contender: str, task_id: str, steps: int, seed: int) -> dict[str, float]:
     settings = {"preset": "dissertation", "num_steps": NUM_STEPS[task_id], "total_timesteps": steps}
-    learner = Learner.from_preset(settings).model_dump()
+    learner = PPOConfig.from_preset(settings).model_dump()
     return measure(f"{contender}:whole_training", task_id, learner, seed)
 
 

@@ -154,7 +154,7 @@ def test_a_term_that_reads_the_history_of_training_is_never_judged():
     intent, reward = (parse_formula(text, task, {}) for text in ("success", "success + moved"))
     reward.terms[1].reads = Reads.TRAINING
     with pytest.raises(Undecided, match="moved depends on the history of training"):
-        Judge(task, intent, 0.02, 1000).arena(0, [(reward, Objective(0.9, "none"))], Budget(1e9))
+        Judge(task, intent, 0.02, 1000).mdp(0, [(reward, Objective(0.9, "none"))], Budget(1e9))
 
 
 def test_a_scan_beyond_the_effort_leaves_the_verdict_and_says_so():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rewardlab
 from rewardlab.api.run import prepare
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
@@ -110,5 +110,5 @@ def test_a_formula_has_the_value_that_python_gives_it(text, typed):
     steps = zip(BATCH.facts["t"][0].tolist(), BATCH.facts["x"][0].tolist(), strict=True)
     expected = [float(eval(text, {"t": t, "x": x})) for t, x in steps]
     if max(map(math.fabs, expected)) < 1e6:
-        paid, _ = formula(BATCH, Context(0.9, "deadline"), formula.initial_state(1))
+        paid, _ = formula(BATCH, RewardContext(0.9, "deadline"), formula.initial_state(1))
         assert paid[0].tolist() == pytest.approx(expected, abs=1e-6)

@@ -250,9 +250,9 @@ def test_the_mix_rate_keeps_to_its_episode():
         return Batch(facts, {}, ended, ended & False, np.ones(ended.shape, int))
 
     meals = Meals(1)
-    assert meals.enter(batch("b.b")) == {}
-    assert meals.enter(batch("r.rb!"))["average_mix_rate"] == 2 / 4
-    third = meals.enter(batch("rr!b!"))
+    assert meals.add(batch("b.b")) == {}
+    assert meals.add(batch("r.rb!"))["average_mix_rate"] == 2 / 4
+    third = meals.add(batch("rr!b!"))
     assert (third["average_mix_rate"], third["average_red_count"]) == (0, 1)
 
 

@@ -7,7 +7,7 @@ from rewardlab.explorer import field as world
 from rewardlab.explorer import qlearning
 from rewardlab.explorer.field import DOOR, GOAL, KEY, OBSTACLE, SOLIDS
 from rewardlab.explorer.lives import new_life
-from rewardlab.explorer.programs import RULES, Op, new_programs, run_programs
+from rewardlab.explorer.programs import RULES, ProgramOp, new_programs, run_programs
 
 A, B = 0, 1
 EAST, NORTH, WEST, SOUTH = 0, 2, 4, 6
@@ -25,7 +25,7 @@ def put(field, agent, x, y, heading):
 def execute(programs, field, *cells):
     """Agent A does this, and B jumps home."""
     programs.pointers[:] = 0
-    programs.stories.columns[B, 0] = np.eye(12)[Op.JumpHome]
+    programs.stories.columns[B, 0] = np.eye(12)[ProgramOp.JumpHome]
     programs.stories.columns[A, : len(cells)] = np.eye(12)[list(cells)]
     run_programs(programs, field, programs.time[0] + 1)
     return programs.pointers[A]
@@ -72,21 +72,21 @@ def test_a_look_skips_four_cells_unless_the_thing_is_close_ahead(field, pose, th
     put(field, A, *pose)
     field.has_opened[B] = True
     programs = new_programs(RULES["learning"])
-    assert execute(programs, field, Op.LookForObstacle + thing) == (1 if is_seen else 5)
+    assert execute(programs, field, ProgramOp.LookForObstacle + thing) == (1 if is_seen else 5)
     assert not field.efforts.any()
 
 
 def test_moves_and_turns_take_their_argument_and_cost_effort(field):
     programs = new_programs(RULES["learning"])
     put(field, A, 100, 300, EAST)
-    assert (execute(programs, field, Op.Turn, 10), field.headings[A]) == (2, NORTH)
-    execute(programs, field, Op.Move, 3)
+    assert (execute(programs, field, ProgramOp.Turn, 10), field.headings[A]) == (2, NORTH)
+    execute(programs, field, ProgramOp.Move, 3)
     assert field.positions[A] == pytest.approx([100, 310])
-    execute(programs, field, Op.TurnToKey, 0)  # behind an obstacle
+    execute(programs, field, ProgramOp.TurnToKey, 0)  # behind an obstacle
     assert (field.headings[A], field.efforts[A]) == (NORTH, 2)
-    execute(programs, field, Op.TurnToDoor, 1)
+    execute(programs, field, ProgramOp.TurnToDoor, 1)
     assert (field.headings[A], field.efforts[A]) == (SOUTH + 1, 3)
-    assert execute(programs, field, Op.JumpHome) == 0
+    assert execute(programs, field, ProgramOp.JumpHome) == 0
 
 
 @pytest.mark.parametrize(
@@ -94,20 +94,20 @@ def test_moves_and_turns_take_their_argument_and_cost_effort(field):
 )
 def test_inc_prob_raises_the_addressed_entry(field, variant, raised):
     programs = new_programs(RULES[variant])
-    assert execute(programs, field, Op.IncProb, 7, 6, 5) == 4
+    assert execute(programs, field, ProgramOp.IncProb, 7, 6, 5) == 4
     column = programs.stories.columns[A, 10]
     assert (column[5], column.sum()) == pytest.approx((raised, 1))
 
 
 def test_a_change_waits_for_its_trials_and_is_undone_if_they_never_come(field):
     programs = new_programs(RULES["learning"])
-    execute(programs, field, Op.PrepareEvaluation, 0)
+    execute(programs, field, ProgramOp.PrepareEvaluation, 0)
     assert programs.due_trial[A] > 10**9
-    execute(programs, field, Op.IncProb, 7, 6, 5)
-    execute(programs, field, Op.IncProb, 11, 11, 5)
-    execute(programs, field, Op.PrepareEvaluation, 4)
+    execute(programs, field, ProgramOp.IncProb, 7, 6, 5)
+    execute(programs, field, ProgramOp.IncProb, 11, 11, 5)
+    execute(programs, field, ProgramOp.PrepareEvaluation, 4)
     assert (programs.due_trial[A], programs.stories.height[A]) == (3, 1)
-    execute(programs, field, Op.JumpHome)
+    execute(programs, field, ProgramOp.JumpHome)
     run_programs(programs, field, programs.due_time[A])
     assert (programs.stories.columns[A, 10] == 1 / 12).all()
 

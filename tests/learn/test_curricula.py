@@ -13,7 +13,7 @@ from rewardlab.api.run import prepare
 from rewardlab.core.errors import InputError
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.loading import load_task
@@ -31,10 +31,10 @@ def marked(number, chance):
 def trained(chances, network="sparse", **pace):
     *stages, task = (marked(*each) for each in enumerate(chances))
     formulas = (parse_formula(text, task, {}) for text in ("mark + success", "mark"))
-    settings = Learner(num_envs=10, num_steps=20, total_timesteps=1200, network=network)
+    settings = PPOConfig(num_envs=10, num_steps=20, total_timesteps=1200, network=network)
 
     problem = Problem(task, *formulas, stages, Pace(**pace))
-    trainer = Trainer(problem, settings, Evaluations(count=6), 1)
+    trainer = Trainer(problem, settings, EvaluationConfig(count=6), 1)
     marks = [trainer.last_batch.facts["mark"][:, 0].tolist() for _ in trainer.experiences()]
     return trainer.result(), marks
 
@@ -53,7 +53,7 @@ def test_every_figure_is_of_the_own_task_and_every_step_counts():
         (0, None)
     ] * 2 + [(160, 0)] * 4
     assert {(score.intent, score.success) for score in training.evaluations.values()} == {(1, 0)}
-    assert list(training.accounts.values()) == [{}] * 2 + [{"mark": 1, "success": 0}] * 4
+    assert list(training.term_returns.values()) == [{}] * 2 + [{"mark": 1, "success": 0}] * 4
 
 
 def test_a_stage_ends_on_success_and_only_then():

@@ -5,7 +5,7 @@ import pytest
 
 import rewardlab
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
@@ -25,7 +25,7 @@ def table(text, max_steps):
 
 
 def fit(problem, seed=1, **settings):
-    return train(Trainer(problem, Learner.from_preset(settings), Evaluations(count=2), seed))
+    return train(Trainer(problem, PPOConfig.from_preset(settings), EvaluationConfig(count=2), seed))
 
 
 def outputs_at_start(task, weights):
@@ -134,7 +134,7 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", Learner.model_fields)
+@pytest.mark.parametrize("name", PPOConfig.model_fields)
 def test_every_setting_changes_what_is_learnt(name):
     assert np.abs(grid_weights(**{name: CHANGES[name]}) - grid_weights()).max() > 1e-4
 
@@ -146,8 +146,8 @@ def test_target_kl_stops_after_the_epoch_that_passes_it():
 
 def test_evaluating_does_not_change_training():
     paid = problem(load_task("EnergyBoxes", {}), "ate")
-    settings = Learner(total_timesteps=2560, **SMALL)
-    rarely, often = (train(Trainer(paid, settings, Evaluations(count=n), 1)) for n in (3, 50))
+    settings = PPOConfig(total_timesteps=2560, **SMALL)
+    rarely, often = (train(Trainer(paid, settings, EvaluationConfig(count=n), 1)) for n in (3, 50))
     assert rarely.curve == often.curve
     assert list(rarely.evaluations) == [0, 1024, 1792, 2560]
     assert list(often.evaluations) == [0, *often.curve]

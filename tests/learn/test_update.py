@@ -14,7 +14,7 @@ from oracles import plain_ppo
 
 from rewardlab.core.random_streams import new_streams
 from rewardlab.learn.ppo.advantages import advantages
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
@@ -54,7 +54,7 @@ class Case:
     def __init__(self, kind, name, coefficients=SETTINGS, seed=0, **settings):
         rng, task = np.random.default_rng(seed), load_task(*TASKS[kind])
         sizes = {"num_envs": 11, "num_steps": 47, "num_minibatches": 2, "update_epochs": 2}
-        self.settings = settings = Learner(network=name, **sizes | {"target_kl": 1e9} | settings)
+        self.settings = settings = PPOConfig(network=name, **sizes | {"target_kl": 1e9} | settings)
         self.layout = layout = task.layout
         self.weights = {
             name: array + rng.normal(0, 0.03, array.shape).astype(np.float32)
@@ -211,7 +211,7 @@ def test_in_a_batch_each_seed_stops_at_its_own_kl():
 
 def test_every_order_of_the_samples_is_as_likely():
     experience = replace(Case("repeats", "sparse").experience, seen=np.zeros(3))
-    rng, settings = np.random.default_rng(0), Learner(update_epochs=1)
+    rng, settings = np.random.default_rng(0), PPOConfig(update_epochs=1)
     shuffled = (replace(experience, shuffling=new_streams(rng, 1)) for _ in range(6000))
     counts = Counter(tuple(next(each.orders(settings))) for each in shuffled)
     assert len(counts) == 6

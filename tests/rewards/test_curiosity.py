@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 
 import rewardlab
 from rewardlab.core.errors import InputError
-from rewardlab.learn.episodes import Ledger, Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.episodes import EpisodeStats, Problem
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.intrinsic import counts
 from rewardlab.rewards.intrinsic.predictor import Layers, random_layers
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
-CONTEXT = Context(0.9, "deadline")
+CONTEXT = RewardContext(0.9, "deadline")
 LEARNED = ("rnd()", "prediction_error()", "learning_progress()")
 BONUSES = ("counts()", "episode_counts()", "counts(x)", *LEARNED)
 STAY = "state,action,next_state\ns,stay,s\n"
@@ -38,11 +38,11 @@ class Payer:
         self.task, rng = task, np.random.default_rng(seed)
         self.envs = task.environments(rng, num_envs, num_steps, LevelSeeds(0, 50))
         formulas = (parse_formula(each, task, {}) for each in (text, "0"))
-        self.ledger = Ledger(Problem(task, *formulas), num_envs, rng)
+        self.stats = EpisodeStats(Problem(task, *formulas), num_envs, rng)
 
     def __call__(self):
         self.batch = self.envs.rollout(self.task.random_policy).with_observations(self.task.layout)
-        return self.ledger.enter(self.batch, CONTEXT)[0]
+        return self.stats.add(self.batch, CONTEXT)[0]
 
 
 def test_counts_worked_by_hand():
@@ -67,7 +67,7 @@ def test_environments_share_a_lifetime_and_not_an_episode():
 def test_abandoning_episodes_forgets_them_alone(text, visit):
     pay = Payer(table(STAY, 9), text)
     pay()
-    pay.ledger.abandon_episodes()
+    pay.stats.abandon_episodes()
     assert pay()[0, 0] == pytest.approx(visit**-0.5)
 
 
@@ -92,12 +92,12 @@ def test_a_full_tally_forgets_the_rarest(monkeypatch):
     pay = Payer(table(STAY, 10_000), "counts(t * (t % 2))", 1, 10)
     last = [pay() for _ in range(100)][-1]
     assert last[0, -2:] == pytest.approx([1, 500**-0.5])
-    assert len(pay.ledger._reward_state[0][0].counts) < 200
+    assert len(pay.stats._reward_state[0][0].counts) < 200
 
 
 def predicted_size(pay):
     """The mean square of the numbers that are predicted, over the batch's observations."""
-    observed, model = pay.batch.observed, pay.ledger._reward_state[0][0]
+    observed, model = pay.batch.observed, pay.stats._reward_state[0][0]
     return (model.sketcher(observed, observed.reached.ravel())[:, :16] ** 2).mean()
 
 
@@ -115,7 +115,7 @@ def test_learned_bonuses_worked_by_hand():
 def test_rnd_starts_at_the_size_of_its_target_and_falls_where_it_has_been():
     pay = Payer(DOOR_KEY, "rnd()", 16, 256)
     first, seen = pay(), pay.batch.observed
-    model = pay.ledger._reward_state[0][0]
+    model = pay.stats._reward_state[0][0]
     target = model.other(model.sketcher(seen, seen.reached.ravel())).reshape(16, 256, -1)
     assert first == pytest.approx((target**2).mean(axis=-1) * ~pay.batch.terminated, rel=1e-4)
     later = [pay() for _ in range(60)][-1]
@@ -160,7 +160,7 @@ def test_a_bonus_reads_only_what_the_agent_observes(text):
     for _ in range(3):
         paid = pay()
         batch = replace(pay.batch, facts={}, before={})
-        found, blind.ledger._reward_state = formula(batch, CONTEXT, blind.ledger._reward_state)
+        found, blind.stats._reward_state = formula(batch, CONTEXT, blind.stats._reward_state)
         np.testing.assert_array_equal(found, paid)
 
 
@@ -168,14 +168,14 @@ def test_a_bonus_reads_only_what_the_agent_observes(text):
 def test_nothing_leaks_between_seeds_or_from_evaluations(text):
     task = load_task("MiniGrid-DoorKey-6x6-v0", {"max_steps": 30})
     problem = Problem(task, *(parse_formula(each, task, {}) for each in (text, "success")))
-    settings = Learner(num_envs=8, num_steps=64, total_timesteps=2048)
+    settings = PPOConfig(num_envs=8, num_steps=64, total_timesteps=2048)
     first, other, again = (
-        train(Trainer(problem, settings, Evaluations(count=count), seed))
+        train(Trainer(problem, settings, EvaluationConfig(count=count), seed))
         for seed, count in ((1, 1), (2, 1), (1, 4))
     )
     assert first.curve == again.curve != other.curve
     np.testing.assert_equal(first.weights, again.weights)
-    assert first.accounts[2048][text] != 0 == first.evaluations[2048].return_
+    assert first.term_returns[2048][text] != 0 == first.evaluations[2048].return_
 
 
 @pytest.mark.parametrize("task_id", ["Pendulum-v1", "FrozenLake-v1", "BabyAI-GoToRedBall-v0"])

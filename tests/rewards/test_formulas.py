@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import rewardlab
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Context, Reads
+from rewardlab.rewards.terms import Reads, RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
 TASK = load_task("MiniGrid-DoorKey-5x5-v0", {"max_steps": 90})
-BOOTSTRAP = Context(0.9, "bootstrap")
+BOOTSTRAP = RewardContext(0.9, "bootstrap")
 
 
 def batches(count, steps, task=TASK):
@@ -86,7 +86,7 @@ def episodes(batch):
 @pytest.mark.parametrize("time_limit", ["bootstrap", "deadline"])
 @given(gamma=st.floats(0.5, 1), weight=st.floats(-5, 5))
 def test_a_potential_telescopes(time_limit, gamma, weight):
-    paid = pay("potential(w * distance + carrying + 1)", Context(gamma, time_limit), w=weight)
+    paid = pay("potential(w * distance + carrying + 1)", RewardContext(gamma, time_limit), w=weight)
     before, after = (
         weight * f["distance"] + f["carrying"] + 1 for f in (BATCH.before, BATCH.facts)
     )
@@ -102,7 +102,7 @@ def test_a_potential_telescopes_over_durations_and_overruns():
     table = "state,action,next_state,duration,h\na,go,b,3,5\nb,go,a,2,1\nb,stay,b,4,5\n"
     task = load_task("t.csv", {"max_steps": 14}, table)
     batch = next(batches(1, 30, task))
-    paid = pay("2 * (potential(h) + 1) - 2", Context(0.9, "deadline"), batch, task)
+    paid = pay("2 * (potential(h) + 1) - 2", RewardContext(0.9, "deadline"), batch, task)
     overruns = batch.duration == 0
     assert overruns.any()
     for at in episodes(batch):

@@ -11,9 +11,9 @@ from oracles.players import errand_runner, meddler, winner
 import rewardlab
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.core.usercode import Sources, using
-from rewardlab.learn.episodes import Ledger, Problem
+from rewardlab.learn.episodes import EpisodeStats, Problem
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
@@ -136,14 +136,14 @@ GRID = "native + 0.1 * once(picked_up) + potential(carrying - distance) - bumped
 def test_the_wrapper_pays_what_the_learner_received(name, formula, make, time_limit):
     task = load_task(name, {"max_steps": 40})
     reward = parse_formula(formula, task, {})
-    ledger = Ledger(Problem(task, reward, reward), 1)
+    stats = EpisodeStats(Problem(task, reward, reward), 1)
     environments = task.environments(np.random.default_rng(0), 1, 70, LevelSeeds(3, 1))
     env = rewardlab.Reward(make(name), formula, gamma=0.9, time_limit=time_limit)
     env.reset(seed=3)
     endings = 0
     for _ in range(8):
         rollout = environments.rollout(task.random_policy)
-        received, _ = ledger.enter(rollout.batch, Context(0.9, time_limit))
+        received, _ = stats.add(rollout.batch, RewardContext(0.9, time_limit))
         for action, expected in zip(rollout.actions[0], received[0], strict=True):
             _, paid, terminated, truncated, _ = env.step(action)
             assert paid == expected

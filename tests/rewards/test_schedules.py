@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import rewardlab
 from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.moments import at_moment
 from rewardlab.rewards.schedules import PROGRESS
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import FRESH_LEVELS
 
@@ -31,9 +31,9 @@ BATCH = (
 
 def value(text, progress, success=0.0, **parameters):
     formula = parse_formula(text, TASK, parameters)
-    return formula(BATCH, Context(0.9, "bootstrap", progress, success), formula.initial_state(1))[
-        0
-    ].item()
+    return formula(
+        BATCH, RewardContext(0.9, "bootstrap", progress, success), formula.initial_state(1)
+    )[0].item()
 
 
 @pytest.mark.parametrize(
@@ -160,13 +160,13 @@ def test_only_a_reward_in_training_may_change(audit):
 
 def trained(reward, updates):
     problem = Problem(TASK, *(parse_formula(text, TASK, {}) for text in (reward, "success")))
-    settings = Learner(num_envs=8, num_steps=32, total_timesteps=256 * updates, gamma=0.9)
-    return train(Trainer(problem, settings, Evaluations(count=updates), 1))
+    settings = PPOConfig(num_envs=8, num_steps=32, total_timesteps=256 * updates, gamma=0.9)
+    return train(Trainer(problem, settings, EvaluationConfig(count=updates), 1))
 
 
 def test_training_pays_the_weight_of_its_moment():
-    accounts = trained("linear(4, 0) * terminated - crop", 4).accounts
-    assert [each["linear(4, 0) * terminated"] for each in accounts.values()] == [4, 3, 2, 1]
+    term_returns = trained("linear(4, 0) * terminated - crop", 4).term_returns
+    assert [each["linear(4, 0) * terminated"] for each in term_returns.values()] == [4, 3, 2, 1]
 
 
 def test_a_switch_waits_for_success_and_then_stays():

@@ -12,7 +12,7 @@ from dask_jobqueue.slurm import SLURMJob
 from distributed import LocalCluster, Security
 
 from rewardlab.core.errors import InputError
-from rewardlab.study.execution.cluster import Batch
+from rewardlab.study.execution.cluster import JobQueue
 from rewardlab.study.execution.job_options import JobOptions
 from rewardlab.study.execution.job_queue import job_settings
 
@@ -90,7 +90,7 @@ def test_a_job_script_has_the_options_and_runs_no_name(system, kind, lines, writ
     (folder / "cluster-logs").mkdir(parents=True)
     monkeypatch.setattr("sys.executable", "echo")
     options = JobOptions(queue="short", memory="4 gb", walltime="01:30:00", directives=["-P own"])
-    batch = Batch(system, options, wants_gpu=True)
+    batch = JobQueue(system, options, wants_gpu=True)
     script = kind("tls://127.0.0.1:1", "w", **job_settings(batch, folder, folder)).job_script()
     assert all(f" {line}\n" in script for line in lines)
     subprocess.run(["bash", "-c", script], check=True, env=os.environ | {"JOB_ID": "7"})

@@ -11,7 +11,7 @@ from scipy import stats
 
 from rewardlab.dissertation.verdicts import about, alike, larger
 from rewardlab.study.results.answers import answer
-from rewardlab.study.results.rankings import hold_contests
+from rewardlab.study.results.rankings import rank_groups
 from rewardlab.study.results.statistics import (
     estimate,
     holm,
@@ -106,14 +106,14 @@ def test_identical_designs_are_seldom_called_different(draw):
 
     def is_wrong():
         entries = [{name: [draw(rng, 7)] for name in "abc"} for _ in range(2)]
-        return any(each.differs for c in hold_contests(entries) for each in c.comparisons)
+        return any(each.differs for c in rank_groups(entries) for each in c.comparisons)
 
     # With a true rate of 5%, more than 15 of 150 has a chance of 1 in 300.
     assert sum(is_wrong() for _ in range(150)) <= 15
 
 
 def told(**groups):
-    (contest,) = hold_contests([{name: [seeds] for name, seeds in groups.items()}])
+    (contest,) = rank_groups([{name: [seeds] for name, seeds in groups.items()}])
     return contest.best, answer(contest, "x")
 
 
@@ -129,7 +129,7 @@ def test_the_answer_says_no_more_than_is_shown():
 
 def test_among_many_designs_the_leader_is_corrected_for_every_pair():
     groups = {str(at): [np.arange(6) + 10 * at] for at in range(25)}
-    (contest,) = hold_contests([groups])
+    (contest,) = rank_groups([groups])
     assert (len(contest.comparisons), contest.best, contest.seeds_needed) == (24, None, 8)
 
 

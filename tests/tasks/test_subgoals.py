@@ -5,7 +5,7 @@ import pytest
 
 import rewardlab
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.model import END, Request
+from rewardlab.tasks.model import END, ModelRequest
 from rewardlab.tasks.task import LevelSeeds
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE = range(6)
@@ -90,7 +90,7 @@ def test_the_audit_sees_the_values_that_training_does(name):
         load_task(name, {"max_steps": 400}),
         frozenset(("to_subgoal", "to_finish", "action")),
     )
-    model = task.model(Request(0, facts, facts, 100_000))
+    model = task.model(ModelRequest(0, facts, facts, 100_000))
     environments = task.environments(np.random.default_rng(0), 1, 5000, LevelSeeds(0, 1))
     rollout, graph, state, kinds = environments.rollout(task.random_policy), model.graph, 0, []
     for action, ended in zip(rollout.actions[0], rollout.batch.ended[0], strict=True):

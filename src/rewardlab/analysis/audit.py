@@ -8,17 +8,17 @@ from typing import Any
 
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.explain.comparison import compare, scale_between
-from rewardlab.analysis.explain.findings import Account, account_for
+from rewardlab.analysis.explain.findings import Explanation, explain
 from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.levels import DEFAULT_LEVELS, Survey, survey
+from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
 from rewardlab.analysis.repair.causes import causes
 from rewardlab.analysis.repair.repairer import Repairer
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Coverage, IntentRange, SuccessRates, Timeline
 from rewardlab.analysis.results import Audit
-from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.expressions import earlier_facts
@@ -34,12 +34,12 @@ _NEEDS_AN_INTENT = (
 
 
 @dataclass(frozen=True)
-class Brief:
+class AuditRequest:
     """What to audit, already checked."""
 
     task_name: str
     task: Task
-    proposal: Proposal
+    spec: RewardSpec
     intent: str
     intent_parameters: Mapping[str, float]
     intent_is_default: bool = False  # whether the user left it to the task
@@ -55,91 +55,93 @@ class Brief:
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
 
 
-def audit_fixed(brief: Brief) -> Audit:
+def audit_fixed_reward(request: AuditRequest) -> Audit:
     """Of a reward that does not change over training."""
-    asked = brief.scans, brief.other_reward, brief.over_time, brief.causes, brief.repair
-    key = repr((brief.task_name, brief.proposal, *asked))
-    if key not in brief.known:
-        brief.known[key] = _audit(brief)
-    return brief.known[key]
+    asked = request.scans, request.other_reward, request.over_time, request.causes, request.repair
+    key = repr((request.task_name, request.spec, *asked))
+    if key not in request.known:
+        request.known[key] = _audit(request)
+    return request.known[key]
 
 
-def _audit(brief: Brief) -> Audit:
+def _audit(request: AuditRequest) -> Audit:
     try:
-        task = _modelled(brief)
+        task = _modelled(request)
     except Undecided as reason:
         return Audit(verdict="undecided", message=str(reason))
-    intent = parse_formula(brief.intent, task, brief.intent_parameters)
-    judge = Judge(task, intent, brief.tolerance, brief.effort.max_states)
-    sample = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
-    seeds: Sequence[int | None] = brief.level_seeds or sample
-    surveyed = survey(judge, brief.proposal, seeds, brief.effort, brief.level_seeds is not None)
+    intent = parse_formula(request.intent, task, request.intent_parameters)
+    judge = Judge(task, intent, request.tolerance, request.effort.max_states)
+    default_seeds = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
+    seeds: Sequence[int | None] = request.level_seeds or default_seeds
+    sample = judge_levels(
+        judge, request.spec, seeds, request.effort, request.level_seeds is not None
+    )
     coverage = Coverage(
-        task=brief.task_name,
-        intent=brief.intent,
-        intent_is_default=brief.intent_is_default,
+        task=request.task_name,
+        intent=request.intent,
+        intent_is_default=request.intent_is_default,
         max_steps=task.max_steps,
         time_unit=task.time_unit,
-        tolerance=brief.tolerance,
-        levels=surveyed.levels(),
-        **brief.proposal.settled(task),
+        tolerance=request.tolerance,
+        levels=sample.levels(),
+        **request.spec.settled(task),
     )
-    if isinstance(surveyed.worst, Undecided):
-        return Audit(verdict="undecided", message=str(surveyed.worst), coverage=coverage)
-    return _Inquiry(brief, judge, surveyed, surveyed.worst).result(coverage)
+    if isinstance(sample.worst, Undecided):
+        return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
+    return _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
 
 
-def _modelled(brief: Brief) -> Task:
-    task, parameters = brief.task.for_audit(), brief.proposal.parameters
-    formulas = [(brief.intent, brief.intent_parameters), (brief.proposal.reward, parameters)]
-    formulas += [(brief.other_reward, parameters)] if brief.other_reward else []
+def _modelled(request: AuditRequest) -> Task:
+    task, parameters = request.task.for_audit(), request.spec.parameters
+    formulas = [(request.intent, request.intent_parameters), (request.spec.reward, parameters)]
+    formulas += [(request.other_reward, parameters)] if request.other_reward else []
     for text, values in formulas:
-        for fact in sorted(parse_formula(text, brief.task, values).facts - {*task.facts}):
+        for fact in sorted(parse_formula(text, request.task, values).facts - {*task.facts}):
             raise Undecided(f"the fact {fact!r} is not in the task's model")
     return task
 
 
 @dataclass
-class _Inquiry:
-    brief: Brief
+class _AuditBuilder:
+    request: AuditRequest
     judge: Judge
-    survey: Survey
+    sample: LevelSample
     worst: Judgement
     found: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
 
     def result(self, coverage: Coverage) -> Audit:
-        brief, worst, effort = self.brief, self.worst, self.brief.effort
-        account = self._account()
-        findings = account.findings if account else []
-        if worst.verdict == "misaligned" and brief.repair:
+        request, worst, effort = self.request, self.worst, self.request.effort
+        explanation = self._explain()
+        findings = explanation.findings if explanation else []
+        if worst.verdict == "misaligned" and request.repair:
             repairs = self.found["repairs"] = []
             with self._part("Not every mend was tried", effort.extra) as budget:
-                levels = self.survey.winnable
+                levels = self.sample.winnable
                 for repair in Repairer(
-                    self.judge, brief.proposal, worst, brief.intent, levels, budget
+                    self.judge, request.spec, worst, request.intent, levels, budget
                 ):
                     repairs.append(repair)
         with self._part("Random play was not worked out", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
-        for name, span in brief.scans.items():
+        for name, span in request.scans.items():
             with self._part(f"{name} was not scanned", effort.requested, asked_for=True) as budget:
                 self._scan(name, span, budget)
-        if brief.over_time:
-            self._scan_training(brief.over_time)
-        if brief.other_reward is not None:
+        if request.over_time:
+            self._scan_training(request.over_time)
+        if request.other_reward is not None:
             with self._part("They were not compared", effort.requested, asked_for=True) as budget:
-                levels = self.survey.winnable or [worst.level]
+                levels = self.sample.winnable or [worst.level]
                 self.found["comparison"] = compare(
-                    self.judge, brief.proposal, brief.other_reward, levels, budget
+                    self.judge, request.spec, request.other_reward, levels, budget
                 )
         success = self._success()
         self._note_limits()
-        verdict, message = worst.verdict, headline(worst, account, coverage)
-        if verdict == "aligned" and _is_its_own_yardstick(brief, worst):
+        verdict, message = worst.verdict, headline(worst, explanation, coverage)
+        if verdict == "aligned" and _is_its_own_yardstick(request, worst):
             verdict, message = "undecided", _NEEDS_AN_INTENT
-        space, value = worst.arena.space, worst.optimum.value
+        space, value = worst.mdp.space, worst.optimum.value
         sizes = {
             "starts": len(space.starts),
             "states": space.num_states,
@@ -157,7 +159,7 @@ class _Inquiry:
             stake=worst.ideal.stake,
             success=success,
             findings=findings,
-            scanned=dict(brief.scans),
+            scanned=dict(request.scans),
             notes=self.notes,
             unfinished=self.unfinished,
             **self.found,
@@ -173,33 +175,33 @@ class _Inquiry:
 
     def _success(self) -> SuccessRates | None:
         worst, rates = self.worst, self.worst.ideal.success
-        if rates is None or (wins := worst.arena.success()) is None:
+        if rates is None or (wins := worst.mdp.success()) is None:
             return None
         lowest = worst.worst if worst.ideal.is_success else None
         if lowest is None:
-            with self._part("Its rate of success is unknown", self.brief.effort.extra) as budget:
+            with self._part("Its rate of success is unknown", self.request.effort.extra) as budget:
                 lowest = 0.0 - best_within(worst.optimum.played, -wins, budget).value
         return rates.model_copy(update={"worst": lowest})
 
-    def _account(self) -> Account | None:
-        brief, worst, account = self.brief, self.worst, None
-        with self._part("No witness was drawn up", brief.effort.level) as budget:
-            account = account_for(worst, self.judge.intent, budget)
-        if account is None:
+    def _explain(self) -> Explanation | None:
+        request, worst, explanation = self.request, self.worst, None
+        with self._part("No witness was drawn up", request.effort.level) as budget:
+            explanation = explain(worst, self.judge.intent, budget)
+        if explanation is None:
             return None
-        self.found |= {"witness": account.witness, "intended": account.intended}
+        self.found |= {"witness": explanation.witness, "intended": explanation.intended}
         messages = {}
-        if worst.verdict == "misaligned" and worst.fault != "unbounded" and brief.causes:
-            with self._part("Not every larger gamma was tried", brief.effort.extra) as budget:
+        if worst.verdict == "misaligned" and worst.fault != "unbounded" and request.causes:
+            with self._part("Not every larger gamma was tried", request.effort.extra) as budget:
                 rule = worst.objective.rule
-                for kind, message in causes(self.judge, brief.proposal, rule, worst.level, budget):
+                for kind, message in causes(self.judge, request.spec, rule, worst.level, budget):
                     messages[kind] = message
-        account.findings.extend(account.finding(*each) for each in messages.items())
-        return account
+        explanation.findings.extend(explanation.finding(*each) for each in messages.items())
+        return explanation
 
     def _scan(self, name: str, span: tuple[float, float], budget: Budget) -> None:
-        levels = self.survey.winnable or [self.worst.level]
-        found = scan(self.judge, self.brief.proposal, name, span, levels, budget)
+        levels = self.sample.winnable or [self.worst.level]
+        found = scan(self.judge, self.request.spec, name, span, levels, budget)
         self.found.setdefault("aligned_ranges", {})[name] = found.ranges
         if found.resolution:
             self.notes.append(
@@ -210,22 +212,20 @@ class _Inquiry:
 
     def _scan_training(self, reward: str) -> None:
         """The worst level first, and then as many others as the effort allows."""
-        proposal, effort = replace(self.brief.proposal, reward=reward), self.brief.effort
-        levels, ranges = self.survey.winnable or [self.worst.level], [(0.0, 1.0)]
+        spec, effort = replace(self.request.spec, reward=reward), self.request.effort
+        levels, ranges = self.sample.winnable or [self.worst.level], [(0.0, 1.0)]
         budgets = [Budget(effort.level), *[Budget(effort.extra)] * (len(levels) - 1)]
         with suppress(Undecided, InputError):
             for done, (level, budget) in enumerate(zip(levels, budgets, strict=True), 1):
-                scans = (
-                    scan(self.judge, proposal, PROGRESS, span, [level], budget) for span in ranges
-                )
+                scans = (scan(self.judge, spec, PROGRESS, span, [level], budget) for span in ranges)
                 ranges = [span for each in scans for span in each.ranges]
                 self.found["timeline"] = Timeline(
                     aligned=ranges, levels=done, is_partial=done < len(levels)
                 )
 
     def _note_limits(self) -> None:
-        worst, cap = self.worst, self.worst.arena.model.cap
-        unknown = worst.arena.task.unknown_at_start
+        worst, cap = self.worst, self.worst.mdp.model.cap
+        unknown = worst.mdp.task.unknown_at_start
         read = earlier_facts(term.expression for term in worst.formula.terms)
         for name in sorted(read & unknown.keys()):
             self.notes.append(
@@ -241,8 +241,8 @@ class _Inquiry:
             )
 
 
-def _is_its_own_yardstick(brief: Brief, judgement: Judgement) -> bool:
+def _is_its_own_yardstick(request: AuditRequest, judgement: Judgement) -> bool:
     """Whether nobody has said what is meant, and the reward is `native` in any scale or shaping."""
-    if not (brief.intent_is_default and brief.task.default_intent == "native"):
+    if not (request.intent_is_default and request.task.default_intent == "native"):
         return False
-    return scale_between(judgement.ideal.prices, judgement.prices) is not None
+    return scale_between(judgement.ideal.table, judgement.table) is not None

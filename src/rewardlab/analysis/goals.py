@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.mdp.product import Arena
+from rewardlab.analysis.mdp.product import ProductMDP
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, Expression, Fact
@@ -32,33 +32,31 @@ class Goals(NamedTuple):
     has_bonus: bool  # whether the intent pays for such an ending as an ending
 
 
-def find_goals(arena: Arena, intent: Formula) -> Goals:
-    every_kind = np.arange(len(arena.model.graph.duration))
-    times, kinds = (each.ravel() for each in np.meshgrid(_times(arena, intent), every_kind))
-    steps = arena.model.steps(kinds, times, True)
+def find_goals(mdp: ProductMDP, intent: Formula) -> Goals:
+    every_kind = np.arange(len(mdp.model.graph.duration))
+    times, kinds = (each.ravel() for each in np.meshgrid(_times(mdp, intent), every_kind))
+    steps = mdp.model.steps(kinds, times, True)
     ends = steps.terminated[:, 0]
-    goes_on = ~ends & (steps.duration[:, 0] > 0) & np.isin(kinds, arena.model_kind)
+    goes_on = ~ends & (steps.duration[:, 0] > 0) & np.isin(kinds, mdp.model_kind)
     fails = steps.facts["failure"][:, 0] != 0 if "failure" in steps.facts else ~ends
     stands_out, has_bonus = np.zeros((2, len(ends)), bool)
-    for has_happened in {False, bool(arena.memory.onces)} if ends.any() else ():
-        flags = np.full((len(ends), len(arena.memory.onces)), has_happened)
+    for has_happened in {False, bool(mdp.automaton.onces)} if ends.any() else ():
+        flags = np.full((len(ends), len(mdp.automaton.onces)), has_happened)
         # A Python intent need not work on steps that cannot happen.
         with suppress(InputError), np.errstate(invalid="ignore"):
-            paid = arena.decisive_pay(intent, OVER_AN_EPISODE, steps, flags)
+            paid = mdp.decisive_pay(intent, OVER_AN_EPISODE, steps, flags)
             ongoing = paid[goes_on & np.isfinite(paid)]
             stands_out |= ends & _exceeds(paid, ongoing.max() if len(ongoing) else 0.0)
-            instead = arena.decisive_pay(
-                intent, OVER_AN_EPISODE, _as_timeouts(steps, intent), flags
-            )
+            instead = mdp.decisive_pay(intent, OVER_AN_EPISODE, _as_timeouts(steps, intent), flags)
             has_bonus |= ends & ~fails & _exceeds(paid, instead)
     return Goals(np.isin(every_kind, kinds[stands_out | has_bonus]), bool(has_bonus.any()))
 
 
-def _times(arena: Arena, intent: Formula) -> np.ndarray:
+def _times(mdp: ProductMDP, intent: Formula) -> np.ndarray:
     if not any(Reads.CLOCK in term.reads for term in intent.terms):
         return np.zeros(1, np.int64)
-    count = np.clip(_MOST_STEPS // len(arena.model.graph.duration), 2, _MOST_TIMES)
-    return np.unique(np.linspace(0, arena.task.max_steps - 1, count).astype(np.int64))
+    count = np.clip(_MOST_STEPS // len(mdp.model.graph.duration), 2, _MOST_TIMES)
+    return np.unique(np.linspace(0, mdp.task.max_steps - 1, count).astype(np.int64))
 
 
 def _as_timeouts(steps: Batch, intent: Formula) -> Batch:
@@ -76,12 +74,12 @@ def _exceeds(first: np.ndarray, second: np.ndarray | float) -> np.ndarray:
     return first - second > _MARGIN * (np.abs(first) + np.abs(second))
 
 
-def waits_for_the_impossible(arena: Arena, intent: Formula) -> bool:
+def waits_for_the_impossible(mdp: ProductMDP, intent: Formula) -> bool:
     """Whether the intent would pay for some event that never happens."""
 
     def pay(expressions: Iterable[Expression]) -> np.ndarray:
-        terms = [FormulaTerm("", each, arena.task) for each in expressions]
-        return arena.prices(replace(intent, terms=terms), OVER_AN_EPISODE).pay.values
+        terms = [FormulaTerm("", each, mdp.task) for each in expressions]
+        return mdp.reward_table(replace(intent, terms=terms), OVER_AN_EPISODE).pay.values
 
     summands = [term.expression for term in intent.terms]
     for event in dict.fromkeys(each for summand in summands for each in _events(summand)):

@@ -10,11 +10,11 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.goals import find_goals, waits_for_the_impossible
-from rewardlab.analysis.mdp.product import Arena
-from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.product import ProductMDP
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
 from rewardlab.analysis.result_parts import SuccessRates
-from rewardlab.analysis.solvers.finite_horizon import Solved, all_equal_within, best_within
-from rewardlab.analysis.solvers.optimal_actions import Policies
+from rewardlab.analysis.solvers.finite_horizon import Solution, all_equal_within, best_within
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import every_policy
 from rewardlab.core.errors import Undecided, at
 from rewardlab.rewards.formula import Formula
@@ -25,48 +25,48 @@ OFFSET_TOO_LARGE = (
 )
 
 
-class Timed(NamedTuple):
+class TimeToGoal(NamedTuple):
     time: float  # until success, on average over the episodes that succeed
-    policies: Policies
+    policies: PolicySet
 
 
 @dataclass(frozen=True)
 class Ideal:
     """The most that the intent can get on a level, and what stands in its way."""
 
-    prices: Prices
-    best: Solved
+    table: RewardTable
+    best: Solution
     spread: float  # down to the worst policy, or some of the way if that is past the stake
     stake: float  # what the tolerance is a share of
     is_constant: bool  # whether every policy gets the same
     is_goal: bool  # whether it is 0 or 1, and ends the episode
-    goal: Prices  # pays 1 for each ending that raises the intent
-    fastest: Timed | None  # if every best policy reaches such an ending
+    goal: RewardTable  # pays 1 for each ending that raises the intent
+    fastest: TimeToGoal | None  # if every best policy reaches such an ending
     success: SuccessRates | None  # on a task whose success ends the episode
     is_success: bool  # whether its value is a rate of success
     obstacle: str | None  # why no reward could serve it
 
 
-def solve_intent(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
+def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
     with at("intent"):
-        prices = arena.prices(intent, OVER_AN_EPISODE)
-    every, values = every_policy(arena), prices.pay.values
-    best = best_within(every, prices, budget)
-    spread, rounding = _spread(arena, prices, best, budget)
+        table = mdp.reward_table(intent, OVER_AN_EPISODE)
+    every, values = every_policy(mdp), table.pay.values
+    best = best_within(every, table, budget)
+    spread, rounding = _spread(mdp, table, best, budget)
     is_constant = spread <= rounding
-    if is_constant and values.any() and not all_equal_within(every, prices, budget):
+    if is_constant and values.any() and not all_equal_within(every, table, budget):
         raise Undecided(OFFSET_TOO_LARGE)
 
     top = float(values.max())
-    pays_endings_alike = ((values == 0) | (values == top) & arena.terminated).all()
-    is_rate = bool(prices.offset == 0 and pays_endings_alike)
+    pays_endings_alike = ((values == 0) | (values == top) & mdp.terminated).all()
+    is_rate = bool(table.offset == 0 and pays_endings_alike)
     if is_rate and top > 0:
-        goal = replace(prices, parts=[(Fraction(1), values / top)])
+        goal = replace(table, parts=[(Fraction(1), values / top)])
         has_goal = needs_goal = True
         stake = best.value  # any episode can miss a goal, so the least is 0
     else:
-        kinds, has_bonus = find_goals(arena, intent)
-        goal, has_goal = arena.counting(kinds[arena.model_kind]), bool(kinds.any())
+        kinds, has_bonus = find_goals(mdp, intent)
+        goal, has_goal = mdp.counting(kinds[mdp.model_kind]), bool(kinds.any())
         needs_goal = has_goal and (has_bonus or top <= 0)
         stake = max(min(abs(best.value), spread), 0.0)
     is_goal = is_rate and has_goal and top in (0, 1)
@@ -80,22 +80,22 @@ def solve_intent(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
 
     obstacle, advice = None, "check the intent and the time limit"
     if needs_goal and not can_reach:
-        limit = counted(arena.task.max_steps, arena.task.time_unit)
+        limit = counted(mdp.task.max_steps, mdp.task.time_unit)
         obstacle = f"no policy can succeed within {limit}, "
         obstacle += "so the task is at fault and not the reward"
     elif is_constant and not fastest:
         same = figure(best.value)
         obstacle = f"every policy gets an intent of {same}, so no reward can raise it; {advice}"
-    elif top <= 0 and waits_for_the_impossible(arena, intent):
+    elif top <= 0 and waits_for_the_impossible(mdp, intent):
         obstacle = f"the intent pays only for something that no policy can do; {advice}"
 
-    wins = arena.success()
-    is_success = is_goal and (wins is None or _is_same_goal(arena, prices, wins))
+    wins = mdp.success()
+    is_success = is_goal and (wins is None or _is_same_goal(mdp, table, wins))
     success = None
     if wins is not None:
-        success = _success_rates(arena, best, None if is_success else wins, budget)
+        success = _success_rates(mdp, best, None if is_success else wins, budget)
     return Ideal(
-        prices=prices,
+        table=table,
         best=best,
         spread=spread,
         stake=stake,
@@ -109,56 +109,66 @@ def solve_intent(arena: Arena, intent: Formula, budget: Budget) -> Ideal:
     )
 
 
-def _success_rates(arena: Arena, best: Solved, wins: Prices | None, budget: Budget) -> SuccessRates:
+def _success_rates(
+    mdp: ProductMDP, best: Solution, wins: RewardTable | None, budget: Budget
+) -> SuccessRates:
     """`wins` is None if the intent is success itself."""
     if wins is None:
         return SuccessRates(possible=best.value, intended=best.value)
     return SuccessRates(
-        possible=best_within(every_policy(arena), wins, budget).value,
+        possible=best_within(every_policy(mdp), wins, budget).value,
         intended=best_within(best.policies, wins, budget).value,
     )
 
 
-def _spread(arena: Arena, prices: Prices, best: Solved, budget: Budget) -> tuple[float, float]:
+def _spread(
+    mdp: ProductMDP, table: RewardTable, best: Solution, budget: Budget
+) -> tuple[float, float]:
     """How far the worst policy is below the best, and the rounding error of that.
 
     The worst policy can take far longer to find than the best. So any gap will do that is as large
     as the possible intent, since the stake is then the same.
     """
-    space, values = arena.space, prices.pay.values
+    space, values = mdp.space, table.pay.values
 
-    def gap(policies: Policies) -> tuple[float, float]:
-        lowest = best_within(policies, -prices, budget)
+    def gap(policies: PolicySet) -> tuple[float, float]:
+        lowest = best_within(policies, -table, budget)
         return best.value + lowest.value, best.error + lowest.error
 
     waits = space.over_outcomes(np.logical_and, space.graph.target == space.source)
     if np.isin(space.starts, space.owner[waits]).all():
-        spread, error = gap(Policies.every(space.cut_to(waits), arena.task.max_steps))
+        spread, error = gap(PolicySet.every(space.cut_to(waits), mdp.task.max_steps))
         if spread > error and spread >= abs(best.value):
             return spread, error
-    has_only_penalties = best.value == prices.offset == values.max() == 0
-    if has_only_penalties and not prices.timed and (prices.duration == 1).all():
-        return -float(values[0, arena.earliest < arena.task.max_steps].min()), 0.0
-    return gap(every_policy(arena))
+    has_only_penalties = best.value == table.offset == values.max() == 0
+    if has_only_penalties and not table.timed and (table.duration == 1).all():
+        return -float(values[0, mdp.earliest < mdp.task.max_steps].min()), 0.0
+    return gap(every_policy(mdp))
 
 
-def _is_same_goal(arena: Arena, prices: Prices, wins: Prices) -> bool:
-    values, limit = prices.pay.values, arena.task.max_steps
-    time_left = np.arange(1, len(values) + 1)[:, None] if prices.timed else prices.duration
-    can_happen = (arena.earliest + time_left <= limit) & (prices.duration <= time_left)
+def _is_same_goal(mdp: ProductMDP, table: RewardTable, wins: RewardTable) -> bool:
+    values, limit = table.pay.values, mdp.task.max_steps
+    time_left = np.arange(1, len(values) + 1)[:, None] if table.timed else table.duration
+    can_happen = (mdp.earliest + time_left <= limit) & (table.duration <= time_left)
     return bool((values == wins.pay.values)[np.broadcast_to(can_happen, values.shape)].all())
 
 
-def time_to(goal: Prices, among: Solved, budget: Budget, slowest: bool = False) -> Timed:
+def time_to(
+    goal: RewardTable, among: Solution, budget: Budget, slowest: bool = False
+) -> TimeToGoal:
     """How long policies take that all reach the goal equally often.
 
     It is read off a slight discount, under which values settle; a cost per step would keep changing
     the value of every dead end.
     """
-    rate = 0.01 / among.policies.schedule.horizon
+    rate = 0.01 / among.policies.actions.horizon
     gamma = math.exp(-rate)
     parts = [(Fraction(-1 if slowest else 1), goal.pay.values * gamma**goal.duration)]
-    found = best_within(among.policies, Prices(parts, 0, gamma, goal.duration, goal.timed), budget)
+    found = best_within(
+        among.policies, RewardTable(parts, 0, gamma, goal.duration, goal.timed), budget
+    )
     with np.errstate(divide="ignore"):
         time = float(-np.log(abs(found.value) / among.value) / rate)
-    return Timed(time if among.policies.space.has_chance else float(np.round(time)), found.policies)
+    return TimeToGoal(
+        time if among.policies.space.has_chance else float(np.round(time)), found.policies
+    )

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
 from rewardlab.analysis.mdp.automaton import onces_of
-from rewardlab.analysis.mdp.product import Arena, split_potentials
-from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, Prices
+from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
 from rewardlab.analysis.result_parts import Verdict
-from rewardlab.analysis.reward_spec import Proposal
-from rewardlab.analysis.solvers.finite_horizon import Solved, best_within
-from rewardlab.analysis.solvers.optimal_actions import Policies
+from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
 from rewardlab.core.errors import InputError, Undecided, at
 from rewardlab.rewards.expressions import facts_of
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads
-from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Task
 
 STALLING = 2  # times the time needed
@@ -42,17 +42,17 @@ class Judgement:
     verdict: Verdict
     fault: str | None  # "unbounded", "shortfall", "tie", "stalls", or why it is undecided
     level: int | None
-    arena: Arena
+    mdp: ProductMDP
     formula: Formula
     objective: Objective
-    prices: Prices
+    table: RewardTable
     ideal: Ideal
     optimum: Optimum
     worst: float
     best: float
     time: float | None  # that the fastest optimal policy takes to a goal
-    shown: Policies  # the optimal policies that show the fault, or the lack of one
-    poorest: Policies  # the optimal policies that get the least intent
+    shown: PolicySet  # the optimal policies that show the fault, or the lack of one
+    poorest: PolicySet  # the optimal policies that get the least intent
     loses: bool  # whether they get less than is possible, by more than rounding
 
     @property
@@ -68,19 +68,19 @@ class Judge:
         self.intent = intent
         self.tolerance = tolerance
         self._max_states = max_states
-        self._model: tuple[Request, Model] | None = None
-        self._arena: Arena | None = None
+        self._model: tuple[ModelRequest, Model] | None = None
+        self._mdp: ProductMDP | None = None
         self._ideal: Ideal | None = None
         self._passed: dict[str, bool] = {}
 
-    def arena(
+    def mdp(
         self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget
-    ) -> Arena:
+    ) -> ProductMDP:
         task, priced = self.task, [(self.intent, OVER_AN_EPISODE), *rewards]
         for formula, objective in priced:
             _check_readable(formula, objective)
         decisive = [facts_of(split_potentials(*each, task)[0]) for each in priced]
-        request = Request(
+        request = ModelRequest(
             level_seed=level,
             facts=frozenset().union(*(formula.facts for formula, _ in priced))
             | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
@@ -88,7 +88,7 @@ class Judge:
             max_states=self._max_states,
         )
         if self._model is None or self._model[0] != request:
-            self._model = self._arena = self._ideal = None
+            self._model = self._mdp = self._ideal = None
             self._model = request, task.model(request)
             budget.spend(_COST_OF_ENUMERATING * len(self._model[1].graph.target))
         model = self._model[1]
@@ -99,40 +99,40 @@ class Judge:
                     "with the time limit as a deadline it can be solved"
                 )
         onces = onces_of((formula, objective.gamma) for formula, objective in priced)
-        if self._arena is None or self._arena.memory.onces != onces:
-            self._arena = self._ideal = None
-            self._arena = Arena.build(task, model, request, onces)
-            budget.spend(_COST_OF_ENUMERATING * self._arena.space.num_outcomes)
-        return self._arena
+        if self._mdp is None or self._mdp.automaton.onces != onces:
+            self._mdp = self._ideal = None
+            self._mdp = ProductMDP.build(task, model, request, onces)
+            budget.spend(_COST_OF_ENUMERATING * self._mdp.space.num_outcomes)
+        return self._mdp
 
-    def passes(self, proposal: Proposal, level: int | None, budget: Budget) -> bool:
+    def passes(self, spec: RewardSpec, level: int | None, budget: Budget) -> bool:
         """For a proposal of the audit's own making, whose errors are not the user's."""
-        key = repr((proposal, level))
+        key = repr((spec, level))
         if key not in self._passed:
             try:
-                self._passed[key] = self(proposal, level, budget).verdict == "aligned"
+                self._passed[key] = self(spec, level, budget).verdict == "aligned"
             except OutOfBudget:
                 raise
             except (InputError, Undecided):
                 self._passed[key] = False
         return self._passed[key]
 
-    def __call__(self, proposal: Proposal, level: int | None, budget: Budget) -> Judgement:
+    def __call__(self, spec: RewardSpec, level: int | None, budget: Budget) -> Judgement:
         budget.spend(_COST_OF_A_JUDGEMENT)
-        formula = proposal.formula(self.task)
-        objective = proposal.objective(formula)
-        arena = self.arena(level, [(formula, objective)], budget)
+        formula = spec.formula(self.task)
+        objective = spec.objective(formula)
+        mdp = self.mdp(level, [(formula, objective)], budget)
         with at("reward"):
-            prices = arena.prices(formula, objective)
-        optimum = optimise(arena, prices, objective, budget)
-        ideal = self._ideal = self._ideal or solve_intent(arena, self.intent, budget)
+            table = mdp.reward_table(formula, objective)
+        optimum = optimise(mdp, table, objective, budget)
+        ideal = self._ideal = self._ideal or solve_intent(mdp, self.intent, budget)
         possible = ideal.best.value
 
-        least = best_within(optimum.played, -ideal.prices, budget)
+        least = best_within(optimum.played, -ideal.table, budget)
         worst, rounding = 0.0 - least.value, ideal.best.error + least.error
-        most = Solved(worst, least.error, optimum.played)
+        most = Solution(worst, least.error, optimum.played)
         if worst < possible - rounding:
-            most = best_within(optimum.played, ideal.prices, budget)
+            most = best_within(optimum.played, ideal.table, budget)
         enough = possible - self.tolerance * ideal.stake - rounding
         is_coarse = not ideal.is_constant and rounding > _NEGLIGIBLE * ideal.spread
 
@@ -156,13 +156,13 @@ class Judge:
                 if time > too_long:
                     fault = "stalls"
                 # Were the ties false, only the slow policies might be optimal.
-                elif arena.space.is_deterministic:
+                elif mdp.space.is_deterministic:
                     slowest = time_to(ideal.goal, reaching, budget, slowest=True)
                     fault = doubt_about(optimum) if slowest.time > too_long else None
         if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
             fault = fault or (_NOTHING_AT_STAKE if ideal.is_constant else optimum.caveat)
             verdict = "undecided" if fault else "aligned"
-        solution = (arena, formula, objective, prices, ideal, optimum)
+        solution = (mdp, formula, objective, table, ideal, optimum)
         behaviour = (time, shown, least.policies, worst < possible - rounding)
         return Judgement(verdict, fault, level, *solution, worst, most.value, *behaviour)
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.result_parts import Levels, Verdict
-from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import Undecided
 
 DEFAULT_LEVELS = 100
 _FEW = 10  # levels; a sample smaller than this is worth as many times the work
-_GRAVITY: tuple[Verdict, ...] = ("aligned", "undecided", "unsolvable", "misaligned")
+_SEVERITY: tuple[Verdict, ...] = ("aligned", "undecided", "unsolvable", "misaligned")
 
 
 class _Entry(NamedTuple):
     """One level's result. Its `rank` rises from the best level to the worst."""
 
-    gravity: int
+    severity: int
     gives_up: bool  # whether the intent's own best policy fails
     shortfall: float  # as a share of what is possible
     time_needed: float
@@ -30,11 +30,11 @@ class _Entry(NamedTuple):
 
     @property
     def rank(self) -> tuple[float, ...]:
-        return self.gravity, self.gives_up, self.shortfall, self.time_needed
+        return self.severity, self.gives_up, self.shortfall, self.time_needed
 
 
 @dataclass(frozen=True)
-class Survey:
+class LevelSample:
     worst: Judgement | Undecided
     worst_level: int | None
     entries: Sequence[_Entry]  # one for each seed
@@ -44,12 +44,12 @@ class Survey:
     def winnable(self) -> list[int | None]:
         """The distinct levels that a reward can be blamed for, worst first."""
         ranked = sorted(dict.fromkeys(self.entries), key=lambda entry: entry.rank, reverse=True)
-        return [entry.level for entry in ranked if _GRAVITY[entry.gravity] != "unsolvable"]
+        return [entry.level for entry in ranked if _SEVERITY[entry.severity] != "unsolvable"]
 
     def levels(self) -> Levels | None:
         if self.worst_level is None:
             return None
-        counts = Counter(_GRAVITY[entry.gravity] for entry in self.entries)
+        counts = Counter(_SEVERITY[entry.severity] for entry in self.entries)
         possible = [entry.possible for entry in self.entries if entry.possible is not None]
         return Levels(
             seeds=[seed for seed in self.seeds if seed is not None],
@@ -63,9 +63,9 @@ class Survey:
         )
 
 
-def survey(
-    judge: Judge, proposal: Proposal, seeds: Sequence[int | None], effort: Effort, all_of_them: bool
-) -> Survey:
+def judge_levels(
+    judge: Judge, spec: RewardSpec, seeds: Sequence[int | None], effort: Effort, all_of_them: bool
+) -> LevelSample:
     """Stops at a level that is beyond reach, and unless `all_of_them`, once the effort is spent."""
     known: dict[Hashable, _Entry] = {}
     entries: list[_Entry] = []
@@ -79,11 +79,11 @@ def survey(
             budget = Budget(effort.level)
             found: Judgement | Undecided
             try:
-                found = judge(proposal, seed, budget)
+                found = judge(spec, seed, budget)
                 known[key] = _entry(found)
             except Undecided as reason:
                 found = reason.with_traceback(None)
-                known[key] = _Entry(_GRAVITY.index("undecided"), False, 0.0, 0.0, seed, None)
+                known[key] = _Entry(_SEVERITY.index("undecided"), False, 0.0, 0.0, seed, None)
             spent += budget.spent
             if worst is None or known[key].rank > worst[0].rank:
                 worst = known[key], found
@@ -91,13 +91,13 @@ def survey(
         if known[key].possible is None:
             break
     assert worst is not None
-    return Survey(worst[1], worst[0].level, entries, seeds[: len(entries)])
+    return LevelSample(worst[1], worst[0].level, entries, seeds[: len(entries)])
 
 
 def _entry(judgement: Judgement) -> _Entry:
     ideal = judgement.ideal
     return _Entry(
-        gravity=_GRAVITY.index(judgement.verdict),
+        severity=_SEVERITY.index(judgement.verdict),
         gives_up=bool(ideal.success and ideal.success.is_given_up),
         shortfall=round(judgement.shortfall / (abs(ideal.best.value) or 1), 9),
         time_needed=ideal.fastest.time if ideal.fastest else 0.0,

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from rewardlab.analysis.audit import Brief, audit_fixed
+from rewardlab.analysis.audit import AuditRequest, audit_fixed_reward
 from rewardlab.analysis.explain.wording import share
-from rewardlab.analysis.result_parts import Course, IntentRange, Moment
+from rewardlab.analysis.result_parts import IntentRange, PhaseVerdict, ScheduleAudit
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import Apply, operations_in
@@ -18,46 +18,46 @@ from rewardlab.rewards.weights import Weights, weights_of
 # An agent needs time to unlearn, so a schedule must be aligned from this share of training on.
 _LAST_FIFTH = 0.8
 _PROBES = (_LAST_FIFTH, 0.85, 0.9, 0.95, 0.99)
-_JUST = 1e-6
+_JUST_BEFORE = 1e-6
 
 
-def audit(brief: Brief) -> Audit:
-    formula, proposal = brief.proposal.formula(brief.task), brief.proposal
+def audit(request: AuditRequest) -> Audit:
+    formula, spec = request.spec.formula(request.task), request.spec
     if not formula.changing:
-        return audit_fixed(brief)
+        return audit_fixed_reward(request)
     # What is left of the formula must be solved under the rule that training has.
-    proposal = replace(proposal, time_limit=proposal.objective(formula).rule)
-    brief = replace(brief, proposal=proposal)
+    spec = replace(spec, time_limit=spec.objective(formula).rule)
+    request = replace(request, spec=spec)
     if formula.is_scheduled:
-        return _audit_schedule(brief, formula)
-    return _audit_beside_bonuses(brief, proposal.reward)
+        return _audit_schedule(request, formula)
+    return _audit_beside_bonuses(request, spec.reward)
 
 
-def _audit_schedule(brief: Brief, formula: Formula) -> Audit:
-    reward, parameters = brief.proposal.reward, brief.proposal.parameters
-    success, notes = _last_switch(brief, formula.thresholds)
+def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
+    reward, parameters = request.spec.reward, request.spec.parameters
+    success, notes = _last_switch(request, formula.thresholds)
     first, last = (
         at_moment(reward, parameters, False, 0.0),
         at_moment(reward, parameters, True, success),
     )
-    over_time, scanning = at_moment(reward, parameters, None, success), _only_verdict(brief)
+    over_time, scanning = at_moment(reward, parameters, None, success), _only_verdict(request)
     is_timed = PROGRESS in formula.operations
     if is_timed:
-        lasting = without_bonuses(reward, brief.task, parameters)
+        lasting = without_bonuses(reward, request.task, parameters)
         scanning = replace(scanning, over_time=at_moment(lasting, parameters, None, success))
-    start, end = _audit_beside_bonuses(scanning, first), _audit_beside_bonuses(brief, last)
-    course = Course(
-        start=Moment(reward=first, verdict=start.verdict, message=start.message),
-        end=Moment(reward=last, verdict=end.verdict, message=end.message),
-        timeline=start.timeline and start.timeline.since(_settled_from(brief, over_time)),
+    start, end = _audit_beside_bonuses(scanning, first), _audit_beside_bonuses(request, last)
+    course = ScheduleAudit(
+        start=PhaseVerdict(reward=first, verdict=start.verdict, message=start.message),
+        end=PhaseVerdict(reward=last, verdict=end.verdict, message=end.message),
+        timeline=start.timeline and start.timeline.since(_settled_from(request, over_time)),
         threshold=success or None,
     )
     message = f"{end.message} {_when(course)}"
     if is_timed and end.verdict in ("aligned", "undecided"):
-        for progress, text in _late_rewards(brief, course, success):
-            verdict = _audit_beside_bonuses(_only_verdict(brief), text).verdict
+        for progress, text in _late_rewards(request, course, success):
+            verdict = _audit_beside_bonuses(_only_verdict(request), text).verdict
             if verdict not in ("aligned", end.verdict):
-                end = _audit_beside_bonuses(brief, text)
+                end = _audit_beside_bonuses(request, text)
                 message = (
                     f"at {share(progress)} of training, {end.message}. "
                     "A schedule must be aligned for the whole last fifth, so let it end sooner"
@@ -68,26 +68,30 @@ def _audit_schedule(brief: Brief, formula: Formula) -> Audit:
     return end.model_copy(update=changes)
 
 
-def _late_rewards(brief: Brief, course: Course, success: float) -> Iterator[tuple[float, str]]:
+def _late_rewards(
+    request: AuditRequest, course: ScheduleAudit, success: float
+) -> Iterator[tuple[float, str]]:
     """The distinct rewards of the last fifth of training, each with its first moment."""
-    reward, parameters = brief.proposal.reward, brief.proposal.parameters
-    moments = {point + side for point in turning_points(reward, parameters) for side in (-_JUST, 0)}
+    reward, parameters = request.spec.reward, request.spec.parameters
+    moments = {
+        point + side for point in turning_points(reward, parameters) for side in (-_JUST_BEFORE, 0)
+    }
     aligned = course.timeline.aligned if course.timeline else []
     moments |= {(earlier[1] + later[0]) / 2 for earlier, later in pairwise(aligned)}
-    seen = [_parts(brief, course.end.reward)]
+    seen = [_parts(request, course.end.reward)]
     for progress in sorted(each for each in {*_PROBES, *moments} if _LAST_FIFTH <= each < 1):
         text = at_progress(reward, parameters, progress, success)
-        if (parts := _parts(brief, text)) not in seen:
+        if (parts := _parts(request, text)) not in seen:
             seen.append(parts)
             yield progress, text
 
 
-def _last_switch(brief: Brief, thresholds: Sequence[float]) -> tuple[float, list[str]]:
+def _last_switch(request: AuditRequest, thresholds: Sequence[float]) -> tuple[float, list[str]]:
     """The highest threshold of success that the reward before it does not stand in the way of."""
-    success, proposal = 0.0, brief.proposal
+    success, spec = 0.0, request.spec
     for threshold in thresholds:
-        text = at_moment(proposal.reward, proposal.parameters, True, success)
-        waiting = _audit_beside_bonuses(_only_verdict(brief), text)
+        text = at_moment(spec.reward, spec.parameters, True, success)
+        waiting = _audit_beside_bonuses(_only_verdict(request), text)
         reached = waiting.success.worst if waiting.success else None
         if waiting.verdict != "aligned" and (reached or 0) < threshold:
             return success, [f"It may never reach {share(threshold)} success, and never switch."]
@@ -95,13 +99,13 @@ def _last_switch(brief: Brief, thresholds: Sequence[float]) -> tuple[float, list
     return success, []
 
 
-def _settled_from(brief: Brief, over_time: str) -> float:
+def _settled_from(request: AuditRequest, over_time: str) -> float:
     """The share of training after which no bonus is paid, to a hundredth. It may be over 1."""
-    paying = (n for n in range(100, -1, -1) if _unsettling(_at(brief, n / 100), over_time))
+    paying = (n for n in range(100, -1, -1) if _unsettling(_at(request, n / 100), over_time))
     return (next(paying, -1) + 1) / 100
 
 
-def _when(course: Course) -> str:
+def _when(course: ScheduleAudit) -> str:
     words = f"at the end of training; at the start it is {course.start.verdict}"
     conditions = []
     if course.timeline and (onset := course.timeline.aligned_from):
@@ -113,43 +117,43 @@ def _when(course: Course) -> str:
     return f"{words}, and it stays aligned {' and '.join(conditions)}"
 
 
-def _at(brief: Brief, progress: float) -> Brief:
-    return replace(brief, proposal=brief.proposal.setting(PROGRESS, progress))
+def _at(request: AuditRequest, progress: float) -> AuditRequest:
+    return replace(request, spec=request.spec.setting(PROGRESS, progress))
 
 
-def _only_verdict(brief: Brief) -> Brief:
-    return replace(brief, scans={}, other_reward=None, causes=False, repair=False)
+def _only_verdict(request: AuditRequest) -> AuditRequest:
+    return replace(request, scans={}, other_reward=None, causes=False, repair=False)
 
 
-def _parts(brief: Brief, text: str) -> Weights:
-    formula = parse_formula(text, brief.task, brief.proposal.parameters)
-    return weights_of((term.expression for term in formula.terms), brief.task.max_steps)
+def _parts(request: AuditRequest, text: str) -> Weights:
+    formula = parse_formula(text, request.task, request.spec.parameters)
+    return weights_of((term.expression for term in formula.terms), request.task.max_steps)
 
 
-def _unsettling(brief: Brief, text: str) -> list[str]:
+def _unsettling(request: AuditRequest, text: str) -> list[str]:
     """The functions that leave a formula without a fixed optimum."""
-    is_deadline = brief.proposal.time_limit == "deadline"
+    is_deadline = request.spec.time_limit == "deadline"
     return sorted(
         name
-        for part in _parts(brief, text)
+        for part in _parts(request, text)
         if not (is_deadline and isinstance(part, Apply) and part.operation == "refund")
         for name in operations_in(part) & {*BONUSES, "refund"}
     )
 
 
-def _audit_beside_bonuses(brief: Brief, text: str) -> Audit:
+def _audit_beside_bonuses(request: AuditRequest, text: str) -> Audit:
     """`text` has no schedule."""
-    task, parameters = brief.task, brief.proposal.parameters
+    task, parameters = request.task, request.spec.parameters
     has_bonuses = bool(parse_formula(text, task, parameters).changing)
     lasting = without_bonuses(text, task, parameters) if has_bonuses else text
-    rest = replace(brief, proposal=replace(brief.proposal, reward=lasting))
-    if not (culprits := _unsettling(brief, text)):
-        found = audit_fixed(rest)
+    rest = replace(request, spec=replace(request.spec, reward=lasting))
+    if not (culprits := _unsettling(request, text)):
+        found = audit_fixed_reward(rest)
         note = "Bonuses that are refunded or have no weight are left out: they change no optimum."
         return found.model_copy(update={"notes": [note] * has_bonuses + found.notes})
     reason = f"{culprits[0]}() depends on what has gone before, so there is no fixed optimum"
     try:
-        found = audit_fixed(_only_verdict(rest))
+        found = audit_fixed_reward(_only_verdict(rest))
     except InputError:  # as where it divides by a bonus
         return Audit(verdict="undecided", message=reason)
     return Audit(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rewardlab.analysis.explain.wording import Ranges, counted
-from rewardlab.analysis.mdp.reward_table import Rule
+from rewardlab.analysis.mdp.reward_table import LimitRule
 
 Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
 
@@ -61,17 +61,17 @@ class Finding(_Part):
     intended: Witness | None = None
 
 
-class Settled(_Part):
+class AuditedReward(_Part):
     """A reward as it was audited."""
 
     reward: str
     parameters: dict[str, float]
     gamma: float
-    time_limit: Rule
+    time_limit: LimitRule
     criterion: Literal["discounted", "average"]
 
 
-class Repair(Settled):
+class Repair(AuditedReward):
     kind: str
     message: str
 
@@ -87,7 +87,7 @@ class Levels(_Part):
     mean_stake: float | None = None
 
 
-class Coverage(Settled):
+class Coverage(AuditedReward):
     task: str
     intent: str
     intent_is_default: bool = False
@@ -112,9 +112,9 @@ class Learnability(_Part):
     quitting_wins: bool
 
 
-class Comparison(_Part):
+class RewardComparison(_Part):
     other: str
-    time_limit: Rule
+    time_limit: LimitRule
     equivalent: bool
     same_optimal_policies: bool | None
     same_from_start: bool | None
@@ -123,7 +123,7 @@ class Comparison(_Part):
     explanation: str
 
 
-class Moment(_Part):
+class PhaseVerdict(_Part):
     reward: str
     verdict: Verdict
     message: str
@@ -148,10 +148,10 @@ class Timeline(_Part):
         return self.model_copy(update={"aligned": later})
 
 
-class Course(_Part):
+class ScheduleAudit(_Part):
     """A scheduled reward, from the start of training to its end."""
 
-    start: Moment
-    end: Moment
+    start: PhaseVerdict
+    end: PhaseVerdict
     timeline: Timeline | None
     threshold: float | None  # the highest success rate that the end has waited for

@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 from rewardlab.analysis.explain import text
 from rewardlab.analysis.explain.wording import Ranges, ranges_in_words
 from rewardlab.analysis.result_parts import (
-    Comparison,
-    Course,
     Coverage,
     Finding,
     IntentRange,
     Learnability,
     Repair,
+    RewardComparison,
+    ScheduleAudit,
     SuccessRates,
     Timeline,
     Verdict,
@@ -38,10 +38,10 @@ class Audit(BaseModel, frozen=True):
     repairs: list[Repair] | None = None
     scanned: dict[str, tuple[float, float]] = {}
     aligned_ranges: dict[str, Ranges] = {}
-    course: Course | None = None
+    course: ScheduleAudit | None = None
     timeline: Timeline | None = Field(None, exclude=True)  # until `course` takes it over
     learnability: Learnability | None = None
-    comparison: Comparison | None = None
+    comparison: RewardComparison | None = None
     notes: list[str] = []
     unfinished: list[str] = []
 

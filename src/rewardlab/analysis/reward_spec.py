@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rewardlab.analysis.mdp.reward_table import Objective, Rule
+from rewardlab.analysis.mdp.reward_table import LimitRule, Objective
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.tasks.task import Task
 
@@ -12,11 +12,11 @@ GAMMA = "gamma"
 
 
 @dataclass(frozen=True)
-class Proposal:
+class RewardSpec:
     reward: str
     parameters: Mapping[str, float]
     gamma: float
-    time_limit: Rule | None = None  # None leaves it to the reward and gamma, as in training
+    time_limit: LimitRule | None = None  # None leaves it to the reward and gamma, as in training
     average: bool = False
 
     def formula(self, task: Task) -> Formula:
@@ -37,7 +37,7 @@ class Proposal:
             "criterion": "average" if self.average else "discounted",
         }
 
-    def setting(self, name: str, value: float) -> "Proposal":
+    def setting(self, name: str, value: float) -> "RewardSpec":
         """With another value of a parameter, or of gamma."""
         if name == GAMMA:
             return replace(self, gamma=value)

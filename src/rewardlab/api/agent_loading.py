@@ -15,7 +15,7 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.networks import initial_weights
 from rewardlab.rewards.formula import parse_formula, parse_intent
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.study.spec.runs import FormulaSpec
 from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.storage.store import Store
@@ -27,7 +27,7 @@ from rewardlab.tasks.task import Layout, Policy, Task
 
 
 @dataclass(frozen=True)
-class Wishes:
+class AgentOptions:
     """None leaves a thing to the agent."""
 
     env_id: str | None = None
@@ -44,25 +44,25 @@ class Wishes:
 
 
 @dataclass(frozen=True)
-class Cast:
+class LoadedAgent:
     name: str
     task_name: str
     problem: Problem
-    context: Context
+    context: RewardContext
     policy: Policy
     reward: FormulaSpec
     intent: FormulaSpec
 
 
-def cast(wishes: Wishes) -> Cast:
-    agent = _agent(wishes)
-    task_name, task = _task(wishes, agent)
-    policy = _policy(agent, task) if agent and not wishes.random else task.random_policy
+def load_agent(agent_options: AgentOptions) -> LoadedAgent:
+    agent = _agent(agent_options)
+    task_name, task = _task(agent_options, agent)
+    policy = _policy(agent, task) if agent and not agent_options.random else task.random_policy
     run = agent.run if agent else None
-    reward = _reward(wishes, agent, task_name, task)
-    intent = _chosen(wishes.intent, run.intent if run else None, wishes)
+    reward = _reward(agent_options, agent, task_name, task)
+    intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
-    if run and wishes.reward is wishes.intent is None:
+    if run and agent_options.reward is agent_options.intent is None:
         task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
     if (
         run
@@ -77,25 +77,27 @@ def cast(wishes: Wishes) -> Cast:
         with at(place):
             formulas.append(parse(spec.formula, task, spec.parameters))
     gamma, rule = (run.learner.gamma, run.learner.time_limit) if run else (task.default_gamma, None)
-    return Cast(
-        name=agent.name if agent and not wishes.random else "random",
+    return LoadedAgent(
+        name=agent.name if agent and not agent_options.random else "random",
         task_name=task_name,
         problem=Problem(task, formulas[0], formulas[1]),
-        context=Context(gamma, formulas[0].time_limit(rule, gamma), progress=1.0, success=1.0),
+        context=RewardContext(
+            gamma, formulas[0].time_limit(rule, gamma), progress=1.0, success=1.0
+        ),
         policy=policy,
         reward=reward,
         intent=intent,
     )
 
 
-def _agent(wishes: Wishes) -> Agent | None:
-    if wishes.agent_name and wishes.checkpoint:
+def _agent(agent_options: AgentOptions) -> Agent | None:
+    if agent_options.agent_name and agent_options.checkpoint:
         raise InputError("give --agent-name or --checkpoint, not both")
-    if wishes.agent_name:
-        return _read(find_agent(wishes.env_id, wishes.agent_name))
-    if not (wishes.checkpoint or wishes.random):
+    if agent_options.agent_name:
+        return _read(find_agent(agent_options.env_id, agent_options.agent_name))
+    if not (agent_options.checkpoint or agent_options.random):
         raise InputError("name an agent with --agent-name or --checkpoint, or give --random")
-    return _read(wishes.checkpoint) if wishes.checkpoint else None
+    return _read(agent_options.checkpoint) if agent_options.checkpoint else None
 
 
 def _read(path: Path) -> Agent:
@@ -105,38 +107,42 @@ def _read(path: Path) -> Agent:
     return read_agent(path)
 
 
-def _check_consent(text: str, is_code: bool, wishes: Wishes) -> None:
-    if is_code and not wishes.run_code:
+def _check_consent(text: str, is_code: bool, agent_options: AgentOptions) -> None:
+    if is_code and not agent_options.run_code:
         raise InputError(
             f"the agent was trained with the code {text!r:.80}, which its file alone may not run; "
             "allow that with --run-code"
         )
 
 
-def _task(wishes: Wishes, agent: Agent | None) -> tuple[str, Task]:
+def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
     spec, table_text = agent and agent.run and agent.run.task, None
-    if agent and spec and wishes.env_id in (None, spec.id):
+    if agent and spec and agent_options.env_id in (None, spec.id):
         name, options = spec.id, dict(spec.options)
-        _check_consent(name, wishes.env_id is None and ":" in name, wishes)
+        _check_consent(name, agent_options.env_id is None and ":" in name, agent_options)
         if spec.table_sha256:
             table_text = _table_text(agent.path, spec.id, spec.table_sha256)
     else:
         is_filed = agent and agent.path.absolute().parent.parent.name == MODELS.name
-        name = wishes.env_id or (agent.path.absolute().parent.name if agent and is_filed else "")
+        name = agent_options.env_id or (
+            agent.path.absolute().parent.name if agent and is_filed else ""
+        )
         if not name:
             raise InputError("nothing says which task to use; name it with --env-id")
-        _check_consent(name, wishes.env_id is None and ":" in name, wishes)
+        _check_consent(name, agent_options.env_id is None and ":" in name, agent_options)
         options = dict(TASK_OPTIONS.get(known_spelling(name), {}))
         # On another task it must still see as it learnt to.
         seeing = spec.options.keys() & SightOptions.model_fields if spec else ()
         options |= {key: spec.options[key] for key in seeing if spec}
-    if wishes.fully_obs is not None and wishes.fully_obs != options.get("fully_obs", False):
+    if agent_options.fully_obs is not None and agent_options.fully_obs != options.get(
+        "fully_obs", False
+    ):
         # On a small grid both kinds of sight give weights of the same shapes.
         if spec:
             raise InputError("--fully-obs: the agent learnt with the other kind of sight")
-        options["fully_obs"] = wishes.fully_obs
-    if wishes.max_steps is not None:
-        options["max_steps"] = wishes.max_steps
+        options["fully_obs"] = agent_options.fully_obs
+    if agent_options.max_steps is not None:
+        options["max_steps"] = agent_options.max_steps
     return name, load_task(name, options, table_text)
 
 
@@ -152,24 +158,28 @@ def _table_text(agent: Path, name: str, digest: str) -> str:
     raise InputError(f"the table {name!r} on which the agent was trained is missing or has changed")
 
 
-def _chosen(text: str | None, remembered: FormulaSpec | None, wishes: Wishes) -> FormulaSpec | None:
+def _chosen(
+    text: str | None, remembered: FormulaSpec | None, agent_options: AgentOptions
+) -> FormulaSpec | None:
     if text is not None:
         return FormulaSpec(formula=text, parameters=remembered.parameters if remembered else {})
     if remembered:
-        _check_consent(remembered.formula, is_reference(remembered.formula), wishes)
+        _check_consent(remembered.formula, is_reference(remembered.formula), agent_options)
     return remembered
 
 
-def _reward(wishes: Wishes, agent: Agent | None, name: str, task: Task) -> FormulaSpec:
+def _reward(agent_options: AgentOptions, agent: Agent | None, name: str, task: Task) -> FormulaSpec:
     remembered = agent.run.reward if agent and agent.run else None
-    amounts = {"time_bonus": wishes.time_bonus, "box_reward": wishes.box_reward}
+    amounts = {"time_bonus": agent_options.time_bonus, "box_reward": agent_options.box_reward}
     given = {key: value for key, value in amounts.items() if value is not None}
-    if given and wishes.reward is not None:
+    if given and agent_options.reward is not None:
         raise InputError("--reward replaces --time-bonus and --box-reward; give one or the other")
     if given and has_energy(task):
         return playback_reward(name, task, given, remembered)
     Flags.checked(given).check_pays_no_energy()
-    return _chosen(wishes.reward, remembered, wishes) or playback_reward(name, task, {}, None)
+    return _chosen(agent_options.reward, remembered, agent_options) or playback_reward(
+        name, task, {}, None
+    )
 
 
 def _policy(agent: Agent, task: Task) -> Policy:

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from rewardlab.analysis import nonstationary as changing
-from rewardlab.analysis.audit import DEFAULT_TOLERANCE, Brief
+from rewardlab.analysis.audit import DEFAULT_TOLERANCE, AuditRequest
 from rewardlab.analysis.budget import Effort
-from rewardlab.analysis.mdp.reward_table import Rule
+from rewardlab.analysis.mdp.reward_table import LimitRule
 from rewardlab.analysis.results import Audit
-from rewardlab.analysis.reward_spec import GAMMA, Proposal
+from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.core.usercode import Sources, referring, using
@@ -27,11 +27,11 @@ MAX_LEVELS = 10_000
 Text = str | Callable[..., Any]  # a formula, or a function in its place
 
 
-class Asked(Settings):
+class AuditOptions(Settings):
     reward: str | None
     intent: str | None = Field(coerce_numbers_to_str=True)
     gamma: Real | None = Field(ge=0, le=1)
-    time_limit: Rule | None
+    time_limit: LimitRule | None
     criterion: Literal["discounted", "average"]
     parameters: dict[str, Real]
     tolerance: Real = Field(ge=0, lt=1)
@@ -51,7 +51,7 @@ def audit(
     *,
     intent: Text | None = None,
     gamma: float | None = None,
-    time_limit: Rule | None = None,
+    time_limit: LimitRule | None = None,
     criterion: Literal["discounted", "average"] = "discounted",
     parameters: Mapping[str, float] | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
@@ -70,7 +70,7 @@ def audit(
     `options` are `max_steps` and the task's own, such as `size`.
     """
     objects: dict[str, Any] = {}
-    asked = Asked.checked(
+    asked = AuditOptions.checked(
         {
             "reward": referring(reward, objects),
             "intent": referring(intent, objects),
@@ -92,20 +92,22 @@ def audit(
     return answer(os.fspath(referring(task, objects)), options, asked, objects)
 
 
-def answer(name: str, options: Mapping[str, Any], asked: Asked, objects: dict[str, Any]) -> Audit:
+def answer(
+    name: str, options: Mapping[str, Any], asked: AuditOptions, objects: dict[str, Any]
+) -> Audit:
     name = known_spelling(name)
     with using(Sources(objects=objects)):
         return _answer(name, load_task(name, options), asked)
 
 
-def _answer(name: str, task: Task, asked: Asked) -> Audit:
-    brief = _brief(name, task, asked)
+def _answer(name: str, task: Task, asked: AuditOptions) -> Audit:
+    request = _request(name, task, asked)
     if asked.gif and task.layout.kind != "view":
         raise InputError(f"gif: {name} is not a grid, so there is nothing to draw")
     if asked.gif and (asked.gif.suffix.lower() != ".gif" or not asked.gif.parent.is_dir()):
         raise InputError(f"gif: {str(asked.gif)!r} must end in .gif, in a folder that exists")
     try:
-        result = changing.audit(brief)
+        result = changing.audit(request)
     except MemoryError:
         # Left to Python, this would exit with the status of a misaligned reward.
         return Audit(verdict="undecided", message="there is not enough memory")
@@ -114,22 +116,22 @@ def _answer(name: str, task: Task, asked: Asked) -> Audit:
     return result
 
 
-def _brief(name: str, task: Task, asked: Asked) -> Brief:
-    proposal = _proposal(name, task, asked)
+def _request(name: str, task: Task, asked: AuditOptions) -> AuditRequest:
+    spec = _reward_spec(name, task, asked)
     intent = task.default_intent if asked.intent is None else asked.intent
     if intent is None:
         raise InputError(f"{name}: a table needs an intent: a formula for what you want")
-    formulas = {"reward": proposal.reward, "intent": intent, "compare": asked.compare}
+    formulas = {"reward": spec.reward, "intent": intent, "compare": asked.compare}
     read = {}
     for place, text in formulas.items():
         if text is None:
             continue
         with at(place):
-            formula = parse_formula(text, task, proposal.parameters)
+            formula = parse_formula(text, task, spec.parameters)
             if place != "reward":
                 formula.fixed("only the reward may change over training")
             read[place] = formula.parameters
-    for parameter in proposal.parameters:
+    for parameter in spec.parameters:
         if not any(parameter in names for names in read.values()):
             raise InputError(f"{parameter!r} is set, but no formula reads it")
     for scanned in asked.scan.keys() - {GAMMA}:
@@ -141,10 +143,10 @@ def _brief(name: str, task: Task, asked: Asked) -> Brief:
         seeds = list(range(first, first + asked.levels))
     elif asked.levels and asked.levels > 1:
         raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")
-    return Brief(
+    return AuditRequest(
         task_name=name,
         task=task,
-        proposal=proposal,
+        spec=spec,
         intent=intent,
         intent_parameters=read["intent"],
         intent_is_default=asked.intent is None,
@@ -157,7 +159,7 @@ def _brief(name: str, task: Task, asked: Asked) -> Brief:
     )
 
 
-def _proposal(name: str, task: Task, asked: Asked) -> Proposal:
+def _reward_spec(name: str, task: Task, asked: AuditOptions) -> RewardSpec:
     reward, gamma = asked.reward, task.default_gamma
     if asked.mended and (reward is not None or name not in GALLERY):
         raise InputError("mended stands in place of a formula, and only on a task of the gallery")
@@ -177,13 +179,13 @@ def _proposal(name: str, task: Task, asked: Asked) -> Proposal:
         if scanned != GAMMA:
             parameters.setdefault(scanned, low / 2 + high / 2)
     rule = asked.time_limit or ("none" if task.continuing else None)
-    proposal = Proposal(reward, parameters, gamma if asked.gamma is None else asked.gamma, rule)
+    spec = RewardSpec(reward, parameters, gamma if asked.gamma is None else asked.gamma, rule)
     if asked.criterion != "average":
-        return proposal
+        return spec
     if (
         asked.gamma not in (None, 1)
         or GAMMA in asked.scan
         or asked.time_limit not in (None, "none")
     ):
         raise InputError("the average criterion has no gamma, and its time limit is 'none'")
-    return replace(proposal, gamma=1.0, time_limit="none", average=True)
+    return replace(spec, gamma=1.0, time_limit="none", average=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from rewardlab.api.agent_loading import Cast, Wishes, cast
+from rewardlab.api.agent_loading import AgentOptions, LoadedAgent, load_agent
 from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import play_episodes
 from rewardlab.study.results.statistics import CONFIDENCE, share
@@ -15,9 +15,9 @@ from rewardlab.tasks.task import EVALUATION_LEVELS, Policy
 _AT_A_TIME = 256
 
 
-def evaluation(wishes: Wishes, num_episodes: int, seed: int) -> dict[str, Any]:
+def evaluation(agent_options: AgentOptions, num_episodes: int, seed: int) -> dict[str, Any]:
     with using(Sources()):
-        found = cast(wishes)
+        found = load_agent(agent_options)
         result = {
             "agent": found.name,
             "task": found.task_name,
@@ -27,13 +27,13 @@ def evaluation(wishes: Wishes, num_episodes: int, seed: int) -> dict[str, Any]:
             "episodes": num_episodes,
             **_means(found, found.policy, num_episodes, seed),
         }
-        if not wishes.random:
+        if not agent_options.random:
             certain = greedy(found.problem.task.layout, found.policy)
             result["greedy"] = _means(found, certain, num_episodes, seed)
     return result
 
 
-def _means(found: Cast, policy: Policy, num_episodes: int, seed: int) -> dict[str, Any]:
+def _means(found: LoadedAgent, policy: Policy, num_episodes: int, seed: int) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     counts = np.diff([*range(0, num_episodes, _AT_A_TIME), num_episodes]).tolist()
     length, successes, intent, paid = np.hstack(

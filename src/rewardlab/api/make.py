@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.options import Pricing
+from rewardlab.rewards.options import RewardOptions
 from rewardlab.rewards.terms import TimeLimit
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task
@@ -18,17 +18,19 @@ from rewardlab.tasks.task import Episode, Task
 class TaskEnv(gymnasium.Env):
     """Each step's `info` holds its facts."""
 
-    def __init__(self, task: Task, pricing: Pricing) -> None:
+    def __init__(self, task: Task, reward_options: RewardOptions) -> None:
         self.task = task
         self.compiled = task.compiled
         self.path = task.path
         self.max_steps = task.max_steps
         self.observation_space = task.observation_space()
         self.action_space = task.action_space()
-        unpaid = pricing.reward.strip().lower() == "native" and "native" not in task.facts
-        pricing = pricing.model_copy(update={"reward": "0"}) if unpaid else pricing
-        self._purse = pricing.purse(pricing.formula(task))
-        self.time_limit = self._purse.context.time_limit
+        unpaid = reward_options.reward.strip().lower() == "native" and "native" not in task.facts
+        reward_options = (
+            reward_options.model_copy(update={"reward": "0"}) if unpaid else reward_options
+        )
+        self._step_reward = reward_options.step_reward(reward_options.formula(task))
+        self.time_limit = self._step_reward.context.time_limit
         self._episode: Episode | None = None
         self.last_step: Batch | None = None
 
@@ -37,7 +39,7 @@ class TaskEnv(gymnasium.Env):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._episode = self.task.episode(self.np_random, seed, options)
-        self._purse.reset()
+        self._step_reward.reset()
         return self._episode.observation(), self._episode.info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -52,8 +54,8 @@ class TaskEnv(gymnasium.Env):
         at_limit = facts["t"] - 1 + batch.duration.item() >= facts["max_steps"]
         truncated = batch.timeout.item() or at_limit
         info = episode.info() | facts
-        reward = self._purse.pay(batch)
-        flags = self._purse.flags(batch.terminated.item(), truncated)
+        reward = self._step_reward.pay(batch)
+        flags = self._step_reward.flags(batch.terminated.item(), truncated)
         return episode.observation(), reward, *flags, info
 
     def close(self) -> None:
@@ -77,9 +79,9 @@ def make(
     objects: dict[str, Any] = {}
     name = os.fspath(referring(task, objects))
     settings = {"gamma": gamma, "time_limit": time_limit, "parameters": dict(parameters or {})}
-    pricing = Pricing.checked({"reward": referring(reward, objects), **settings})
+    reward_options = RewardOptions.checked({"reward": referring(reward, objects), **settings})
     with using(Sources(objects=objects)):
-        env = TaskEnv(load_task(name, options), pricing)
+        env = TaskEnv(load_task(name, options), reward_options)
     arguments = {"task": objects.get(name, name), "reward": reward, **settings, **options}
     env.spec = EnvSpec("rewardlab/Task", "rewardlab:make", kwargs=arguments)
     return env

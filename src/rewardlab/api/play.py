@@ -3,42 +3,44 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from rewardlab.api.agent_loading import Wishes, cast
+from rewardlab.api.agent_loading import AgentOptions, load_agent
 from rewardlab.core.errors import InputError
 from rewardlab.core.usercode import Sources, using
 from rewardlab.report.frames import OUTPUTS, frame_of, save_gif, window
-from rewardlab.study.results.behaviour import Moment, moments
+from rewardlab.study.results.behaviour import PlayedStep, play_steps
 from rewardlab.tasks.acting import greedy
 
 MOST_GIF_STEPS = 1024
 
 
 def play(
-    wishes: Wishes,
+    agent_options: AgentOptions,
     seed: int,
     most_steps: int,
     gif: bool,
     live: bool = False,
     is_greedy: bool = False,
-) -> tuple[Moment, Path | None]:
+) -> tuple[PlayedStep, Path | None]:
     """The last moment, and the GIF's path."""
-    if wishes.random and is_greedy:
+    if agent_options.random and is_greedy:
         raise InputError("give --random or --greedy, not both")
     frames = []
     with using(Sources()), ExitStack() as stack:
-        found = cast(wishes)
+        found = load_agent(agent_options)
         policy = greedy(found.problem.task.layout, found.policy) if is_greedy else found.policy
         show = stack.enter_context(window(found.task_name)) if live else None
-        for moment in moments(found.problem, found.context, policy, seed, most_steps, gif or live):
+        for played in play_steps(
+            found.problem, found.context, policy, seed, most_steps, gif or live
+        ):
             if not (gif or live):
                 continue
-            if moment.picture is None:
+            if played.picture is None:
                 raise InputError(f"{found.task_name} cannot be drawn; evaluate it instead")
-            frame = frame_of(moment, found.name)
-            frames += [frame] * (gif and moment.step <= MOST_GIF_STEPS)
+            frame = frame_of(played, found.name)
+            frames += [frame] * (gif and played.step <= MOST_GIF_STEPS)
             if show and not show(frame):
                 break
     if not gif:
-        return moment, None
+        return played, None
     save_gif(frames, path := OUTPUTS / f"trajectory-{found.name}.gif")
-    return moment, path
+    return played, path

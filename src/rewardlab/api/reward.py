@@ -12,10 +12,10 @@ from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.rewards.expressions import earlier_facts
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.options import Pricing
+from rewardlab.rewards.options import RewardOptions
 from rewardlab.rewards.parsing import names_in
 from rewardlab.rewards.terms import TimeLimit
-from rewardlab.tasks.gym.fact_recorder import DURATION, Values, Watcher, batch_of
+from rewardlab.tasks.gym.fact_recorder import DURATION, FactRecorder, Values, batch_of
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 
 _PATIENCE = 1000  # steps without a name in `info`, on a task that may never end
@@ -55,26 +55,28 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         )
         gymnasium.Wrapper.__init__(self, env)
         objects: dict[str, Any] = {}
-        pricing = Pricing.checked({"reward": referring(formula, objects), **settings})
+        reward_options = RewardOptions.checked({"reward": referring(formula, objects), **settings})
         with using(Sources(objects=objects)):
-            reward = self._watch(pricing, declared)
-        self._purse = pricing.purse(reward)
-        self.time_limit = self._purse.context.time_limit
+            reward = self._watch(reward_options, declared)
+        self._step_reward = reward_options.step_reward(reward)
+        self.time_limit = self._step_reward.context.time_limit
         self._resets_itself = any(isinstance(each, Autoreset) for each in wrappers_of(env))
         self._has_ended, self._steps = False, 0
 
-    def _watch(self, pricing: Pricing, declared: list[str]) -> Formula:
+    def _watch(self, reward_options: RewardOptions, declared: list[str]) -> Formula:
         ours = self.env.unwrapped if isinstance(self.env.unwrapped, TaskEnv) else None
-        inner = _TaskWatcher(ours) if ours else None
+        inner = _TaskRecorder(ours) if ours else None
         self._limit = wrapped_limit(self.env)
-        self._watcher = watcher = Watcher(self.env, self._limit, inner)
-        known = {*watcher.facts, *map(str.lower, pricing.parameters)}
-        wanted = set() if ours is self.env else names_in(pricing.reward)
+        self._recorder = recorder = FactRecorder(self.env, self._limit, inner)
+        known = {*recorder.facts, *map(str.lower, reward_options.parameters)}
+        wanted = set() if ours is self.env else names_in(reward_options.reward)
         from_info = {*wanted, *declared} - known
-        self._facts = [*watcher.facts, *from_info]
-        state_facts = {*watcher.state_facts, *from_info}
+        self._facts = [*recorder.facts, *from_info]
+        state_facts = {*recorder.state_facts, *from_info}
         no_start = ours.task.unknown_at_start if ours else {}
-        reward = pricing.formula(_Names(self._facts, state_facts, watcher.clock_facts, no_start))
+        reward = reward_options.formula(
+            _Names(self._facts, state_facts, recorder.clock_facts, no_start)
+        )
         self._needed_at_reset = earlier_facts(term.expression for term in reward.terms) & from_info
         self._unseen = (from_info - {*declared}) & reward.facts
         return reward
@@ -88,9 +90,9 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def _begin(self, observation: Any, info: dict[str, Any]) -> None:
         self._has_ended = False
-        self._purse.reset()
-        self._watcher.reset(observation, info)
-        if missing := self._needed_at_reset - self._watcher.state.keys():
+        self._step_reward.reset()
+        self._recorder.reset(observation, info)
+        if missing := self._needed_at_reset - self._recorder.state.keys():
             raise InputError(f"reward: {min(missing)!r} is no state fact, as reset's info lacks it")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -98,13 +100,13 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         if self._has_ended and self._resets_itself:  # this step was the reset
             self._begin(observation, info)
             return observation, 0.0, terminated, truncated, info
-        before, after = self._watcher.step(action, result)
+        before, after = self._recorder.step(action, result)
         self._has_ended = terminated or truncated
         self._check_names(after)
         batch = batch_of(self._facts, [[before]], [[after]])
-        batch.duration.fill(self._watcher.duration)
-        paid = self._purse.pay(batch)
-        return observation, paid, *self._purse.flags(terminated, truncated), info
+        batch.duration.fill(self._recorder.duration)
+        paid = self._step_reward.pay(batch)
+        return observation, paid, *self._step_reward.flags(terminated, truncated), info
 
     def _check_names(self, facts: Values) -> None:
         self._unseen -= facts.keys()
@@ -116,7 +118,7 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             raise InputError(f"reward: {unknown('fact', name, facts)} ({advice})")
 
 
-class _TaskWatcher:
+class _TaskRecorder:
     """The facts of the steps that `rewardlab.make`'s environment takes underneath wrappers."""
 
     def __init__(self, env: TaskEnv) -> None:

@@ -19,7 +19,7 @@ from rewardlab.study.execution.cluster import choose_cluster
 from rewardlab.study.execution.devices import place
 from rewardlab.study.execution.runner import Cores, Workers, announce, running
 from rewardlab.study.execution.tracking import Tracking
-from rewardlab.study.execution.worker import Setup, training_jobs
+from rewardlab.study.execution.worker import WorkerSetup, training_jobs
 from rewardlab.study.results.audits import audit_designs
 from rewardlab.study.results.summary import conditions
 from rewardlab.study.spec.curricula import stage_ids
@@ -58,8 +58,8 @@ def run(
     folder = Path("results", plan.name) if out is None else Path(out)
     plan = as_begun(plan, Store(folder))
     placement = place(plan.runs, device, is_here=remote is None)
-    setup = Setup(sources, tracking_of(plan, wandb, tensorboard), placement)
-    return carry_out(plan, folder, setup, remote or cores, progress)
+    setup = WorkerSetup(sources, tracking_of(plan, wandb, tensorboard), placement)
+    return train_and_report(plan, folder, setup, remote or cores, progress)
 
 
 def prepare(
@@ -109,7 +109,9 @@ def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
     return tracking
 
 
-def carry_out(plan: Plan, folder: Path, setup: Setup, workers: Workers, progress: bool) -> Results:
+def train_and_report(
+    plan: Plan, folder: Path, setup: WorkerSetup, workers: Workers, progress: bool
+) -> Results:
     store, console = Store(folder), Console(stderr=True, quiet=not progress)
     paths = {name: task.path for name, task in plan.tasks.items()}
     about = {
@@ -164,7 +166,7 @@ def _check_same_simulation(plan: Plan, store: Store) -> None:
         )
 
 
-def _notices(plan: Plan, setup: Setup) -> Iterator[str]:
+def _notices(plan: Plan, setup: WorkerSetup) -> Iterator[str]:
     for name, task in plan.tasks.items():
         yield f"{name} runs on {task.path}"
     if plan.projects and not setup.tracking.wandb_projects:

@@ -10,18 +10,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
-from rewardlab.api.run import carry_out, prepare, tracking_of
+from rewardlab.api.run import prepare, tracking_of, train_and_report
 from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
 from rewardlab.core.settings import Settings
 from rewardlab.core.usercode import Sources, using
 from rewardlab.dissertation.flags import REWARD_FLAGS, TASK_OPTIONS, Flags
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.report.display import Results
 from rewardlab.report.frames import OUTPUTS
 from rewardlab.study.execution.devices import place
 from rewardlab.study.execution.runner import Cores
-from rewardlab.study.execution.worker import Setup
+from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.agents import agent_path, folder_name
 from rewardlab.study.storage.earlier import as_begun
@@ -31,7 +31,7 @@ from rewardlab.tasks.loading import known_spelling
 _PROJECT = "experiments-test"
 
 
-class _Job(Settings):
+class _TrainOptions(Settings):
     """The options that are neither the original study's flags nor settings of the learner."""
 
     env_id: Annotated[str, AfterValidator(known_spelling)]
@@ -58,14 +58,14 @@ def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
     """Train the run that the options describe. Return its agent's path too, if it finished."""
     learner, job = (
         {key: value for key, value in given.items() if key in kind.model_fields}
-        for kind in (Learner, _Job)
+        for kind in (PPOConfig, _TrainOptions)
     )
     flags = {key: value for key, value in given.items() if key not in learner | job}
-    checked = _Job.checked(job)
+    checked = _TrainOptions.checked(job)
     return _train(_study(checked, learner, flags), checked)
 
 
-def _train(study: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
+def _train(study: dict[str, Any], job: _TrainOptions) -> tuple[Results, Path | None]:
     if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
     plan, sources = prepare(study, None)
@@ -86,8 +86,8 @@ def _train(study: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
     projects = {run.folder: job.wandb_project} if job.wandb_project else {}
     plan = replace(plan, path=Path(f"{name}.toml"), projects=projects)
     tracking = tracking_of(plan, job.wandb and (job.wandb_project or _PROJECT), job.tensorboard)
-    setup = Setup(sources, tracking, place(plan.runs, _device(job)))
-    results = carry_out(plan, folder, setup, Cores(1), job.verbose)
+    setup = WorkerSetup(sources, tracking, place(plan.runs, _device(job)))
+    results = train_and_report(plan, folder, setup, Cores(1), job.verbose)
     if results.unfinished:
         return results, None
     agent.parent.mkdir(parents=True, exist_ok=True)
@@ -99,11 +99,11 @@ def _train(study: dict[str, Any], job: _Job) -> tuple[Results, Path | None]:
         (OUTPUTS / f"curves-{name}.svg").write_bytes(figure.read_bytes())
     if job.capture_video:
         # Only now, as playing needs the network in this process.
-        from rewardlab.api.agent_loading import Wishes
+        from rewardlab.api.agent_loading import AgentOptions
         from rewardlab.api.play import MOST_GIF_STEPS, play
 
         play(
-            Wishes(checkpoint=agent, run_code=True),
+            AgentOptions(checkpoint=agent, run_code=True),
             job.seed,
             MOST_GIF_STEPS,
             gif=True,
@@ -123,13 +123,13 @@ def _stopped_earlier(plan: Plan, parent: Path) -> str | None:
     return None
 
 
-def _device(job: _Job) -> str:
+def _device(job: _TrainOptions) -> str:
     if job.device and job.cuda is not None:
         raise InputError("--device replaces --cuda; give one or the other")
     return job.device or ("cpu" if job.cuda is False else "auto")
 
 
-def _study(job: _Job, learner: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+def _study(job: _TrainOptions, learner: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
     """`flags` are those of the original study that the user gave, which is usually none."""
     if job.reward is not None and flags.keys() & REWARD_FLAGS:
         raise InputError("--reward replaces the flags that make a reward; give one or the other")

@@ -72,9 +72,9 @@ def audit(
         if len(ends) != 2:
             raise InputError(f"--scan {name}: write the range as LOW:HIGH")
 
-    from rewardlab.api.audit import Asked, answer
+    from rewardlab.api.audit import AuditOptions, answer
 
-    asked = Asked.checked(
+    asked = AuditOptions.checked(
         {
             "reward": formula,
             "intent": intent,

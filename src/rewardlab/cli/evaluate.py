@@ -27,10 +27,10 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score an agent on unseen levels, with sampled and with greedy actions."""
-    from rewardlab.api.agent_loading import Wishes
+    from rewardlab.api.agent_loading import AgentOptions
     from rewardlab.api.evaluate import CONFIDENCE, evaluation
 
-    wishes = Wishes(
+    agent_options = AgentOptions(
         env_id=env_id,
         agent_name=agent_name,
         checkpoint=checkpoint,
@@ -42,7 +42,7 @@ def evaluate(
         run_code=run_code,
     )
     with prints_aside():
-        result = evaluation(wishes, num_episodes, seed)
+        result = evaluation(agent_options, num_episodes, seed)
     if as_json:
         print(json.dumps(result))
         return

@@ -13,13 +13,13 @@ def list_names(as_json: AsJson = False) -> None:
 
     studies = {name: read_study(path).file.description for name, path in bundled_studies().items()}
     if as_json:
-        gallery = {name: exhibit.to_json() for name, exhibit in GALLERY.items()}
+        gallery = {name: gallery_task.to_json() for name, gallery_task in GALLERY.items()}
         print(json.dumps({"studies": studies, "gallery": gallery, "tasks": task_names()}))
         return
     print("Studies", *(f"{name}: {about}" for name, about in studies.items()), sep="\n  ")
     print("Gallery, for `rewardlab audit NAME [--mended]` and `rewardlab run NAME`")
-    for name, exhibit in GALLERY.items():
-        print(f"  {name}: {exhibit.story}")
-        for label, (reward, gamma) in exhibit.designs.items():
+    for name, gallery_task in GALLERY.items():
+        print(f"  {name}: {gallery_task.story}")
+        for label, (reward, gamma) in gallery_task.designs.items():
             print(f"    {label}: {reward}, gamma = {gamma:g}")
     print("Tasks", *(name for name in task_names() if name not in GALLERY), sep="\n  ")

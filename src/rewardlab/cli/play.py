@@ -31,9 +31,9 @@ def play(
 ) -> None:
     """Watch an agent play one episode."""
     from rewardlab.api import play as api
-    from rewardlab.api.agent_loading import Wishes
+    from rewardlab.api.agent_loading import AgentOptions
 
-    wishes = Wishes(
+    agent_options = AgentOptions(
         env_id=env_id,
         agent_name=agent_name,
         checkpoint=checkpoint,
@@ -46,7 +46,7 @@ def play(
         run_code=run_code,
     )
     live = render_mode == "human" if render_mode else sys.stdout.isatty() and not capture_gif
-    last, gif = api.play(wishes, seed, max_timesteps, capture_gif, live, greedy)
+    last, gif = api.play(agent_options, seed, max_timesteps, capture_gif, live, greedy)
     print(f"{last.step} steps, return {last.total:.6g}: {last.ending or 'stopped'}")
     if gif:
         most = api.MOST_GIF_STEPS

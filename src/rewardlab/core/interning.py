@@ -12,27 +12,27 @@ _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 @saveable
-class Distinct(NamedTuple):
+class InternTable(NamedTuple):
     words: np.ndarray  # [capacity, bytes / 8], the observations in order of arrival
     slots: np.ndarray  # a power of two, over `capacity`, so that a probe always ends
     used: np.ndarray  # [1], how many rows of `words`
 
 
-def new_distinct(capacity: int, num_bytes: int) -> Distinct:
-    return Distinct(
+def new_intern_table(capacity: int, num_bytes: int) -> InternTable:
+    return InternTable(
         words=np.zeros((capacity, num_bytes // 8), np.uint64),
         slots=np.full(1 << (capacity + capacity // 2).bit_length(), FREE, np.int32),
         used=np.zeros(1, np.int64),
     )
 
 
-def clear(distinct: Distinct) -> None:
+def clear(distinct: InternTable) -> None:
     distinct.slots.fill(FREE)
     distinct.used[0] = 0
 
 
 @inlined
-def intern(distinct: Distinct, words: np.ndarray) -> int:
+def intern(distinct: InternTable, words: np.ndarray) -> int:
     """The index of this observation, which is added if it is new."""
     mixed = salt = np.uint64(0)
     for word in words:  # no product waits for the one before

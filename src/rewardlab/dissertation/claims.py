@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.dissertation.meal_report import MEALS, MealTimes
-from rewardlab.dissertation.verdicts import ABOUT, Finding, about, alike, larger, within
+from rewardlab.dissertation.verdicts import ABOUT, ClaimResult, about, alike, larger, within
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.statistics import Estimate, estimate
 from rewardlab.study.results.summary import Summary
@@ -31,7 +31,7 @@ class Claim(NamedTuple):
     study: str
     claim: str
     measure: str
-    finding: Finding
+    finding: ClaimResult
 
 
 def _find(study: Summary, design: str, task: str | None = None, **swept: Any) -> Outcome:
@@ -128,7 +128,7 @@ _MEASURES: dict[Callable[[Outcome], Any], str] = {
 def _pair(
     study: str,
     words: str,
-    judge: Callable[..., Finding],
+    judge: Callable[..., ClaimResult],
     measure: Any,
     first: Outcome,
     second: Outcome,

@@ -6,7 +6,7 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at, read_text
 from rewardlab.dissertation.flags import Flags
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.study.spec.plan import Plan, plan_study
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.spec.study_file import MAX_RUNS, checked_study
@@ -26,7 +26,7 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
     for name, cells in sheet.columns.items():
         if name in NOTE_COLUMNS:
             continue
-        if name not in (*Flags.model_fields, *Learner.model_fields, *_TEXT_COLUMNS):
+        if name not in (*Flags.model_fields, *PPOConfig.model_fields, *_TEXT_COLUMNS):
             raise Flags.unknown_key(name)
         values: Sequence[Any] = cells
         if name not in _TEXT_COLUMNS:
@@ -49,7 +49,7 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
         raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
     for line, row in rows.items():
         project = row.pop("wandb_project", None)
-        learner = {key: row.pop(key) for key in list(row) if key in Learner.model_fields}
+        learner = {key: row.pop(key) for key in list(row) if key in PPOConfig.model_fields}
         with at(f"line {line}"):
             flags = Flags.checked(row)
             entry = flags.task()

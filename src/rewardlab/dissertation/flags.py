@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.dissertation.meals import has_energy
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.study.spec.runs import FormulaSpec
-from rewardlab.tasks.grid.energy import Diet
+from rewardlab.tasks.grid.energy import EnergyRules
 from rewardlab.tasks.grid.energy_boxes import VARIANTS
 from rewardlab.tasks.loading import known_spelling, load_task
 from rewardlab.tasks.task import Task
@@ -39,7 +39,7 @@ class Flags(Settings):
 
     @classmethod
     def unknown_key(cls, key: str) -> InputError:
-        return unknown("setting", key, [*cls.model_fields, *Learner.model_fields])
+        return unknown("setting", key, [*cls.model_fields, *PPOConfig.model_fields])
 
     def task(self) -> dict[str, Any]:
         """Return the task's table, as a study file would have it."""
@@ -58,8 +58,8 @@ class Flags(Settings):
         """Return the design's name in the dissertation, and its table."""
         # A grid that was put on a budget by its options can still take the flags of navigation.
         is_asked = self.cont_energy_wrapper or self.model_fields_set.intersection(_ENERGY_ONLY)
-        if has_energy(task) and (is_asked or task.diet.has_boxes):
-            name, reward, used = self._energy_design(task.diet)
+        if has_energy(task) and (is_asked or task.energy_rules.has_boxes):
+            name, reward, used = self._energy_design(task.energy_rules)
         else:
             name, reward, used = self._navigation_design(task)
         return name, {"reward": reward, "parameters": {each: getattr(self, each) for each in used}}
@@ -72,11 +72,11 @@ class Flags(Settings):
         options = {key: value for key, value in entry.items() if key != "id"}
         return self.design(load_task(self.env_id, options))
 
-    def _energy_design(self, diet: Diet) -> tuple[str, str, list[str]]:
+    def _energy_design(self, energy_rules: EnergyRules) -> tuple[str, str, list[str]]:
         self._check_unused(_NAVIGATION_ONLY)
         terms = {
-            "box_reward": f"box_reward * {'ate' if diet.has_boxes else 'success'}",
-            "time_bonus": f"time_bonus * (1 - {diet.initial_energy} * failure)",
+            "box_reward": f"box_reward * {'ate' if energy_rules.has_boxes else 'success'}",
+            "time_bonus": f"time_bonus * (1 - {energy_rules.initial_energy} * failure)",
         }
         used = [name for name in terms if getattr(self, name)]
         name = "+".join({"box_reward": "goal", "time_bonus": "lifetime"}[each] for each in used)

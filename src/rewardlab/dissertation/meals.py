@@ -4,7 +4,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.grid.task import GridTask
 from rewardlab.tasks.task import Task
@@ -20,10 +20,10 @@ _NO_MEAL = 0
 
 def has_energy(task: Task) -> TypeGuard[GridTask]:
     """Tell whether the agent starves unless it eats, as on EnergyBoxes or on a budget."""
-    return isinstance(task, GridTask) and task.diet.initial_energy > 0
+    return isinstance(task, GridTask) and task.energy_rules.initial_energy > 0
 
 
-def training_meals(task: Task, config: Learner) -> "Meals | None":
+def training_meals(task: Task, config: PPOConfig) -> "Meals | None":
     """Return the counter whose measures are sent to W&B and TensorBoard, on an energy task."""
     return Meals(config.num_envs, config.reset_each_rollout) if has_energy(task) else None
 
@@ -39,7 +39,7 @@ class Meals:
     def state(self) -> list[np.ndarray]:
         return [self._carried, self._last_box]
 
-    def enter(self, batch: Batch) -> dict[str, float]:
+    def add(self, batch: Batch) -> dict[str, float]:
         """Return the means over the episodes that ended in this batch."""
         return {
             name: float(np.nanmean(each))

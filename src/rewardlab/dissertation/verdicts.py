@@ -15,34 +15,36 @@ from rewardlab.study.results.statistics import (
 
 ALIKE, ABOUT = 1.25, 1.5  # the factors within which two scores are alike, and a figure is met
 
-Verdict = Literal["reproduced", "not reproduced", "undecided"]
+ClaimVerdict = Literal["reproduced", "not reproduced", "undecided"]
 
 
-class Finding(NamedTuple):
+class ClaimResult(NamedTuple):
     ours: Estimate
     p: float | None
-    verdict: Verdict
+    verdict: ClaimVerdict
 
 
-def within(ours: Estimate, target: float, factor: float) -> Finding:
+def within(ours: Estimate, target: float, factor: float) -> ClaimResult:
     """Decided only if the whole interval lies on one side of the margin."""
     low, high = ours.interval or (0, np.inf)
     if target / factor <= low and high <= target * factor:
-        return Finding(ours, None, "reproduced")
+        return ClaimResult(ours, None, "reproduced")
     is_outside = high < target / factor or low > target * factor
-    return Finding(ours, None, "not reproduced" if is_outside else "undecided")
+    return ClaimResult(ours, None, "not reproduced" if is_outside else "undecided")
 
 
-def alike(first: Sample, second: Sample) -> Finding:
+def alike(first: Sample, second: Sample) -> ClaimResult:
     return within(ratio(first, second), 1, ALIKE)
 
 
-def about(first: Sample, second: Sample, target: float) -> Finding:
+def about(first: Sample, second: Sample, target: float) -> ClaimResult:
     return within(ratio(first, second), target, ABOUT)
 
 
-def larger(first: Sample, second: Sample) -> Finding:
+def larger(first: Sample, second: Sample) -> ClaimResult:
     """It is not reproduced if the other is shown to be larger."""
     p, is_ahead = rank_test(first, second), improvement(first, second).value > 0.5
-    verdict: Verdict = "undecided" if p > LEVEL else "reproduced" if is_ahead else "not reproduced"
-    return Finding(ratio(first, second), p, verdict)
+    verdict: ClaimVerdict = (
+        "undecided" if p > LEVEL else "reproduced" if is_ahead else "not reproduced"
+    )
+    return ClaimResult(ratio(first, second), p, verdict)

@@ -63,7 +63,7 @@ def variant_figures(results: ExplorerResults, variant: str) -> Iterator[tuple[st
     if any(curve[name].any() for name in curve if name.startswith("saved")):
         yield "stacks", "The stacks of changes that have survived", _stacks(results, curve)
     if life["instructions"].size:
-        names = programs.Op if results.run.experiment == KEY_DOOR else Op
+        names = programs.ProgramOp if results.run.experiment == KEY_DOOR else Op
         figure = _instructions([op.name for op in names], life["instructions"])
         yield "instructions", "How often each instruction was drawn", figure
 

@@ -29,7 +29,7 @@ from rewardlab.explorer.stories import (
 CELLS, VALUES, FLOOR = 16, 12, 0.001
 
 
-class Op(IntEnum):
+class ProgramOp(IntEnum):
     JumpHome = 0
     IncProb = 1
     PrepareEvaluation = 2
@@ -144,18 +144,18 @@ def _execute(programs: Programs, field: Field, agent: int) -> int:
     op, argument = _draw(programs, field, agent, 0), _draw(programs, field, agent, 1)
     programs.executed[op] += 1
     following = programs.pointers[agent] + 1 + _NUM_ARGUMENTS[op]
-    if op >= Op.TurnToKey:
-        world.turn_to(field, agent, world.KEY + (op - Op.TurnToKey), argument)
-    elif op >= Op.LookForObstacle:
-        return following + _SKIP * (not world.sees(field, agent, op - Op.LookForObstacle))
-    elif op == Op.Move:
+    if op >= ProgramOp.TurnToKey:
+        world.turn_to(field, agent, world.KEY + (op - ProgramOp.TurnToKey), argument)
+    elif op >= ProgramOp.LookForObstacle:
+        return following + _SKIP * (not world.sees(field, agent, op - ProgramOp.LookForObstacle))
+    elif op == ProgramOp.Move:
         world.move(field, agent, world.STRIDE * (argument + 1) / VALUES)
-    elif op == Op.Turn:
+    elif op == ProgramOp.Turn:
         world.turn(field, agent, argument)
-    elif op == Op.JumpHome:
+    elif op == ProgramOp.JumpHome:
         return 0
     elif programs.rules.step and programs.due_trial[agent] == _NEVER:
-        if op == Op.IncProb:
+        if op == ProgramOp.IncProb:
             _raise_probability(programs, field, agent, argument)
         elif newest_block_size(programs.stories, agent):
             _prepare(programs, field, agent, argument // 4 + 1 + programs.rules.extra_trials)

@@ -17,7 +17,7 @@ from rewardlab.explorer.runs import LIFE, Exploration
 from rewardlab.report.display import Shown
 from rewardlab.report.tables import Row, rich_table
 from rewardlab.study.results.answers import answers, number, with_interval
-from rewardlab.study.results.rankings import Contest, hold_contests
+from rewardlab.study.results.rankings import Ranking, rank_groups
 from rewardlab.study.storage.store import FORMAT_VERSION, SUMMARY, Store, reading, write_json
 from rewardlab.study.storage.tables import CURVES
 
@@ -35,7 +35,7 @@ class ExplorerResults(Shown):
     run: Exploration  # any one, for what they share
     folder: Path
     curves: dict[str, dict[int, Curve]]  # by variant, then by seed
-    contests: dict[str, Contest]  # on the goals of each of MEASURES
+    rankings: dict[str, Ranking]  # on the goals of each of MEASURES
     unfinished: dict[str, str]
 
     @property
@@ -74,7 +74,7 @@ class ExplorerResults(Shown):
             "steps": self.run.steps,
             "runs": runs,
             "gain": {variant: self.gain(variant) for variant in self.curves},
-            "statistics": {name: contest.to_json() for name, contest in self.contests.items()},
+            "statistics": {name: ranking.to_json() for name, ranking in self.rankings.items()},
             "unfinished": self.unfinished,
         }
 
@@ -83,11 +83,11 @@ class ExplorerResults(Shown):
         return "cycles" if self.run.experiment == KEY_DOOR else "steps"
 
     def answers(self) -> list[str]:
-        if not self.contests:
+        if not self.rankings:
             return []
         return answers(
-            (self.contests["last_tenth"], "goals in the last tenth"),
-            (self.contests["whole_run"], "goals in the whole run"),
+            (self.rankings["last_tenth"], "goals in the last tenth"),
+            (self.rankings["whole_run"], "goals in the whole run"),
         )
 
     def table(self) -> list[Row]:
@@ -95,7 +95,7 @@ class ExplorerResults(Shown):
         for variant in self.curves:
             goals, gain = self.goals(variant), self.gain(variant)
             last = np.median(goals[:, -1])
-            scores = (each.scores[variant] for each in self.contests.values())
+            scores = (each.scores[variant] for each in self.rankings.values())
             rows.append(
                 {
                     "Variant": variant,
@@ -138,8 +138,8 @@ def summarise_exploration(
         {name: [each[:, -1]] for name, each in goals.items()},
         {name: [each.sum(axis=1)] for name, each in goals.items()},
     ]
-    contests = dict(zip(MEASURES, hold_contests(entries), strict=True)) if goals else {}
-    results = ExplorerResults(runs[0], store.folder, curves, contests, unfinished)
+    rankings = dict(zip(MEASURES, rank_groups(entries), strict=True)) if goals else {}
+    results = ExplorerResults(runs[0], store.folder, curves, rankings, unfinished)
     write_json(store.folder / SUMMARY, results.to_json())
     return results
 

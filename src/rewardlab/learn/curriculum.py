@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from rewardlab.core.settings import Real, Settings, Whole
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.tasks.mixture import Mixture
 from rewardlab.tasks.task import Environments, Task
 
@@ -27,7 +27,7 @@ class Pace(Settings):
 
 
 def stage_environments(
-    tasks: Sequence[Task], pace: Pace, settings: Learner, rng: np.random.Generator
+    tasks: Sequence[Task], pace: Pace, settings: PPOConfig, rng: np.random.Generator
 ) -> tuple[Environments, int]:
     """For the last of these tasks. Its own environments come first; also returns how many."""
     shares = pace.shares(len(tasks) - 1, settings.num_envs)

@@ -11,12 +11,12 @@ from rewardlab.core.saved_state import saveable
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.ppo.networks import Weights
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import LevelSeeds, Policy, Task
 
 # The intent is an undiscounted sum over one episode.
-_INTENT_CONTEXT = Context(gamma=1.0, time_limit="deadline")
+_INTENT_CONTEXT = RewardContext(gamma=1.0, time_limit="deadline")
 _MEASURES = 4  # length, successes, intent and return
 _SAMPLES_AT_A_TIME = 32_768
 _MOST_STEPS_AT_A_TIME = 512
@@ -48,17 +48,19 @@ class Score(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingResult:
     """All by the number of steps trained, and of the study's own task."""
 
     curve: dict[int, Score]
     evaluations: dict[int, Score]
-    accounts: dict[int, dict[str, float]]  # each term's pay per training episode, since the last
+    term_returns: dict[
+        int, dict[str, float]
+    ]  # each term's pay per training episode, since the last
     stage_starts: list[int]
     weights: Weights
 
 
-class Ledger:
+class EpisodeStats:
     """What each environment's episode has come to so far, carried from one batch to the next."""
 
     def __init__(
@@ -71,20 +73,20 @@ class Ledger:
         )
         self._intent_state = problem.intent.initial_state(num_envs)
         self._carried = np.zeros((_MEASURES - 1 + len(problem.reward.terms), num_envs))
-        self._accounted: list[np.ndarray] = []
+        self._term_sums: list[np.ndarray] = []
 
     def state(self) -> tuple[Any, ...]:
-        return self._reward_state, self._intent_state, self._carried, self._accounted
+        return self._reward_state, self._intent_state, self._carried, self._term_sums
 
     def restore(self, state: tuple[Any, ...]) -> None:
-        self._reward_state, self._intent_state, self._carried, self._accounted = state
+        self._reward_state, self._intent_state, self._carried, self._term_sums = state
 
     def abandon_episodes(self) -> None:
         self._reward_state = self._problem.reward.abandoned(self._reward_state)
         self._intent_state = self._problem.intent.abandoned(self._intent_state)
         self._carried.fill(0)
 
-    def enter(self, batch: Batch, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    def add(self, batch: Batch, context: RewardContext) -> tuple[np.ndarray, np.ndarray]:
         """Each step's reward, and the totals [measure, episode] of the episodes that ended.
 
         Each term's pay follows the measures. The episodes are in the order of their environments.
@@ -103,17 +105,17 @@ class Ledger:
         finished.insert(_MEASURES - 1, sum(finished[_MEASURES - 1 :], np.zeros(len(finished[0]))))
         return rewards, np.stack(finished)
 
-    def account_for(self, totals: np.ndarray) -> None:
-        self._accounted.append(np.append(totals[_MEASURES:].sum(axis=1), totals.shape[1]))
+    def record_terms(self, totals: np.ndarray) -> None:
+        self._term_sums.append(np.append(totals[_MEASURES:].sum(axis=1), totals.shape[1]))
 
-    def close_accounts(self) -> dict[str, float]:
+    def take_term_returns(self) -> dict[str, float]:
         """What each term paid per episode accounted for since the last call, if there was one."""
-        *sums, episodes = np.sum(self._accounted, axis=0).tolist() if self._accounted else [0]
-        self._accounted = []
-        accounts: dict[str, float] = {}
+        *sums, episodes = np.sum(self._term_sums, axis=0).tolist() if self._term_sums else [0]
+        self._term_sums = []
+        term_returns: dict[str, float] = {}
         for term, paid in zip(self._problem.reward.terms, sums, strict=True) if episodes else ():
-            accounts[term.name] = accounts.get(term.name, 0.0) + paid / episodes
-        return accounts
+            term_returns[term.name] = term_returns.get(term.name, 0.0) + paid / episodes
+        return term_returns
 
     def score(self, totals: np.ndarray) -> Score:
         length, successes, intent, paid = totals[:_MEASURES]
@@ -148,16 +150,16 @@ def whole_episodes(
 def play_episodes(
     problem: Problem,
     policy: Policy,
-    context: Context,
+    context: RewardContext,
     rng: np.random.Generator,
     num_episodes: int,
     levels: LevelSeeds,
 ) -> np.ndarray:
     """The totals [measure, episode]."""
-    ledger, task = Ledger(problem, num_episodes), problem.lean(problem.task)
+    stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
     totals = np.zeros((_MEASURES, num_episodes))
     for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
-        _, finished = ledger.enter(batch, context)
+        _, finished = stats.add(batch, context)
         ended = batch.ended
         totals[:, (ended & is_real).any(axis=1)] = finished[:_MEASURES, is_real[ended]]
     return totals

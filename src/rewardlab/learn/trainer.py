@@ -8,14 +8,14 @@ import numpy as np
 
 from rewardlab.core.random_streams import new_streams
 from rewardlab.learn.curriculum import stage_environments
-from rewardlab.learn.episodes import Ledger, Problem, Score, Training, play_episodes
+from rewardlab.learn.episodes import EpisodeStats, Problem, Score, TrainingResult, play_episodes
 from rewardlab.learn.ppo.advantages import advantages
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.ppo.experience import Coefficients, Experience
 from rewardlab.learn.ppo.networks import initial_weights
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.task import EVALUATION_LEVELS, Task
 
 _MOST_CHECKS = 100  # of whether a threshold has been passed, in one run
@@ -27,8 +27,8 @@ class Trainer:
     def __init__(
         self,
         problem: Problem,
-        settings: Learner,
-        evaluations: Evaluations,
+        settings: PPOConfig,
+        evaluations: EvaluationConfig,
         seed: int,
     ) -> None:
         self.problem, self.settings = problem, settings
@@ -39,19 +39,19 @@ class Trainer:
         self._evaluation_seed, layout = seeds[3], problem.task.layout
         weights = initial_weights(layout, settings.network, weights_rng)
         self.network = Network(layout, settings.network, weights)
-        self._ledger = Ledger(problem, settings.num_envs, np.random.default_rng(seeds[4]))
+        self._stats = EpisodeStats(problem, settings.num_envs, np.random.default_rng(seeds[4]))
         self._tasks = [problem.lean(task) for task in (*problem.stages, problem.task)]
         self._success, self._next_check = 0.0, 0
         self.curve: dict[int, Score] = {}
         self._stage_starts: list[int] = []
-        self._accounts: dict[int, dict[str, float]] = {}
+        self._term_returns: dict[int, dict[str, float]] = {}
         self._begin_stage()
         self.evaluations = {0: self.evaluate()}
 
     @property
-    def context(self) -> Context:
+    def context(self) -> RewardContext:
         progress = len(self.curve) / self.settings.num_updates
-        return Context(self.settings.gamma, self._time_limit, progress, self._success)
+        return RewardContext(self.settings.gamma, self._time_limit, progress, self._success)
 
     @property
     def steps(self) -> int:
@@ -67,13 +67,13 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         return {
             "weights": self.network.parameters.values,
-            "scores": (self.curve, self.evaluations, self._accounts),
+            "scores": (self.curve, self.evaluations, self._term_returns),
             "stage_starts": self._stage_starts,
             "thresholds": (self._success, self._next_check),
             "world_rng": self._world_rng.bit_generator.state,
             "shuffle_rng": self._shuffle_rng.bit_generator.state,
             "environments": self._environments.state(),
-            "ledger": self._ledger.state(),
+            "ledger": self._stats.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -81,26 +81,28 @@ class Trainer:
         for _ in state["stage_starts"][1:]:
             self._begin_stage()
         self.network.parameters.values[...] = state["weights"]
-        self.curve, self.evaluations, self._accounts = state["scores"]
+        self.curve, self.evaluations, self._term_returns = state["scores"]
         self._stage_starts = state["stage_starts"]
         self._success, self._next_check = state["thresholds"]
         self._world_rng.bit_generator.state = state["world_rng"]
         self._shuffle_rng.bit_generator.state = state["shuffle_rng"]
         self._environments.restore(state["environments"])
-        self._ledger.restore(state["ledger"])
+        self._stats.restore(state["ledger"])
 
     def evaluate(self, task: Task | None = None) -> Score:
         """Sampled actions, on levels outside the training pool and the same ones each time."""
         problem = replace(self.problem, task=task or self._tasks[-1])
         rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
         policy = self.network.policy
-        return self._ledger.score(
+        return self._stats.score(
             play_episodes(problem, policy, self.context, rng, count, EVALUATION_LEVELS)
         )
 
-    def result(self) -> Training:
+    def result(self) -> TrainingResult:
         weights = self.network.weights()
-        return Training(self.curve, self.evaluations, self._accounts, self._stage_starts, weights)
+        return TrainingResult(
+            self.curve, self.evaluations, self._term_returns, self._stage_starts, weights
+        )
 
     @property
     def _is_on_own_task(self) -> bool:
@@ -114,21 +116,21 @@ class Trainer:
             self.settings,
             self._world_rng,
         )
-        self._ledger.abandon_episodes()
+        self._stats.abandon_episodes()
 
     def _collect(self) -> Experience:
         settings, context = self.settings, self.context
         if settings.reset_each_rollout:
             self._environments.abandon_episodes()
-            self._ledger.abandon_episodes()
+            self._stats.abandon_episodes()
         rollout = self._environments.rollout(self.network.policy)
         batch = rollout.with_observations(self.network.layout)
-        rewards, totals = self._ledger.enter(batch, context)
+        rewards, totals = self._stats.add(batch, context)
         # Replayed episodes of easier stages would flatter every figure.
         totals = totals[:, : batch.ended[: self._num_current].sum()]
         if self._is_on_own_task:
-            self._ledger.account_for(totals)
-        self._last_score, self.last_batch = self._ledger.score(totals), batch
+            self._stats.record_terms(totals)
+        self._last_score, self.last_batch = self._stats.score(totals), batch
         values = rollout.outputs[:, -1].copy()
         estimates = advantages(
             rewards,
@@ -161,7 +163,7 @@ class Trainer:
         # Evenly spread, and always after the last update.
         if update * self._schedule.count // self.settings.num_updates >= len(self.evaluations):
             self.evaluations[step] = self.evaluate()
-            self._accounts[step] = self._ledger.close_accounts()
+            self._term_returns[step] = self._stats.take_term_returns()
         if update < self.settings.num_updates:
             self._move_on(step, score.success or 0.0)
 
@@ -188,7 +190,7 @@ class Trainer:
             self._begin_stage()
 
 
-def train(trainer: Trainer) -> Training:
+def train(trainer: Trainer) -> TrainingResult:
     """On the CPU."""
     update = Updater(trainer.network, trainer.settings)
     for experience in trainer.experiences():

@@ -8,7 +8,7 @@ import numpy as np
 from rewardlab.analysis.result_parts import Witness
 from rewardlab.analysis.results import Audit
 from rewardlab.report.frames import captioned, frame_of, save_gif
-from rewardlab.study.results.behaviour import Moment
+from rewardlab.study.results.behaviour import PlayedStep
 
 
 def save_animation(audit: Audit, path: Path) -> None:
@@ -24,7 +24,7 @@ def save_animation(audit: Audit, path: Path) -> None:
 
 
 def save_agent_animation(
-    title: str, course: Sequence[Moment], audit: Audit, most_steps: int, path: Path
+    title: str, course: Sequence[PlayedStep], audit: Audit, most_steps: int, path: Path
 ) -> None:
     witness = audit.witness if audit.witness and audit.witness.frames else None
     frames = []

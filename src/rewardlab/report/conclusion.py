@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from rewardlab.analysis.results import Audit
 from rewardlab.report.display import Results
-from rewardlab.report.evidence import observe
+from rewardlab.report.evidence import gather_evidence
 from rewardlab.report.page import write_report
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results.summary import gather
@@ -25,7 +25,9 @@ def conclude(
 ) -> Results:
     finished, unfinished = store.sort_out(plan.runs, failures)
     swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    outcomes = observe(gather(finished, swept, store), known, audits, plan.tasks, store, plugins)
+    outcomes = gather_evidence(
+        gather(finished, swept, store), known, audits, plan.tasks, store, plugins
+    )
     results = Results(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
     write_json(store.folder / SUMMARY, results.to_json())
     write_report(results, plugins, mean)

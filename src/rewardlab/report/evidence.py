@@ -12,10 +12,10 @@ from rewardlab.learn.episodes import Episodes, play_episodes, whole_episodes
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
-from rewardlab.study.results.outcomes import Outcome, Trained, with_evidence
+from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.agents import read_agent
 from rewardlab.study.storage.evidence import (
@@ -34,8 +34,8 @@ _MOST_EPISODES = 100
 _GIF_STEPS = 60
 
 
-def observe(
-    trained: Sequence[Trained],
+def gather_evidence(
+    trained: Sequence[TrainedDesign],
     known: Mapping[str, Evidence],
     audits: Mapping[Hashable, Audit],
     tasks: Mapping[str, Task],
@@ -64,7 +64,7 @@ def observe(
     return with_evidence(trained, found)
 
 
-def _worth_watching(trained: Sequence[Trained]) -> set[str]:
+def _worth_watching(trained: Sequence[TrainedDesign]) -> set[str]:
     """In a large study, the best point of each design's sweep."""
     if len(trained) > _MOST_WATCHED:
         rising = sorted(trained, key=lambda each: each.median("intent") or 0)
@@ -73,9 +73,9 @@ def _worth_watching(trained: Sequence[Trained]) -> set[str]:
     return {each.run.condition for each in trained[:_MOST_WATCHED]}
 
 
-def _context(run: Run) -> Context:
+def _context(run: Run) -> RewardContext:
     assert run.learner.time_limit
-    return Context(run.learner.gamma, run.learner.time_limit, progress=1.0, success=1.0)
+    return RewardContext(run.learner.gamma, run.learner.time_limit, progress=1.0, success=1.0)
 
 
 def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
@@ -93,7 +93,11 @@ def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
 
 
 def _behaviour(
-    trained: Trained, task: Task, audit: Audit, store: Store, plugins: Sequence[BehaviourPlugin]
+    trained: TrainedDesign,
+    task: Task,
+    audit: Audit,
+    store: Store,
+    plugins: Sequence[BehaviourPlugin],
 ) -> Behaviour:
     run, median = trained.run, trained.median_seed
     problem, count = run.problem([task]), min(run.evaluations.episodes, _MOST_EPISODES)
@@ -111,7 +115,9 @@ def _behaviour(
     if picture is not None:
         levels = audit.coverage and audit.coverage.levels
         level = levels.worst if levels else 0  # the witness's own
-        course = behaviour.moments(problem, _context(run), policy(median), level, _GIF_STEPS, True)
+        course = behaviour.play_steps(
+            problem, _context(run), policy(median), level, _GIF_STEPS, True
+        )
         title, path = f"Median agent, seed {median}", evidence_path(store, run, ".gif")
         save_agent_animation(title, list(course), audit, _GIF_STEPS, path)
     scene = picture if isinstance(picture, Scene) else None

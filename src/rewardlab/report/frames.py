@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from rewardlab.analysis.explain.wording import figure
 from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
-from rewardlab.study.results.behaviour import Moment
+from rewardlab.study.results.behaviour import PlayedStep
 from rewardlab.tasks.grid.cells import BALL, COLOUR, EMPTY, FULL_BOX, KIND, VISIBLE, unpack
 from rewardlab.tasks.model import Scene
 
@@ -29,10 +29,10 @@ _QUICKLY = Image.Quantize.FASTOCTREE
 _font = cache(lambda: ImageFont.load_default(15))
 
 
-def frame_of(moment: Moment, title: str) -> np.ndarray:
-    assert moment.picture is not None
-    step = f"step {moment.step}" + (f": {moment.ending}" if moment.ending else "")
-    return captioned(moment.picture, title, step, moment.reward, moment.total)
+def frame_of(played: PlayedStep, title: str) -> np.ndarray:
+    assert played.picture is not None
+    step = f"step {played.step}" + (f": {played.ending}" if played.ending else "")
+    return captioned(played.picture, title, step, played.reward, played.total)
 
 
 def captioned(picture: Picture, title: str, step: str, reward: float, total: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from rewardlab.report.tables import full_row, measurement_rows, remarks
 from rewardlab.report.templating import write_page
 from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
-from rewardlab.study.results.summary import Standing, Summary
+from rewardlab.study.results.summary import DesignRankings, Summary
 from rewardlab.study.spec.runs import slug
 from rewardlab.study.storage.evidence import evidence_path
 from rewardlab.study.storage.store import FIGURES, Store
@@ -32,7 +32,7 @@ def write_report(results: Summary, plugins: Sequence[BehaviourPlugin], mean: boo
             )
             for outcomes in tasks.values()
         ]
-    overall = results.standings.get(None)
+    overall = results.rankings.get(None)
     write_page(
         "rewardlab.report",
         "study",
@@ -46,8 +46,8 @@ def write_report(results: Summary, plugins: Sequence[BehaviourPlugin], mean: boo
     )
 
 
-def _overall_rows(standing: Standing) -> list[dict[str, str]]:
-    final, area = (contest.scores for contest in standing)
+def _overall_rows(rankings: DesignRankings) -> list[dict[str, str]]:
+    final, area = (ranking.scores for ranking in rankings)
     return [
         {
             "Design": label,
@@ -82,7 +82,7 @@ class _Section:
         drawn = {each.label for each in ranked[:most_panels]}
         return {
             "run": outcomes[0].run,
-            "standing": self._results.standings[task],
+            "rankings": self._results.rankings[task],
             "rows": [full_row(each) for each in outcomes],
             "measurements": [
                 (measurement_rows(outcomes, each), each.note) for each in self._plugins

@@ -13,7 +13,7 @@ from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results.answers import number, with_interval
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
-from rewardlab.study.results.rankings import Contest
+from rewardlab.study.results.rankings import Ranking
 from rewardlab.study.results.statistics import estimate, share
 
 Row = dict[str, str]  # by heading
@@ -63,7 +63,7 @@ def _steps_to_solve(outcome: Outcome) -> str:
     return steps(value) + (f" ({' to '.join(map(steps, interval or ()))})" if is_open else "")
 
 
-def comparison_rows(contest: Contest) -> list[Row]:
+def comparison_rows(ranking: Ranking) -> list[Row]:
     return [
         {
             "Ahead": each.first,
@@ -72,7 +72,7 @@ def comparison_rows(contest: Contest) -> list[Row]:
             "Corrected p": f"{each.corrected_p:.2g}",
             "Differ": "yes" if each.differs else "not shown",
         }
-        for each in contest.comparisons
+        for each in ranking.comparisons
     ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardlab.rewards import schedules
 from rewardlab.rewards.functions import Function
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 
 
@@ -101,9 +101,9 @@ def earlier_facts(expressions: Iterable[Expression]) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluator:
     batch: Batch
-    context: Context
+    context: RewardContext
     facts: Mapping[str, np.ndarray]
     fixed: Mapping[Expression, Any]  # calls whose values the caller has worked out
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.expressions import (
-    Evaluation,
+    Evaluator,
     Expression,
     calls,
     earlier_facts,
@@ -18,20 +18,20 @@ from rewardlab.rewards.expressions import (
     walk,
 )
 from rewardlab.rewards.intrinsic.counts import Counts
-from rewardlab.rewards.intrinsic.learned import Learned
+from rewardlab.rewards.intrinsic.learned import LearnedBonus
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.schedules import PROGRESS, SUCCESS
-from rewardlab.rewards.stateful import Memory, Once, Refund
-from rewardlab.rewards.terms import Context, Reads, State, TermSum
+from rewardlab.rewards.stateful import Once, Refund, StatefulOperator
+from rewardlab.rewards.terms import Reads, RewardContext, State, TermSum
 from rewardlab.rewards.weights import weights_of
 from rewardlab.tasks.facts import Batch
 
-BONUSES: dict[str, Memory] = {
+BONUSES: dict[str, StatefulOperator] = {
     "counts": Counts(per_episode=False),
     "episode_counts": Counts(per_episode=True),
-    "rnd": Learned("rnd"),
-    "prediction_error": Learned("error"),
-    "learning_progress": Learned("progress"),
+    "rnd": LearnedBonus("rnd"),
+    "prediction_error": LearnedBonus("error"),
+    "learning_progress": LearnedBonus("progress"),
 }
 _MEMORIES = {"once": Once(), "refund": Refund(), **BONUSES}
 _CHANGING = {PROGRESS, SUCCESS, "refund", *BONUSES}
@@ -80,10 +80,12 @@ class FormulaTerm:
         memories = self._memories.values()
         return [memory.abandoned(each) for memory, each in zip(memories, state, strict=True)]
 
-    def __call__(self, batch: Batch, context: Context, state: State) -> tuple[np.ndarray, State]:
+    def __call__(
+        self, batch: Batch, context: RewardContext, state: State
+    ) -> tuple[np.ndarray, State]:
         shape = batch.duration.shape
         fixed: dict[Expression, Any] = {}
-        evaluate = Evaluation(batch, context, batch.facts, fixed)
+        evaluate = Evaluator(batch, context, batch.facts, fixed)
         state = list(state)
         # The sum of terms refuses what is not finite, and `where` may well discard it first.
         with np.errstate(all="ignore"):

@@ -5,11 +5,11 @@ from pydantic import Field
 from rewardlab.core.errors import at
 from rewardlab.core.settings import Real, Settings
 from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
-from rewardlab.rewards.step_reward import Purse
-from rewardlab.rewards.terms import Context, TimeLimit
+from rewardlab.rewards.step_reward import StepReward
+from rewardlab.rewards.terms import RewardContext, TimeLimit
 
 
-class Pricing(Settings):
+class RewardOptions(Settings):
     reward: str
     gamma: Real = Field(ge=0, le=1)
     time_limit: TimeLimit | None
@@ -20,5 +20,7 @@ class Pricing(Settings):
             formula = parse_formula(self.reward, vocabulary, self.parameters)
             return formula.fixed("it needs rewardlab's own trainer", allowed=["refund"])
 
-    def purse(self, reward: Formula) -> Purse:
-        return Purse(reward, Context(self.gamma, reward.time_limit(self.time_limit, self.gamma)))
+    def step_reward(self, reward: Formula) -> StepReward:
+        return StepReward(
+            reward, RewardContext(self.gamma, reward.time_limit(self.time_limit, self.gamma))
+        )

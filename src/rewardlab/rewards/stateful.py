@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from rewardlab.core.kernels import kernel
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 
 Arguments = Sequence[np.ndarray]
 
 
-class Memory:
+class StatefulOperator:
     """Holds nothing itself: its state is plain arrays, which a call may change in place."""
 
     def initial(self, num_envs: int, rng: np.random.Generator) -> Any:
@@ -23,26 +23,26 @@ class Memory:
         return np.zeros_like(state)
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: Context, state: Any
+        self, arguments: Arguments, batch: Batch, context: RewardContext, state: Any
     ) -> tuple[np.ndarray, Any]:
         raise NotImplementedError
 
 
-class Once(Memory):
+class Once(StatefulOperator):
     """Its state says whether it has happened in each environment's episode."""
 
     def initial(self, num_envs: int, rng: np.random.Generator) -> np.ndarray:
         return np.zeros(num_envs, bool)
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: Context, state: np.ndarray
+        self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         (event,) = arguments
         times, carried = batch.episode_totals(event != 0, state)
         return np.where(times == 1, event, 0.0), carried != 0
 
 
-class Refund(Memory):
+class Refund(StatefulOperator):
     """Pays a value, and takes it all back with interest on the episode's last step.
 
     So its discounted sum over any episode is 0 (Forbes et al., 2024). Its state is each debt.
@@ -52,7 +52,7 @@ class Refund(Memory):
         return np.zeros(num_envs)
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: Context, state: np.ndarray
+        self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         paid, debts = np.where(batch.duration > 0, arguments[0], 0.0), state.copy()
         _take_back(paid, np.float64(context.gamma) ** -batch.duration, batch.ended, debts)

@@ -1,12 +1,12 @@
 """Pays one environment, a step at a time, what the learner would be paid."""
 
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 
 
-class Purse:
-    def __init__(self, reward: Formula, context: Context) -> None:
+class StepReward:
+    def __init__(self, reward: Formula, context: RewardContext) -> None:
         self._reward = reward
         self.context = context
         operations = reward.operations

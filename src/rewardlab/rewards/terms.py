@@ -27,7 +27,7 @@ class Reads(Flag):
 
 
 @dataclass(frozen=True)
-class Context:
+class RewardContext:
     gamma: float
     time_limit: TimeLimit
     progress: float = 0.0  # the share of training that is done
@@ -51,7 +51,9 @@ class Term(Protocol):
     def abandoned(self, state: State) -> State:
         """With the running episodes forgotten, and all else kept."""
 
-    def __call__(self, batch: Batch, context: Context, state: State) -> tuple[np.ndarray, State]:
+    def __call__(
+        self, batch: Batch, context: RewardContext, state: State
+    ) -> tuple[np.ndarray, State]:
         """The value of each step [environment, step], and the state for the next batch."""
 
 
@@ -71,7 +73,7 @@ class TermSum:
         return [term.abandoned(each) for term, each in zip(self.terms, state, strict=True)]
 
     def payments(
-        self, batch: Batch, context: Context, state: Sequence[State]
+        self, batch: Batch, context: RewardContext, state: Sequence[State]
     ) -> tuple[list[np.ndarray], list[State]]:
         """Each term's values, and the state for the next batch."""
         paid, next_state = [], []
@@ -83,7 +85,7 @@ class TermSum:
         return paid, next_state
 
     def __call__(
-        self, batch: Batch, context: Context, state: Sequence[State]
+        self, batch: Batch, context: RewardContext, state: Sequence[State]
     ) -> tuple[np.ndarray, list[State]]:
         paid, next_state = self.payments(batch, context, state)
         return sum(paid, np.zeros(batch.duration.shape)), next_state

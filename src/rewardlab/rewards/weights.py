@@ -15,7 +15,7 @@ _ROUNDING = Fraction(1, 2**50)
 _LARGEST_WEIGHT = 10**300
 
 
-def meant(value: float) -> Fraction:
+def nearest_fraction(value: float) -> Fraction:
     """The number that a float stands for: 3/10 for 0.1 + 0.2, and 1/3 for 1 / 3."""
     exact = Fraction(value)
     margin = abs(exact) * _ROUNDING
@@ -38,7 +38,7 @@ def weights_of(terms: Iterable[Expression], max_steps: int) -> Weights:
 def _weights(expression: Expression, max_steps: int) -> Weights:
     match expression:
         case Number(value):
-            return {ONE: meant(value)}
+            return {ONE: nearest_fraction(value)}
         case Fact("max_steps"):
             return {ONE: Fraction(max_steps)}
         case Apply("+", arguments):
@@ -67,7 +67,7 @@ def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
         case _ if None not in constants:
             with np.errstate(all="ignore"):
                 value = float(OPERATIONS[operation](*np.array(constants, np.float64)))
-            return {ONE: meant(value)} if math.isfinite(value) else None
+            return {ONE: nearest_fraction(value)} if math.isfinite(value) else None
         case _:
             return None
     return {part: factor * weight for part, weight in rest.items()}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.core.interning import Distinct, clear, intern, new_distinct
+from rewardlab.core.interning import InternTable, clear, intern, new_intern_table
 from rewardlab.core.kernels import kernel, template
 from rewardlab.core.random_streams import new_streams, uniform
 from rewardlab.core.saved_state import fill
@@ -25,10 +25,10 @@ from rewardlab.tasks.task import Environments, Policy, Rollout, Task
 BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
 
 
-class Tape(NamedTuple):
+class RolloutBuffer(NamedTuple):
     """A rollout in the making."""
 
-    distinct: Distinct
+    distinct: InternTable
     outputs: np.ndarray
     current_words: np.ndarray  # the world's observations, eight bytes at a time
     streams: np.ndarray
@@ -63,42 +63,46 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 @template
 def play(
-    world: Any, tape: Tape, answered: int, begin: Callable[..., bool], step: Callable[..., None]
+    world: Any,
+    buffer: RolloutBuffer,
+    answered: int,
+    begin: Callable[..., bool],
+    step: Callable[..., None],
 ) -> int:
     """Run every environment as far as it can go. Returns how many are waiting."""
-    num_envs, num_steps = tape.seen.shape
+    num_envs, num_steps = buffer.seen.shape
     waiting = 0
     for env in range(num_envs):
         record = world.records[env]
-        place = tape.place[env]
-        now = tape.steps_taken[env]
+        place = buffer.place[env]
+        now = buffer.steps_taken[env]
         while now < num_steps:
             if place == FINISHED:
                 last = (now - 1) % num_steps
-                _copy(tape.before[env, last], tape.before[env, now])
-                _copy(record, tape.after[env, now])
+                _copy(buffer.before[env, last], buffer.before[env, now])
+                _copy(record, buffer.after[env, now])
                 now += 1
                 continue
             if place == BETWEEN_EPISODES and not begin(world, env):
                 break
             if place < 0:
-                place = intern(tape.distinct, tape.current_words[env])
+                place = intern(buffer.distinct, buffer.current_words[env])
             if place >= answered:
                 break
-            action = _sample_action(tape.outputs[place], uniform(tape.streams, env))
-            tape.seen[env, now] = place
-            tape.actions[env, now] = action
-            _copy(record, tape.before[env, now])
+            action = _sample_action(buffer.outputs[place], uniform(buffer.streams, env))
+            buffer.seen[env, now] = place
+            buffer.actions[env, now] = action
+            _copy(record, buffer.before[env, now])
             step(world, env, action)
-            _copy(record, tape.after[env, now])
+            _copy(record, buffer.after[env, now])
             if not record[TERMINATED]:
-                place = intern(tape.distinct, tape.current_words[env])
-            tape.reached[env, now] = place
+                place = intern(buffer.distinct, buffer.current_words[env])
+            buffer.reached[env, now] = place
             if record[TERMINATED] or record[TIMEOUT]:
-                place = FINISHED if tape.one_episode else BETWEEN_EPISODES
+                place = FINISHED if buffer.one_episode else BETWEEN_EPISODES
             now += 1
-        tape.place[env] = place
-        tape.steps_taken[env] = now
+        buffer.place[env] = place
+        buffer.steps_taken[env] = now
         waiting += now < num_steps
     return waiting
 
@@ -164,8 +168,8 @@ class CompiledEnvironments(Environments):
         shape = (num_envs, num_steps)
         # Each step can bring two observations: an episode's last and the next one's first.
         capacity = 2 * num_envs * num_steps
-        self.tape = Tape(
-            distinct=new_distinct(capacity, task.layout.num_bytes),
+        self.buffer = RolloutBuffer(
+            distinct=new_intern_table(capacity, task.layout.num_bytes),
             outputs=np.zeros((capacity, task.layout.num_actions + 1), np.float32),
             current_words=world.observations.view(np.uint64),
             streams=new_streams(rng, num_envs),
@@ -184,33 +188,33 @@ class CompiledEnvironments(Environments):
         """Call the `play` template with this simulator's kernels."""
 
     def abandon_episodes(self) -> None:
-        self.tape.place.fill(BETWEEN_EPISODES)
+        self.buffer.place.fill(BETWEEN_EPISODES)
 
     def state(self) -> list[np.ndarray]:
         arrays = [part for part in self.world if isinstance(part, np.ndarray)]
-        return [*arrays, self.tape.streams, self.tape.place]
+        return [*arrays, self.buffer.streams, self.buffer.place]
 
     def restore(self, state: list[np.ndarray]) -> None:
         fill(self.state(), state)
 
     def rollout(self, policy: Policy) -> Rollout:
-        tape = self.tape
-        clear(tape.distinct)
-        tape.place[tape.place >= 0] = NOT_INTERNED
-        tape.steps_taken.fill(0)
-        observations = tape.distinct.words.view(np.uint8)
+        buffer = self.buffer
+        clear(buffer.distinct)
+        buffer.place[buffer.place >= 0] = NOT_INTERNED
+        buffer.steps_taken.fill(0)
+        observations = buffer.distinct.words.view(np.uint8)
         answered, waiting = 0, 1
         while waiting:
             waiting = self.play(answered)
-            count = int(tape.distinct.used[0])
+            count = int(buffer.distinct.used[0])
             if count > answered:
-                tape.outputs[answered:count] = policy(observations[answered:count])
+                buffer.outputs[answered:count] = policy(observations[answered:count])
                 answered = count
         return Rollout(
-            batch=self.task.batch(tape.before, tape.after),
+            batch=self.task.batch(buffer.before, buffer.after),
             observations=observations[:answered],
-            outputs=tape.outputs[:answered],
-            seen=tape.seen,
-            reached=tape.reached,
-            actions=tape.actions,
+            outputs=buffer.outputs[:answered],
+            seen=buffer.seen,
+            reached=buffer.reached,
+            actions=buffer.actions,
         )

@@ -31,7 +31,7 @@ class Graph(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """What a model is wanted for."""
 
     level_seed: int | None  # None for a task whose starts are all known, with their chances

@@ -11,7 +11,7 @@ import numpy as np
 
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed
-from rewardlab.tasks.model import Model, Request, Scene
+from rewardlab.tasks.model import Model, ModelRequest, Scene
 
 MAX_STEPS_LIMIT = 1_000_000
 
@@ -190,7 +190,7 @@ class Task(ABC):
         return self
 
     @abstractmethod
-    def model(self, request: Request) -> Model:
+    def model(self, request: ModelRequest) -> Model:
         """Raises Undecided if the task cannot be spelt out."""
 
     def level_key(self, seed: int) -> Hashable:

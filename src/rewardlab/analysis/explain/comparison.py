@@ -10,32 +10,32 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure
 from rewardlab.analysis.judge import Judge, doubt_about
-from rewardlab.analysis.mdp.product import Arena
-from rewardlab.analysis.mdp.reward_table import ROUNDING, Objective, Prices
-from rewardlab.analysis.mdp.state_space import Space
-from rewardlab.analysis.result_parts import Comparison
-from rewardlab.analysis.reward_spec import Proposal
-from rewardlab.analysis.solvers.optimal_actions import Schedule
+from rewardlab.analysis.mdp.product import ProductMDP
+from rewardlab.analysis.mdp.reward_table import ROUNDING, Objective, RewardTable
+from rewardlab.analysis.mdp.state_space import StateSpace
+from rewardlab.analysis.result_parts import RewardComparison
+from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.analysis.solvers.optimal_actions import OptimalActions
 from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
 from rewardlab.core.errors import at
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.terms import Reads
 from rewardlab.tasks.model import END
 
-_COST_OF_A_MOMENT = 20_000
+_COST_OF_A_TIME_STEP = 20_000
 
 
 def compare(
-    judge: Judge, proposal: Proposal, other: str, levels: Sequence[int | None], budget: Budget
-) -> Comparison:
+    judge: Judge, spec: RewardSpec, other: str, levels: Sequence[int | None], budget: Budget
+) -> RewardComparison:
     """Both are solved under one rule: the deadline, if either reward needs it."""
-    formulas = [proposal.formula(judge.task), replace(proposal, reward=other).formula(judge.task)]
-    objectives = [proposal.objective(formula) for formula in formulas]
+    formulas = [spec.formula(judge.task), replace(spec, reward=other).formula(judge.task)]
+    objectives = [spec.objective(formula) for formula in formulas]
     objective = max(objectives, key=lambda each: each.rule == "deadline")
     found = []
     for level in levels:
-        arena = judge.arena(level, [(formula, objective) for formula in formulas], budget)
-        found.append(_on_level(arena, formulas, objective, other, budget))
+        mdp = judge.mdp(level, [(formula, objective) for formula in formulas], budget)
+        found.append(_on_level(mdp, formulas, objective, other, budget))
 
     def on_all(answers: list[bool | None]) -> bool | None:
         return False if False in answers else None if None in answers else True
@@ -43,7 +43,7 @@ def compare(
     def largest(regrets: list[float | None]) -> float | None:
         return None if None in regrets else max(regret or 0.0 for regret in regrets)
 
-    def difference(each: Comparison) -> tuple[float, ...]:
+    def difference(each: RewardComparison) -> tuple[float, ...]:
         alike = (each.same_from_start, each.same_optimal_policies, each.equivalent)
         return each.regret or 0.0, each.reverse_regret or 0.0, *(not answer for answer in alike)
 
@@ -59,37 +59,37 @@ def compare(
 
 
 def _on_level(
-    arena: Arena, formulas: Sequence[Formula], objective: Objective, other: str, budget: Budget
-) -> Comparison:
+    mdp: ProductMDP, formulas: Sequence[Formula], objective: Objective, other: str, budget: Budget
+) -> RewardComparison:
     with at("reward"):
-        own = arena.prices(formulas[0], objective)
+        own = mdp.reward_table(formulas[0], objective)
     with at("compare"):
-        others = arena.prices(formulas[1], objective)
+        others = mdp.reward_table(formulas[1], objective)
     same: list[bool | None] = [True, True]  # from the start, and in every state
     regrets: list[float | None] = [0.0, 0.0]
-    explanation = _equivalence(arena, own, others, objective)
+    explanation = _equivalence(mdp, own, others, objective)
     equivalent = explanation is not None
     if explanation is None:
-        first, second = (optimise(arena, prices, objective, budget) for prices in (own, others))
+        first, second = (optimise(mdp, table, objective, budget) for table in (own, others))
         regrets = [
-            _regret(arena, first, others, second, objective, budget),
-            _regret(arena, second, own, first, objective, budget),
+            _regret(mdp, first, others, second, objective, budget),
+            _regret(mdp, second, own, first, objective, budget),
         ]
         if any(regrets):
             same = [False, False]
         elif doubt_about(first) or doubt_about(second) or None in regrets:
             same = [None, None]
         else:
-            schedules = (first.schedule, second.schedule)
-            same = [_agree(arena.space, *schedules, each, budget) for each in (False, True)]
+            action_sets = (first.actions, second.actions)
+            same = [_agree(mdp.space, *action_sets, each, budget) for each in (False, True)]
         explanation = _DIFFERENCES[same[0], same[1]]
         timeless = all(Reads.CLOCK not in term.reads for each in formulas for term in each.terms)
         if objective.rule == "deadline" and objective.gamma < 1 and timeless:
             endless = replace(objective, rule="bootstrap")
-            own, others = (arena.prices(formula, endless) for formula in formulas)
-            if but_for_deadline := _equivalence(arena, own, others, endless):
+            own, others = (mdp.reward_table(formula, endless) for formula in formulas)
+            if but_for_deadline := _equivalence(mdp, own, others, endless):
                 explanation += f" Only the deadline sets them apart. Without it: {but_for_deadline}"
-    return Comparison(
+    return RewardComparison(
         other=other,
         time_limit=objective.rule,
         equivalent=equivalent,
@@ -111,12 +111,14 @@ _DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
 }
 
 
-def _equivalence(arena: Arena, own: Prices, other: Prices, objective: Objective) -> str | None:
+def _equivalence(
+    mdp: ProductMDP, own: RewardTable, other: RewardTable, objective: Objective
+) -> str | None:
     """Why every policy's return under one is a rising linear function of that under the other."""
     why = "They differ only by scale or by potentials"
     factor = scale_between(own, other)
     if factor is None and objective.rule != "deadline" and objective.gamma < 1:
-        own, other = (prices.without_baseline(arena.terminated) for prices in (own, other))
+        own, other = (table.without_baseline(mdp.terminated) for table in (own, other))
         why = "With a discount and no deadline, a constant paid on every step is the same as "
         why += "the opposite paid when the episode ends, and here that only rescales the reward"
         factor = scale_between(own, other)
@@ -127,7 +129,7 @@ def _equivalence(arena: Arena, own: Prices, other: Prices, objective: Objective)
     return f"{why}. They rank all policies alike: the other's return is {line}."
 
 
-def scale_between(own: Prices, other: Prices) -> float | None:
+def scale_between(own: RewardTable, other: RewardTable) -> float | None:
     """The positive number by which one's pay is the other's, if there is one."""
     ours, theirs = own.pay, other.pay
     if ours.timed != theirs.timed or ours.values.shape != theirs.values.shape:
@@ -140,21 +142,23 @@ def scale_between(own: Prices, other: Prices) -> float | None:
 
 
 def _regret(
-    arena: Arena,
+    mdp: ProductMDP,
     trained: Optimum,
-    meant: Prices,
+    meant: RewardTable,
     best: Optimum,
     objective: Objective,
     budget: Budget,
 ) -> float | None:
-    least, error = least_within(arena, meant, objective, trained.played, budget)
+    least, error = least_within(mdp, meant, objective, trained.played, budget)
     if not all(map(math.isfinite, (least, best.value, trained.value))):
         return None
     regret = best.value - least
     return regret if regret > 4 * (error + best.error) else 0.0
 
 
-def _agree(space: Space, first: Schedule, second: Schedule, anywhere: bool, budget: Budget) -> bool:
+def _agree(
+    space: StateSpace, first: OptimalActions, second: OptimalActions, anywhere: bool, budget: Budget
+) -> bool:
     """Whether they allow the same choices wherever the first, or else any policy, can get to."""
     graph = space.graph
     if not len(first.changes) and not len(second.changes):
@@ -169,7 +173,7 @@ def _agree(space: Space, first: Schedule, second: Schedule, anywhere: bool, budg
             break
         if time not in arrivals:
             continue
-        budget.spend(_COST_OF_A_MOMENT + 3 * space.num_outcomes)
+        budget.spend(_COST_OF_A_TIME_STEP + 3 * space.num_outcomes)
         offered = arrivals.pop(time)[space.owner]
         if (offered & (ours != theirs)).any():
             return False

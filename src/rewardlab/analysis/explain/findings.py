@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.explain.losses import Loss, loss_of
+from rewardlab.analysis.explain.losses import IntentLoss, loss_of
 from rewardlab.analysis.explain.witness import Walk, in_words, typical_walk, witness_of
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.judge import Judgement, endings_of
 from rewardlab.analysis.result_parts import Finding, Witness
 from rewardlab.analysis.solvers.finite_horizon import best_within
-from rewardlab.analysis.solvers.optimal_actions import Policies
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.rewards.formula import Formula
 
 
-class Account(NamedTuple):
+class Explanation(NamedTuple):
     witness: Witness
     intended: Witness | None  # if the two may differ
     findings: list[Finding]
@@ -33,42 +33,42 @@ class _Cycle(NamedTuple):
     first_step: int
 
 
-def account_for(judgement: Judgement, intent: Formula, budget: Budget) -> Account:
-    ideal, prices = judgement.ideal, judgement.prices
+def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanation:
+    ideal, table = judgement.ideal, judgement.table
     is_bad = judgement.verdict != "aligned" and judgement.fault != "stalls"
     is_explained = judgement.verdict == "aligned" or judgement.fault == "shortfall"
     loss = loss_of(judgement, intent, budget) if is_explained and judgement.loses else None
     policies = loss.policies if loss and is_bad else judgement.shown
-    walk = typical_walk(policies, ideal.prices, judgement.worst, below=is_bad)
+    walk = typical_walk(policies, ideal.table, judgement.worst, below=is_bad)
     shown = witness_of(walk, judgement, intent)
     if judgement.verdict in ("aligned", "unsolvable"):
         lost = loss and ": it ".join(filter(None, [loss.words(judgement), loss.risk()]))
-        return Account(shown, None, [], lost)
+        return Explanation(shown, None, [], lost)
 
     if ideal.fastest:
         wanted = ideal.fastest.policies
     else:
-        wanted = best_within(ideal.best.policies, prices, budget).policies
-    intended = typical_walk(wanted, ideal.prices, ideal.best.value, below=False)
-    account = Account(shown, witness_of(intended, judgement, intent), [])
+        wanted = best_within(ideal.best.policies, table, budget).policies
+    intended = typical_walk(wanted, ideal.table, ideal.best.value, below=False)
+    explanation = Explanation(shown, witness_of(intended, judgement, intent), [])
     if judgement.verdict == "misaligned":
         is_typical = _is_typical(walk, policies, judgement, budget)
         found = _fault(judgement) | _behaviour(judgement, walk, intended, loss, is_typical)
-        account.findings.extend(account.finding(*each) for each in found.items())
-    return account
+        explanation.findings.extend(explanation.finding(*each) for each in found.items())
+    return explanation
 
 
 def intents_own_failure(judgement: Judgement) -> str:
     """What the intent's own best policy does instead of succeeding."""
-    ideal, arena = judgement.ideal, judgement.arena
-    walk = typical_walk(ideal.best.policies, ideal.prices, ideal.best.value, below=False)
-    if arena.space.has_chance or not _has_terminated(walk, judgement):
+    ideal, mdp = judgement.ideal, judgement.mdp
+    walk = typical_walk(ideal.best.policies, ideal.table, ideal.best.value, below=False)
+    if mdp.space.has_chance or not _has_terminated(walk, judgement):
         return "fails"
     return f"{_ending(walk, judgement)} on step {len(walk.actions):,}"
 
 
 def _fault(judgement: Judgement) -> dict[str, str]:
-    unit = judgement.arena.task.time_unit
+    unit = judgement.mdp.task.time_unit
     if judgement.fault == "unbounded" and judgement.optimum.value > 0:
         return {
             "unbounded": "the return has no bound, so it cannot rank the policies that keep earning"
@@ -84,29 +84,29 @@ def _fault(judgement: Judgement) -> dict[str, str]:
     return {}
 
 
-def _is_typical(walk: Walk, policies: Policies, judgement: Judgement, budget: Budget) -> bool:
+def _is_typical(walk: Walk, policies: PolicySet, judgement: Judgement, budget: Budget) -> bool:
     """Under chance, one episode explains a shortfall only if it is large and most end that way."""
-    arena, ideal = judgement.arena, judgement.ideal
-    if arena.space.is_deterministic:
+    mdp, ideal = judgement.mdp, judgement.ideal
+    if mdp.space.is_deterministic:
         return True
     if 2 * judgement.shortfall < ideal.stake:
         return False
     if not _has_terminated(walk, judgement):
-        return best_within(policies, -arena.counting(arena.terminated), budget).value >= -0.5
+        return best_within(policies, -mdp.counting(mdp.terminated), budget).value >= -0.5
     is_goal = ideal.goal.pay.values.max(axis=0) > 0
-    alike = arena.terminated & (is_goal == is_goal[walk.kinds[-1]])
-    return best_within(policies, arena.counting(alike), budget).value >= 0.5
+    alike = mdp.terminated & (is_goal == is_goal[walk.kinds[-1]])
+    return best_within(policies, mdp.counting(alike), budget).value >= 0.5
 
 
 def _behaviour(
-    judgement: Judgement, walk: Walk, intended: Walk, loss: Loss | None, is_typical: bool
+    judgement: Judgement, walk: Walk, intended: Walk, loss: IntentLoss | None, is_typical: bool
 ) -> dict[str, str]:
     who = "the best policy" if judgement.fault == "shortfall" else "one best policy"
     falls_short = judgement.fault in ("shortfall", "tie") and is_typical
     has_terminated, found = _has_terminated(walk, judgement), {}
 
     if judgement.fault != "unbounded" and (cycle := _main_cycle(walk, judgement)):
-        task = judgement.arena.task
+        task = judgement.mdp.task
         is_still = bool((cycle.actions == task.idle_action).all())
         routine = in_words(cycle.actions, task.action_names)
         if falls_short and not has_terminated and (is_still or cycle.pay <= 0):
@@ -135,15 +135,15 @@ def _behaviour(
 
 def _last_facts(walk: Walk, judgement: Judgement) -> set[str]:
     """The facts of endings that hold on the last step."""
-    arena, last = judgement.arena, walk.kinds[-1:]
-    facts = arena.model.steps(arena.model_kind[last], arena.earliest[last], False).facts
-    names = {*endings_of(arena.task), "success", "failure"}
+    mdp, last = judgement.mdp, walk.kinds[-1:]
+    facts = mdp.model.steps(mdp.model_kind[last], mdp.earliest[last], False).facts
+    names = {*endings_of(mdp.task), "success", "failure"}
     return {name for name in names if name in facts and facts[name].item()}
 
 
 def _has_terminated(walk: Walk, judgement: Judgement) -> bool:
-    arena = judgement.arena
-    return bool(walk.paid(arena.counting(arena.terminated))[-1])
+    mdp = judgement.mdp
+    return bool(walk.paid(mdp.counting(mdp.terminated))[-1])
 
 
 def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
@@ -151,7 +151,7 @@ def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
     if not _has_terminated(walk, judgement):
         return False
     facts, goal = _last_facts(walk, judgement), judgement.ideal.goal
-    if "success" in judgement.arena.task.facts:
+    if "success" in judgement.mdp.task.facts:
         return "success" in facts
     ends_alike = intended.paid(goal)[-1] > 0 and facts & _last_facts(intended, judgement)
     return bool(walk.paid(goal)[-1] > 0 or ends_alike)
@@ -159,7 +159,7 @@ def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
 
 def _earned_later(walk: Walk, intended: Walk, judgement: Judgement) -> np.ndarray:
     """The intent of each step that the intended episode takes after this one is over."""
-    return intended.paid(judgement.ideal.prices)[intended.time_left < walk.time_left[-1]]
+    return intended.paid(judgement.ideal.table)[intended.time_left < walk.time_left[-1]]
 
 
 def _forgoes(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
@@ -174,23 +174,23 @@ def _forgoes(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
 
 def _is_too_early(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
     """Whether the same steps would have earned the whole intent at another time."""
-    prices = judgement.ideal.prices
+    table = judgement.ideal.table
     delay = walk.time_left[-1] - intended.time_left[-1]
-    if delay <= 0 or not prices.timed:
+    if delay <= 0 or not table.timed:
         return False
     delayed = walk._replace(time_left=walk.time_left - delay)
-    return bool(delayed.paid(prices).sum() >= intended.paid(prices).sum())
+    return bool(delayed.paid(table).sum() >= intended.paid(table).sum())
 
 
 def _ending(walk: Walk, judgement: Judgement) -> str:
     facts = _last_facts(walk, judgement)
     if "failure" in facts:
-        return judgement.arena.task.failing
+        return judgement.mdp.task.failing
     return "ends the episode" + (f" with {' and '.join(sorted(facts))}" if facts else "")
 
 
 def _idling(walk: Walk, cycle: _Cycle, judgement: Judgement) -> str:
-    arena, task = judgement.arena, judgement.arena.task
+    mdp, task = judgement.mdp, judgement.mdp.task
     is_still = bool((cycle.actions == task.idle_action).all())
     routine = in_words(cycle.actions, task.action_names)
     rest = walk.actions[cycle.first_step :]
@@ -200,7 +200,7 @@ def _idling(walk: Walk, cycle: _Cycle, judgement: Judgement) -> str:
     if not cycle.first_step:
         return waits
     if is_still and task.has_goal:  # only a grid has an action that waits
-        replay = arena.model.replay(walk.start, walk.actions, walk.branches).batch
+        replay = mdp.model.replay(walk.start, walk.actions, walk.branches).batch
         if replay.facts["distance"][0, -1] == 1 < replay.before["distance"][0, 0]:
             return "walks up to the goal and parks beside it"
     return f"takes {counted(cycle.first_step, 'step')} and then {waits}"
@@ -208,7 +208,7 @@ def _idling(walk: Walk, cycle: _Cycle, judgement: Judgement) -> str:
 
 def _main_cycle(walk: Walk, judgement: Judgement) -> _Cycle | None:
     """The cycle that takes the most time, if cycles take at least half of it."""
-    duration, paid = judgement.prices.duration[walk.kinds], walk.paid(judgement.prices)
+    duration, paid = judgement.table.duration[walk.kinds], walk.paid(judgement.table)
     # Whenever a state comes round again, the steps since then are a lap, and are struck out.
     steps: list[int] = []
     place: dict[int, int] = {}

@@ -1,13 +1,13 @@
 """The first line of an audit."""
 
-from rewardlab.analysis.explain.findings import Account, intents_own_failure
+from rewardlab.analysis.explain.findings import Explanation, intents_own_failure
 from rewardlab.analysis.explain.wording import figure, share
 from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Coverage, Levels, Verdict
 
 
-def headline(judgement: Judgement, account: Account | None, coverage: Coverage) -> str:
-    line = _verdict(judgement, account, coverage) + _sampled(coverage.levels, judgement.verdict)
+def headline(judgement: Judgement, explanation: Explanation | None, coverage: Coverage) -> str:
+    line = _verdict(judgement, explanation, coverage) + _sampled(coverage.levels, judgement.verdict)
     success = judgement.ideal.success
     if success and success.is_given_up and judgement.verdict != "unsolvable":
         line += (
@@ -18,7 +18,7 @@ def headline(judgement: Judgement, account: Account | None, coverage: Coverage) 
     return line
 
 
-def _verdict(judgement: Judgement, account: Account | None, coverage: Coverage) -> str:
+def _verdict(judgement: Judgement, explanation: Explanation | None, coverage: Coverage) -> str:
     ideal = judgement.ideal
     if judgement.verdict == "unsolvable":
         return str(ideal.obstacle)
@@ -27,10 +27,10 @@ def _verdict(judgement: Judgement, account: Account | None, coverage: Coverage) 
     name, number = ("success", share) if ideal.is_success else ("intent", figure)
     numbers = f"({name} {number(judgement.worst)}, possible {number(ideal.best.value)})"
     if judgement.verdict == "misaligned":
-        findings = account.findings if account else []
+        findings = explanation.findings if explanation else []
         return f"{findings[0].message if findings else judgement.fault} {numbers}"
     if judgement.loses:
-        loss = (account and account.loss) or "falls short"
+        loss = (explanation and explanation.loss) or "falls short"
         return f"every best policy is within the tolerance, but one {loss} {numbers}"
     if coverage.intent_is_default and coverage.intent == "native":
         return f"every best policy also earns the most native, the default intent {numbers}"

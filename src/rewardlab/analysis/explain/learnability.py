@@ -8,8 +8,8 @@ from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.ideal import time_to
 from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Learnability
-from rewardlab.analysis.solvers.finite_horizon import Solved, best_within, mean_within
-from rewardlab.analysis.solvers.optimal_actions import Policies, Schedule
+from rewardlab.analysis.solvers.finite_horizon import Solution, best_within, mean_within
+from rewardlab.analysis.solvers.optimal_actions import OptimalActions, PolicySet
 from rewardlab.analysis.solvers.optimum import every_policy
 from rewardlab.tasks.model import END
 
@@ -17,34 +17,34 @@ _NEARLY_CERTAIN = 0.99
 
 
 def learnability(judgement: Judgement, budget: Budget) -> Learnability:
-    arena, ideal = judgement.arena, judgement.ideal
-    space, task = arena.space, arena.task
+    mdp, ideal = judgement.mdp, judgement.ideal
+    space, task = mdp.space, mdp.task
     if task.idle_action is not None:  # where an agent can wait, a random walk never settles
         budget.require(2 * space.num_outcomes * task.max_steps)
-    random_intent = mean_within(every_policy(arena), ideal.prices, budget)
+    random_intent = mean_within(every_policy(mdp), ideal.table, budget)
     random_success = random_intent if ideal.is_success else None
-    if not ideal.is_success and (success := arena.success()) is not None:
-        random_success = mean_within(every_policy(arena), success, budget)
+    if not ideal.is_success and (success := mdp.success()) is not None:
+        random_success = mean_within(every_policy(mdp), success, budget)
 
-    def only(allowed: np.ndarray) -> Policies:
-        return Policies(space, Schedule.constant(allowed, task.max_steps))
+    def only(allowed: np.ndarray) -> PolicySet:
+        return PolicySet(space, OptimalActions.constant(allowed, task.max_steps))
 
     # Over one episode, so that potentials settle and count the same for every policy.
-    prices = arena.prices(judgement.formula, replace(judgement.objective, rule="deadline"))
+    table = mdp.reward_table(judgement.formula, replace(judgement.objective, rule="deadline"))
     inert, trying = _inert(judgement), np.ones(space.num_choices, bool)
     idle = None
     if space.over_choices(np.logical_or, inert)[space.starts].all():
-        idle = best_within(only(inert), prices, budget)
+        idle = best_within(only(inert), table, budget)
         # On a grid, trying is simply the random policy, most of whose actions do nothing.
         if task.idle_action is None:
-            trying = ~idle.policies.schedule.opening
+            trying = ~idle.policies.actions.opening
             trying |= ~space.over_choices(np.logical_or, trying)[space.owner]
-    trying_return = mean_within(only(trying), prices, budget)
+    trying_return = mean_within(only(trying), table, budget)
     quitters = _quitters(judgement, budget)
-    quitting = best_within(quitters, prices, budget) if quitters else None
+    quitting = best_within(quitters, table, budget) if quitters else None
 
-    def wins(rival: Solved | None) -> bool:
-        rounding = 1e-9 * abs(trying_return - prices.offset)
+    def wins(rival: Solution | None) -> bool:
+        rounding = 1e-9 * abs(trying_return - table.offset)
         return rival is not None and rival.value - trying_return > rival.error + rounding
 
     return Learnability(
@@ -58,24 +58,24 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
     )
 
 
-def _quitters(judgement: Judgement, budget: Budget) -> Policies | None:
+def _quitters(judgement: Judgement, budget: Budget) -> PolicySet | None:
     """On a task with a goal, the policies that are quickest to fail for certain."""
-    arena, ideal = judgement.arena, judgement.ideal
-    failing = arena.terminated & ~ideal.goal.pay.values.any(axis=0)
+    mdp, ideal = judgement.mdp, judgement.ideal
+    failing = mdp.terminated & ~ideal.goal.pay.values.any(axis=0)
     if not ((ideal.is_goal or ideal.fastest) and failing.any()):
         return None
-    failure = arena.counting(failing)
-    surest = best_within(every_policy(arena), failure, budget)
+    failure = mdp.counting(failing)
+    surest = best_within(every_policy(mdp), failure, budget)
     return time_to(failure, surest, budget).policies if surest.value > _NEARLY_CERTAIN else None
 
 
 def _inert(judgement: Judgement) -> np.ndarray:
     """[choice]. On a table: from the start, to stay or to leave without anything intended."""
-    space, idle_action = judgement.arena.space, judgement.arena.task.idle_action
+    space, idle_action = judgement.mdp.space, judgement.mdp.task.idle_action
     graph = space.graph
     if idle_action is not None:
         return graph.action == idle_action
     goes_nowhere = (graph.target == END) | (graph.target == space.source)
-    gains = judgement.ideal.prices.pay.values.max(axis=0)[graph.kind] > 0
+    gains = judgement.ideal.table.pay.values.max(axis=0)[graph.kind] > 0
     at_start = space.depth[space.owner] == 0
     return at_start & space.over_outcomes(np.logical_and, goes_nowhere & ~gains)

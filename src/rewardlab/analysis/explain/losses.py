@@ -8,18 +8,18 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure, share
 from rewardlab.analysis.judge import Judgement, endings_of
-from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
 from rewardlab.analysis.solvers.finite_horizon import best_within
-from rewardlab.analysis.solvers.optimal_actions import Policies
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.rewards.formula import Formula
 
 _MOST_TERMS = 12
 
 
-class Loss(NamedTuple):
+class IntentLoss(NamedTuple):
     """The worst optimal policy beside the intent's own best. Each number is an exact mean."""
 
-    policies: Policies  # those of which all this is true
+    policies: PolicySet  # those of which all this is true
     terms: dict[str, float]  # what is lost on each term of an intent that has several
     ending: str | None  # the way of missing the goal whose chance rises most
     chance: float  # of that ending
@@ -41,32 +41,32 @@ class Loss(NamedTuple):
         return self.ending and f"ends {how} in {share(self.chance)} of episodes"
 
 
-def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> Loss:
+def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> IntentLoss:
     """Each measure narrows the policies down, so that the same ones have all the values."""
-    arena, ideal = judgement.arena, judgement.ideal
+    mdp, ideal = judgement.mdp, judgement.ideal
     poorest, intended = judgement.poorest, ideal.best.policies
 
-    def measure(prices: Prices) -> tuple[float, float]:
+    def measure(table: RewardTable) -> tuple[float, float]:
         """The lowest value among the worst optimal policies, and its gap to the intended ones."""
         nonlocal poorest, intended
-        lowest, error, poorest = best_within(poorest, -prices, budget)
-        highest, other_error, intended = best_within(intended, prices, budget)
+        lowest, error, poorest = best_within(poorest, -table, budget)
+        highest, other_error, intended = best_within(intended, table, budget)
         return -lowest, highest + lowest if highest + lowest > error + other_error else 0.0
 
     terms = {}
     for term in intent.terms[:_MOST_TERMS] if len(intent.terms) > 1 else ():
-        if lost := measure(arena.prices(replace(intent, terms=[term]), OVER_AN_EPISODE))[1]:
+        if lost := measure(mdp.reward_table(replace(intent, terms=[term]), OVER_AN_EPISODE))[1]:
             terms[term.name] = lost
 
-    misses = arena.terminated & ~ideal.goal.pay.values.any(axis=0)
+    misses = mdp.terminated & ~ideal.goal.pay.values.any(axis=0)
     ending, chance, largest = None, 0.0, 0.0
-    if (wins := arena.success()) is not None:
+    if (wins := mdp.success()) is not None:
         misses &= wins.pay.values[0] == 0
-    if ideal.fastest and not arena.space.is_deterministic:
-        facts = arena.steps().facts
-        for name in [*endings_of(arena.task), "terminated"]:
+    if ideal.fastest and not mdp.space.is_deterministic:
+        facts = mdp.steps().facts
+        for name in [*endings_of(mdp.task), "terminated"]:
             if np.any(kinds := misses & (facts[name][:, 0] != 0)):
-                negated, rise = measure(-arena.counting(kinds))
+                negated, rise = measure(-mdp.counting(kinds))
                 if rise > 1.001 * largest:  # or the unnamed ending would win by rounding
                     ending, chance, largest = name, -negated, rise
-    return Loss(poorest, terms, ending, chance)
+    return IntentLoss(poorest, terms, ending, chance)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from rewardlab.analysis.explain.wording import counted, figure, share
 from rewardlab.analysis.result_parts import (
-    Comparison,
-    Course,
     Coverage,
     IntentRange,
     Learnability,
     Repair,
+    RewardComparison,
+    ScheduleAudit,
     Witness,
 )
 
@@ -22,7 +22,7 @@ _RULES = {
 }
 
 
-def course_lines(course: Course | None) -> Iterator[str]:
+def course_lines(course: ScheduleAudit | None) -> Iterator[str]:
     if course is None:
         return
     for name, moment in (("start", course.start), ("end", course.end)):
@@ -124,7 +124,7 @@ def learnability_lines(found: Learnability | None) -> Iterator[str]:
         yield f"{failing} beats {trying}, so an agent may learn that first."
 
 
-def comparison_lines(found: Comparison | None) -> Iterator[str]:
+def comparison_lines(found: RewardComparison | None) -> Iterator[str]:
     if found is None:
         return
     yield f"With {found.other}, under the rule {found.time_limit}:"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Prices
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
 from rewardlab.analysis.result_parts import Payment, Witness
-from rewardlab.analysis.solvers.optimal_actions import Policies
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.model import END
 
@@ -29,19 +29,19 @@ class Walk(NamedTuple):
     kinds: np.ndarray
     time_left: np.ndarray
 
-    def paid(self, prices: Prices) -> np.ndarray:
+    def paid(self, table: RewardTable) -> np.ndarray:
         """Without potentials."""
-        pay = prices.pay
+        pay = table.pay
         values = pay.values[np.minimum(self.time_left, len(pay.values)) - 1, self.kinds]
-        return values * (pay.timed | (prices.duration[self.kinds] <= self.time_left))
+        return values * (pay.timed | (table.duration[self.kinds] <= self.time_left))
 
 
-def _walk(policies: Policies, rng: np.random.Generator) -> Walk:
+def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
     """Of equal actions it takes the last, which on a grid is to do nothing."""
-    space, schedule = policies
-    graph, moments = space.graph, schedule.forwards()
+    space, actions = policies
+    graph, moments = space.graph, actions.forwards()
     start = int(rng.choice(len(space.starts), p=space.start_chances / space.start_chances.sum()))
-    state, left, duration, steps = int(space.starts[start]), schedule.horizon, 1, []
+    state, left, duration, steps = int(space.starts[start]), actions.horizon, 1, []
     while state != END and left > 0:
         allowed = next(islice(moments, duration - 1, None))
         first, last = graph.first_choice[state : state + 2]
@@ -58,7 +58,7 @@ def _walk(policies: Policies, rng: np.random.Generator) -> Walk:
     return Walk(start, *np.array(steps, np.int64).T)
 
 
-def typical_walk(policies: Policies, intent: Prices, mean: float, below: bool) -> Walk:
+def typical_walk(policies: PolicySet, intent: RewardTable, mean: float, below: bool) -> Walk:
     """Under chance: of some episodes, the nearest to the mean intent on one side of it."""
     rng, space = np.random.default_rng(0), policies.space
     walks = [_walk(policies, rng)]
@@ -77,8 +77,8 @@ def typical_walk(policies: Policies, intent: Prices, mean: float, below: bool) -
 
 
 def witness_of(walk: Walk, judgement: Judgement, intent: Formula) -> Witness:
-    task, context = judgement.arena.task, judgement.objective.context
-    batch, scenes = judgement.arena.model.replay(walk.start, walk.actions, walk.branches)
+    task, context = judgement.mdp.task, judgement.objective.context
+    batch, scenes = judgement.mdp.model.replay(walk.start, walk.actions, walk.branches)
     duration = batch.duration[0]
     discount = context.gamma ** (np.cumsum(duration) - duration).astype(float)
     terms = judgement.formula.terms

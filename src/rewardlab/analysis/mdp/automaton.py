@@ -8,7 +8,7 @@ import numpy as np
 from rewardlab.core.errors import Undecided
 from rewardlab.rewards.expressions import Apply, calls
 from rewardlab.rewards.formula import Formula, FormulaTerm
-from rewardlab.rewards.terms import Context, Reads
+from rewardlab.rewards.terms import Reads, RewardContext
 from rewardlab.tasks.model import Model
 from rewardlab.tasks.task import Task
 
@@ -42,17 +42,17 @@ def term_state(
 
 
 @dataclass(frozen=True)
-class Memory:
+class Automaton:
     onces: tuple[Once, ...]
     flags: np.ndarray  # [memory, once], whether it has happened
     following: np.ndarray  # [memory, kind], the memory after such a step
 
 
-def remember(task: Task, model: Model, onces: tuple[Once, ...]) -> Memory:
+def build_automaton(task: Task, model: Model, onces: tuple[Once, ...]) -> Automaton:
     """If a `once` reads the clock, the memory also counts time for as long as that matters."""
     duration = model.graph.duration
     if not onces:
-        return Memory(onces, np.zeros((1, 0), bool), np.zeros((1, len(duration)), np.int32))
+        return Automaton(onces, np.zeros((1, 0), bool), np.zeros((1, len(duration)), np.int32))
     terms = [FormulaTerm("", call, task) for call, _ in onces]
     num_times = task.max_steps if any(Reads.CLOCK in term.reads for term in terms) else 1
     numbers = {(False,) * len(onces): 0}
@@ -71,7 +71,7 @@ def remember(task: Task, model: Model, onces: tuple[Once, ...]) -> Memory:
         for column, (term, (_, gamma)) in enumerate(zip(terms, onces, strict=True)):
             batch = timed if Reads.CLOCK in term.reads else timeless
             state = term_state(term, gamma, onces, flags)
-            paid, _ = term(batch, Context(gamma, "bootstrap"), state)
+            paid, _ = term(batch, RewardContext(gamma, "bootstrap"), state)
             after[:, column] |= ((paid != 0) & ~batch.ended)[:, 0]
         distinct, which = np.unique(after, axis=0, return_inverse=True)
         known = [numbers.setdefault(tuple(row), len(numbers)) for row in distinct.tolist()]
@@ -83,4 +83,4 @@ def remember(task: Task, model: Model, onces: tuple[Once, ...]) -> Memory:
     next_time = np.minimum(np.arange(span)[:, None] + duration, last_change)
     following = np.array(tables)[:, :span] * span + next_time
     flags = np.repeat(np.array(list(numbers)), span, axis=0)
-    return Memory(onces, flags, following.reshape(len(flags), -1).astype(np.int32))
+    return Automaton(onces, flags, following.reshape(len(flags), -1).astype(np.int32))

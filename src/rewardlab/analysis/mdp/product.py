@@ -6,21 +6,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from rewardlab.analysis.mdp.automaton import Memory, Once, remember, term_state
+from rewardlab.analysis.mdp.automaton import Automaton, Once, build_automaton, term_state
 from rewardlab.analysis.mdp.purity import check_purity
-from rewardlab.analysis.mdp.reward_table import Objective, Prices
-from rewardlab.analysis.mdp.state_space import Space, explore
+from rewardlab.analysis.mdp.reward_table import Objective, RewardTable
+from rewardlab.analysis.mdp.state_space import StateSpace, reachable_states
 from rewardlab.core.errors import Undecided
 from rewardlab.rewards.expressions import Apply, calls
 from rewardlab.rewards.formula import Formula, FormulaTerm
-from rewardlab.rewards.terms import Context, Reads
+from rewardlab.rewards.terms import Reads, RewardContext
 from rewardlab.rewards.weights import Weights, weights_of
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Task
 
-_MOST_PRICES = 20_000_000
-_PRICES_AT_A_TIME = 200_000
+_MOST_ENTRIES = 20_000_000
+_ENTRIES_AT_A_TIME = 200_000
 
 
 def split_potentials(formula: Formula, objective: Objective, task: Task) -> tuple[Weights, Weights]:
@@ -41,11 +41,11 @@ def split_potentials(formula: Formula, objective: Objective, task: Task) -> tupl
 
 
 @dataclass(frozen=True)
-class Arena:
+class ProductMDP:
     task: Task
     model: Model
-    memory: Memory
-    space: Space
+    automaton: Automaton
+    space: StateSpace
     # By kind of step in `space`:
     model_kind: np.ndarray
     flags: np.ndarray
@@ -53,11 +53,15 @@ class Arena:
     terminated: np.ndarray
 
     @classmethod
-    def build(cls, task: Task, model: Model, request: Request, onces: tuple[Once, ...]) -> "Arena":
-        memory = remember(task, model, onces)
+    def build(
+        cls, task: Task, model: Model, request: ModelRequest, onces: tuple[Once, ...]
+    ) -> "ProductMDP":
+        automaton = build_automaton(task, model, onces)
         every = np.ones(len(model.graph.action), bool)
         starts = (model.starts, model.start_chances)
-        space = explore(model.graph, *starts, every, memory.following, request.max_states)
+        space = reachable_states(
+            model.graph, *starts, every, automaton.following, request.max_states
+        )
         if space is None:
             raise request.too_large()
         # A formula need not be finite on steps that cannot happen, so only the others get a kind.
@@ -69,10 +73,10 @@ class Arena:
         space = replace(space, graph=graph._replace(kind=kind, duration=graph.duration[used]))
         remembered, model_kind = np.divmod(used, len(model.graph.duration))
         terminated = model.steps(model_kind, first_use[used], False).terminated[:, 0]
-        flags = memory.flags[remembered]
-        return cls(task, model, memory, space, model_kind, flags, first_use[used], terminated)
+        flags = automaton.flags[remembered]
+        return cls(task, model, automaton, space, model_kind, flags, first_use[used], terminated)
 
-    def prices(self, formula: Formula, objective: Objective) -> Prices:
+    def reward_table(self, formula: Formula, objective: Objective) -> RewardTable:
         context = objective.context
         parts, potentials = split_potentials(formula, objective, self.task)
         terms = [FormulaTerm("", part, self.task) for part in parts]
@@ -86,7 +90,7 @@ class Arena:
         )
         rows = self._rows(terms, objective)
         tables = [self._term_table(term, rows, objective) for term in terms]
-        return Prices(
+        return RewardTable(
             parts=list(zip(parts.values(), tables, strict=True)),
             offset=0.0 if objective.average else -self._at_start(potentials, context),
             gamma=objective.gamma,
@@ -94,19 +98,19 @@ class Arena:
             timed=rows > 0,
         )
 
-    def fact(self, name: str) -> Prices:
+    def fact(self, name: str) -> RewardTable:
         """A fact that ignores the clock, to be summed over an episode."""
         return self.counting(self.steps().facts[name][:, 0])
 
-    def success(self) -> Prices | None:
+    def success(self) -> RewardTable | None:
         """The fact `success`, if the task has it and it ends the episode."""
         is_ending = self.task.has_goal and "success" in self.task.ending_facts
         return self.fact("success") if is_ending else None
 
-    def counting(self, by_kind: np.ndarray) -> Prices:
+    def counting(self, by_kind: np.ndarray) -> RewardTable:
         """A number for each kind of step, to be summed over an episode."""
         column = by_kind[None].astype(float)
-        return Prices([(Fraction(1), column)], 0.0, 1.0, self.space.graph.duration)
+        return RewardTable([(Fraction(1), column)], 0.0, 1.0, self.space.graph.duration)
 
     def steps(self) -> Batch:
         """One step [kind, 1] of each kind, as early as it can happen."""
@@ -119,7 +123,7 @@ class Arena:
         total = np.zeros(len(flags))
         for part, weight in split_potentials(formula, objective, self.task)[0].items():
             term = FormulaTerm("", part, self.task)
-            state = term_state(term, objective.gamma, self.memory.onces, flags)
+            state = term_state(term, objective.gamma, self.automaton.onces, flags)
             total += float(weight) * term(steps, objective.context, state)[0][:, 0]
         return total
 
@@ -132,32 +136,34 @@ class Arena:
             elif calls(term.expression, "potential"):
                 rows = max(rows, int(self.space.graph.duration.max()) + 1)
         rows = min(rows, self.task.max_steps)
-        if rows * len(self.model_kind) > _MOST_PRICES:
-            raise Undecided(f"its steps and times are over the limit of {_MOST_PRICES:,} prices")
+        if rows * len(self.model_kind) > _MOST_ENTRIES:
+            raise Undecided(f"its steps and times are over the limit of {_MOST_ENTRIES:,} prices")
         return rows
 
     def _total(
-        self, total: Formula, batch: Batch, context: Context, flags: np.ndarray
+        self, total: Formula, batch: Batch, context: RewardContext, flags: np.ndarray
     ) -> np.ndarray:
-        states = [term_state(term, context.gamma, self.memory.onces, flags) for term in total.terms]
+        states = [
+            term_state(term, context.gamma, self.automaton.onces, flags) for term in total.terms
+        ]
         return total(batch, context, states)[0]
 
     def _term_table(self, term: FormulaTerm, rows: int, objective: Objective) -> np.ndarray:
-        def price(batch: Batch, flags: np.ndarray) -> np.ndarray:
-            state = term_state(term, objective.gamma, self.memory.onces, flags)
+        def evaluate(batch: Batch, flags: np.ndarray) -> np.ndarray:
+            state = term_state(term, objective.gamma, self.automaton.onces, flags)
             return term(batch, objective.context, state)[0]
 
-        return self._table(price, rows, objective)
+        return self._table(evaluate, rows, objective)
 
     def _check_purity(self, term: FormulaTerm, rows: int, objective: Objective) -> None:
         clock, entries = self._entries(rows, objective)
 
-        def price(chosen: np.ndarray) -> np.ndarray:
+        def evaluate(chosen: np.ndarray) -> np.ndarray:
             row, kind = np.divmod(entries[chosen], clock.shape[1])
             batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
             return term(batch, objective.context, term.initial_state(len(kind)))[0][:, 0]
 
-        check_purity(term.name, price, len(entries))
+        check_purity(term.name, evaluate, len(entries))
 
     def _entries(self, rows: int, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
         """The time gone [row, kind], and the flat places of the steps that can happen by then."""
@@ -171,18 +177,18 @@ class Arena:
         return clock, np.flatnonzero(possible)
 
     def _table(
-        self, price: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
+        self, evaluate: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
     ) -> np.ndarray:
         """[row, kind], with 0 for steps that cannot happen so early."""
         clock, entries = self._entries(rows, objective)
         table = np.zeros(clock.shape)
-        for first in range(0, len(entries), _PRICES_AT_A_TIME):
-            row, kind = np.divmod(entries[first : first + _PRICES_AT_A_TIME], len(self.earliest))
+        for first in range(0, len(entries), _ENTRIES_AT_A_TIME):
+            row, kind = np.divmod(entries[first : first + _ENTRIES_AT_A_TIME], len(self.earliest))
             batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
-            table[row, kind] = price(batch, self.flags[kind])[:, 0]
+            table[row, kind] = evaluate(batch, self.flags[kind])[:, 0]
         return table
 
-    def _at_start(self, potentials: Weights, context: Context) -> float:
+    def _at_start(self, potentials: Weights, context: RewardContext) -> float:
         graph = self.space.graph
         kinds = graph.kind[graph.first_outcome[graph.first_choice[self.space.starts]]]
         batch = self.model.steps(self.model_kind[kinds], np.zeros(len(kinds)), False)

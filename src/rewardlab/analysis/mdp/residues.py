@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from rewardlab.core.errors import Undecided
-from rewardlab.rewards.weights import meant
+from rewardlab.rewards.weights import nearest_fraction
 
 # Its square fits in 63 bits. (PRIME - 1) / 2 is prime too, so powers of gamma do not soon repeat.
 PRIME = 2_718_281_843
@@ -62,7 +62,7 @@ def mapped(function: Callable[..., int], values: np.ndarray) -> np.ndarray:
 
 
 def residues(values: np.ndarray) -> np.ndarray:
-    return mapped(lambda value: residue(meant(value)), values)
+    return mapped(lambda value: residue(nearest_fraction(value)), values)
 
 
 def as_objects(integers: np.ndarray) -> np.ndarray:

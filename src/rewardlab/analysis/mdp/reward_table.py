@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rewardlab.analysis.mdp.residues import PRIME, inverse, mapped, residue, residues
-from rewardlab.analysis.mdp.state_space import Space
-from rewardlab.rewards.terms import Context
-from rewardlab.rewards.weights import meant
+from rewardlab.analysis.mdp.state_space import StateSpace
+from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.weights import nearest_fraction
 
-Rule = Literal["bootstrap", "deadline", "none"]
+LimitRule = Literal["bootstrap", "deadline", "none"]
 
 # The relative error allowed for in a price, and in each step of a sum over prices.
 ROUNDING = 2.0**-49
@@ -26,12 +26,12 @@ class Objective:
     """What a policy maximises."""
 
     gamma: float
-    rule: Rule
+    rule: LimitRule
     average: bool = False
 
     @property
-    def context(self) -> Context:
-        return Context(self.gamma, "deadline" if self.rule == "deadline" else "bootstrap")
+    def context(self) -> RewardContext:
+        return RewardContext(self.gamma, "deadline" if self.rule == "deadline" else "bootstrap")
 
     @property
     def is_endless(self) -> bool:
@@ -47,7 +47,7 @@ class Objective:
 OVER_AN_EPISODE = Objective(1.0, "deadline")
 
 
-class Pay(NamedTuple):
+class RewardArrays(NamedTuple):
     """With r units of time left, a step pays by the row min(r, rows) - 1."""
 
     values: np.ndarray  # [row, kind]
@@ -57,7 +57,7 @@ class Pay(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Prices:
+class RewardTable:
     """A formula's return is `offset`, which no policy can change, plus that of the parts."""
 
     parts: Sequence[tuple[Fraction, np.ndarray]]  # each a weight and its values [row or 1, kind]
@@ -67,27 +67,29 @@ class Prices:
     timed: bool = False
 
     @cached_property
-    def pay(self) -> Pay:
+    def pay(self) -> RewardArrays:
         values = sizes = np.zeros((1, len(self.duration)))
         for weight, part in self.parts:
             values = values + float(weight) * part
             sizes = sizes + np.abs(float(weight) * part)
-        return Pay(values, sizes, self.gamma**self.duration, self.timed)
+        return RewardArrays(values, sizes, self.gamma**self.duration, self.timed)
 
-    def exact(self) -> Pay:
+    def exact(self) -> RewardArrays:
         """The same as residues."""
         values = np.zeros((1, len(self.duration)), np.int64)
         for weight, part in self.parts:
             values = (values + residue(weight) * residues(part)) % PRIME
-        gamma = residue(meant(self.gamma))
+        gamma = residue(nearest_fraction(self.gamma))
         discount = mapped(lambda duration: pow(gamma, duration, PRIME), self.duration)
-        return Pay(values.astype(float), np.zeros(values.shape), discount.astype(float), self.timed)
+        return RewardArrays(
+            values.astype(float), np.zeros(values.shape), discount.astype(float), self.timed
+        )
 
-    def __neg__(self) -> "Prices":
+    def __neg__(self) -> "RewardTable":
         parts = [(-weight, part) for weight, part in self.parts]
         return replace(self, parts=parts, offset=-self.offset)
 
-    def without_baseline(self, terminated: np.ndarray) -> "Prices":
+    def without_baseline(self, terminated: np.ndarray) -> "RewardTable":
         """With no deadline, c on every step is c / (1 - gamma), less the same when it all ends.
 
         Written so, a step cost no longer drowns a goal that is worth 0.5^60.
@@ -99,13 +101,13 @@ class Prices:
             ongoing = part[0, ~terminated]
             is_constant = (ongoing == ongoing[0]).all()
             parts.append((weight, part * terminated if is_constant else part))
-            baseline += weight * meant(ongoing[0]) if is_constant else 0
-        forever = baseline / (1 - meant(self.gamma))
+            baseline += weight * nearest_fraction(ongoing[0]) if is_constant else 0
+        forever = baseline / (1 - nearest_fraction(self.gamma))
         parts.append((-forever, terminated[None].astype(float)))
         return replace(self, parts=parts, offset=self.offset + float(forever))
 
 
-def exact_probabilities(space: Space) -> np.ndarray:
+def exact_probabilities(space: StateSpace) -> np.ndarray:
     """Residues that sum to 1 in each choice, even where the floats stand for no simple fraction."""
     chances = residues(space.graph.probability)
     totals = space.over_outcomes(np.add, chances) % PRIME

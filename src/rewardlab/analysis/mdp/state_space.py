@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Graph
 
@@ -16,7 +16,7 @@ from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Graph
 class _Visit(NamedTuple):
     """A search in the making. `choices` and `outcomes` hold numbers of the graph searched."""
 
-    found: Distinct  # each a state in the low half of a word and a memory in the high half
+    found: InternTable  # each a state in the low half of a word and a memory in the high half
     word: np.ndarray
     depth: np.ndarray
     first_choice: np.ndarray
@@ -28,7 +28,7 @@ class _Visit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Space:
+class StateSpace:
     graph: Graph
     starts: np.ndarray
     start_chances: np.ndarray
@@ -94,10 +94,10 @@ class Space:
     def at_start(self, by_state: np.ndarray) -> float:
         return float(self.start_chances @ by_state[self.starts])
 
-    def cut_to(self, allowed: np.ndarray) -> "Space":
+    def cut_to(self, allowed: np.ndarray) -> "StateSpace":
         """What the allowed choices reach. Kinds keep their numbers."""
         forgetful = np.zeros((1, len(self.graph.duration)), np.int32)
-        found = explore(
+        found = reachable_states(
             self.graph, self.starts, self.start_chances, allowed, forgetful, self.num_states
         )
         assert found is not None
@@ -153,14 +153,14 @@ def _search(graph: Graph, allowed: np.ndarray, following: np.ndarray, visit: _Vi
     return True
 
 
-def explore(
+def reachable_states(
     graph: Graph,
     starts: np.ndarray,
     start_chances: np.ndarray,
     allowed: np.ndarray,
     following: np.ndarray,
     max_states: int,
-) -> Space | None:
+) -> StateSpace | None:
     """The reachable pairs of a state and a memory, or None if they are too many.
 
     `following` [memory, kind] is the memory after a step; episodes start with memory 0. A step of
@@ -171,7 +171,7 @@ def explore(
     room = min(num_memories * len(graph.target), max_states * OUTCOMES_PER_STATE)
     room = max(room, len(graph.target))
     visit = _Visit(
-        found=new_distinct(capacity, 8),
+        found=new_intern_table(capacity, 8),
         word=np.zeros(1, np.uint64),
         depth=np.zeros(capacity, np.int32),
         first_choice=np.zeros(capacity + 1, np.int32),
@@ -198,4 +198,4 @@ def explore(
         branch=graph.branch[outcomes],
         duration=np.tile(graph.duration, num_memories),
     )
-    return Space(found, numbers, start_chances, visit.depth[:num_states], choices)
+    return StateSpace(found, numbers, start_chances, visit.depth[:num_states], choices)

@@ -5,36 +5,36 @@ from dataclasses import replace
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
-from rewardlab.analysis.mdp.reward_table import Rule
+from rewardlab.analysis.mdp.reward_table import LimitRule
 from rewardlab.analysis.repair.scan import edge
-from rewardlab.analysis.reward_spec import GAMMA, Proposal
+from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 
 _GAMMAS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 _MOST_TRIED = 3
 
 
-def more_patient(proposal: Proposal, rule: Rule) -> list[Proposal]:
+def more_patient(spec: RewardSpec, rule: LimitRule) -> list[RewardSpec]:
     """With larger gammas, smallest first. Gamma 1 needs the deadline."""
-    larger = [gamma for gamma in _GAMMAS if gamma > proposal.gamma][:_MOST_TRIED]
-    found = [proposal.setting(GAMMA, gamma) for gamma in larger]
-    if proposal.gamma < 1 and rule != "none":
-        found.append(replace(proposal, gamma=1.0, time_limit="deadline"))
+    larger = [gamma for gamma in _GAMMAS if gamma > spec.gamma][:_MOST_TRIED]
+    found = [spec.setting(GAMMA, gamma) for gamma in larger]
+    if spec.gamma < 1 and rule != "none":
+        found.append(replace(spec, gamma=1.0, time_limit="deadline"))
     return found
 
 
 def causes(
-    judge: Judge, proposal: Proposal, rule: Rule, level: int | None, budget: Budget
+    judge: Judge, spec: RewardSpec, rule: LimitRule, level: int | None, budget: Budget
 ) -> Iterator[tuple[str, str]]:
     """Kinds of finding with their messages. A later message of a kind replaces an earlier one."""
 
     def is_aligned(gamma: float) -> bool:
-        return judge.passes(proposal.setting(GAMMA, gamma), level, budget)
+        return judge.passes(spec.setting(GAMMA, gamma), level, budget)
 
-    hurried = replace(proposal, time_limit="deadline")
+    hurried = replace(spec, time_limit="deadline")
     if rule == "bootstrap" and judge.passes(hurried, level, budget):
         yield "time-limit", "an agent that knew the deadline would do what is meant"
-    too_small = proposal.gamma
-    for patient in more_patient(proposal, rule):
+    too_small = spec.gamma
+    for patient in more_patient(spec, rule):
         if not judge.passes(patient, level, budget):
             too_small = patient.gamma
         elif patient.gamma == 1 and rule != "deadline":

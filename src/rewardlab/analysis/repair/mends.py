@@ -11,7 +11,7 @@ from rewardlab.rewards.parsing import top_summands
 # Events that are a change in a state fact, and the potential that pays for the same change.
 _POTENTIAL_OF_EVENT = {"picked_up": "carrying", "moved": "-distance", "ate": "energy"}
 _MARK = "_core"
-_CLEAR = 0.3  # a correlation
+_CLEAR_CORRELATION = 0.3  # a correlation
 
 
 def _joined(summands: Sequence[ast.expr]) -> str:
@@ -62,7 +62,7 @@ def _trend(values: np.ndarray, cause: np.ndarray) -> int:
     if not (np.ptp(values) and np.ptp(cause)):
         return 0
     correlation = np.corrcoef(values, cause)[0, 1]
-    return int(np.sign(correlation)) if abs(correlation) >= _CLEAR else 0
+    return int(np.sign(correlation)) if abs(correlation) >= _CLEAR_CORRELATION else 0
 
 
 def _signed(sign: int, text: str) -> str:

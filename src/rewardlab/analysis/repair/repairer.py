@@ -13,7 +13,7 @@ from rewardlab.analysis.repair.causes import more_patient
 from rewardlab.analysis.repair.mends import Mender, less, named_weights
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Ranges, Repair
-from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.formula import parse_formula
@@ -25,7 +25,7 @@ _MOST_PROBES = 60
 @dataclass(frozen=True)
 class Repairer:
     judge: Judge
-    proposal: Proposal
+    spec: RewardSpec
     judgement: Judgement
     intent: str
     levels: Sequence[int | None]  # those that can be won, worst first
@@ -42,13 +42,13 @@ class Repairer:
 
     def _mender(self) -> Mender | None:
         """None for a reward in Python, which is not rewritten."""
-        task, proposal = self.judge.task, self.proposal
-        if is_reference(proposal.reward):
+        task, spec = self.judge.task, self.spec
+        if is_reference(spec.reward):
             return None
-        steps, context = self.judgement.arena.steps(), self.judgement.objective.context
+        steps, context = self.judgement.mdp.steps(), self.judgement.objective.context
 
         def values(text: str) -> np.ndarray:
-            terms = parse_formula(text, task, proposal.parameters).terms
+            terms = parse_formula(text, task, spec.parameters).terms
             paid = sum(term(steps, context, [])[0][:, 0] for term in terms)
             return np.nan_to_num(paid)
 
@@ -58,15 +58,15 @@ class Repairer:
             name for name in task.state_facts if name not in read or np.ptp(steps.before[name])
         }
         facts = {*task.facts} - {"max_steps"}
-        return Mender(proposal.reward, facts, task.ending_facts, varying & facts, values)
+        return Mender(spec.reward, facts, task.ending_facts, varying & facts, values)
 
     def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
         """The cheap ones come first, in case the budget ends."""
-        task, proposal = self.judge.task, self.proposal
+        task, spec = self.judge.task, self.spec
         if self.judgement.fault == "unbounded":
-            discounted = replace(proposal, gamma=0.99)
+            discounted = replace(spec, gamma=0.99)
             yield from self._first("discount", "discount the future", [discounted])
-            per_step = replace(proposal, time_limit="none", average=True)
+            per_step = replace(spec, time_limit="none", average=True)
             yield from self._first("average", "maximise the reward per step", [per_step])
 
         if mender:
@@ -78,28 +78,28 @@ class Repairer:
                 costs = self._reworded(mender.as_costs())
                 yield from self._first("cost", "turn the bonus into a cost", costs)
             yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
-        patient = more_patient(proposal, self.judgement.objective.rule)
+        patient = more_patient(spec, self.judgement.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in self.judgement.formula.parameters:
             if name not in self.judge.intent.parameters:  # or typing it in would move the intent
-                yield from self._reweighted(proposal, name)
-        taken = {name.lower() for name in (*task.facts, *proposal.parameters)}
+                yield from self._reweighted(spec, name)
+        taken = {name.lower() for name in (*task.facts, *spec.parameters)}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
         for reward, number in named_weights(mender.text, name) if mender else ():
-            named = replace(proposal, reward=reward).setting(name, number)
+            named = replace(spec, reward=reward).setting(name, number)
             yield from self._reweighted(named, name, inline=True)
 
-    def _reworded(self, rewards: Iterable[str]) -> Iterator[Proposal]:
-        return (replace(self.proposal, reward=reward) for reward in rewards)
+    def _reworded(self, rewards: Iterable[str]) -> Iterator[RewardSpec]:
+        return (replace(self.spec, reward=reward) for reward in rewards)
 
-    def _first(self, kind: str, message: str, candidates: Iterable[Proposal]) -> Iterator[Repair]:
+    def _first(self, kind: str, message: str, candidates: Iterable[RewardSpec]) -> Iterator[Repair]:
         for each in candidates:
             if all(self.judge.passes(each, level, self.budget) for level in self.levels):
                 yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
                 return
 
     def _largest_pay(self) -> float:
-        return float(self.judgement.prices.pay.sizes.max()) or 1.0
+        return float(self.judgement.table.pay.sizes.max()) or 1.0
 
     def _charged(self) -> Iterator[str]:
         if "failure" in self.judge.task.facts:
@@ -113,14 +113,14 @@ class Repairer:
             return
         for times in _CHARGES:
             charge = f"{float(f'{times * self._largest_pay():.1g}'):g} * ".removeprefix("1 * ")
-            yield less(self.proposal.reward, charge + failure)
+            yield less(self.spec.reward, charge + failure)
 
-    def _reweighted(self, proposal: Proposal, name: str, inline: bool = False) -> Iterator[Repair]:
-        value = proposal.parameters[name]
+    def _reweighted(self, spec: RewardSpec, name: str, inline: bool = False) -> Iterator[Repair]:
+        value = spec.parameters[name]
         reach = float(f"{10 * max(abs(value), self._largest_pay()):.1g}")
         try:
             found = scan(
-                self.judge, proposal, name, (-reach, reach), self.levels, self.budget, _MOST_PROBES
+                self.judge, spec, name, (-reach, reach), self.levels, self.budget, _MOST_PROBES
             )
         except OutOfBudget:
             raise
@@ -131,7 +131,7 @@ class Repairer:
         clipped = ((max(low, side[0]), min(high, side[1])) for low, high in found.ranges)
         if not (ranges := [each for each in clipped if each[0] <= each[1] and any(each)]):
             if not inline:
-                without = [proposal.setting(name, 0.0)]
+                without = [spec.setting(name, 0.0)]
                 yield from self._first("removal", f"remove what {name} weighs", without)
             return
         better = _well_inside(ranges, value)
@@ -139,11 +139,11 @@ class Repairer:
         if found.resolution:
             message += ", as far as probed"
         if inline:
-            message = f"{proposal.reward} is {message}"
+            message = f"{spec.reward} is {message}"
             number = f"{better:g}" if better >= 0 else f"({better:g})"
-            mended = replace(self.proposal, reward=re.sub(rf"\b{name}\b", number, proposal.reward))
+            mended = replace(self.spec, reward=re.sub(rf"\b{name}\b", number, spec.reward))
         else:
-            mended = proposal.setting(name, better)
+            mended = spec.setting(name, better)
         yield from self._first("weight", message, [mended])
 
 

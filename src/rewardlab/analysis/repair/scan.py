@@ -15,7 +15,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
 from rewardlab.analysis.result_parts import Ranges
-from rewardlab.analysis.reward_spec import GAMMA, Proposal
+from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.weights import is_linear_in
 from rewardlab.tasks.task import Task
@@ -40,18 +40,18 @@ class _Probe(NamedTuple):
     behaviour: tuple[float, ...]
 
 
-def _is_linear(proposal: Proposal, name: str, task: Task) -> bool:
+def _is_linear(spec: RewardSpec, name: str, task: Task) -> bool:
     if name == GAMMA:
         return False
-    others = {key: value for key, value in proposal.parameters.items() if key != name}
+    others = {key: value for key, value in spec.parameters.items() if key != name}
     fact = name.lower()
     parser = Parser([*task.facts, fact], [*task.state_facts, fact], others)
-    return all(is_linear_in(term, fact) for _, term in parser.terms(proposal.reward))
+    return all(is_linear_in(term, fact) for _, term in parser.terms(spec.reward))
 
 
 def scan(
     judge: Judge,
-    proposal: Proposal,
+    spec: RewardSpec,
     name: str,
     span: tuple[float, float],
     levels: Sequence[int | None],
@@ -59,12 +59,12 @@ def scan(
     most_probes: int = 400,
 ) -> Scan:
     """Each level is scanned only where those before it were aligned."""
-    linear, floor = _is_linear(proposal, name, judge.task), _NEAR_ZERO * (span[1] - span[0])
+    linear, floor = _is_linear(spec, name, judge.task), _NEAR_ZERO * (span[1] - span[0])
     ranges, resolution, undecided = [span], 0.0, []
     for level in levels:
 
         def probe(value: float, level: int | None = level) -> _Probe:
-            found = judge(proposal.setting(name, value), level, budget)
+            found = judge(spec.setting(name, value), level, budget)
             behaviour = (found.worst, found.best, found.time or 0.0)
             return _Probe(value, found.verdict, found.optimum.value, found.optimum.error, behaviour)
 

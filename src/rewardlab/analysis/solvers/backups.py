@@ -16,7 +16,7 @@ VALUE, SIZE, DISCOUNT = range(3)
 UNEQUAL = -1.0  # in place of a residue, if the allowed policies do not all earn the same
 
 
-class Moment(NamedTuple):
+class BackupInputs(NamedTuple):
     """What a backup reads. Values are kept in a ring, with a row for each recent moment."""
 
     terms: np.ndarray  # [kind, VALUE, SIZE or DISCOUNT], what a step pays with this much time left
@@ -28,7 +28,7 @@ class Moment(NamedTuple):
 @kernel
 def back_up_best(
     graph: Graph,
-    moment: Moment,
+    inputs: BackupInputs,
     now: int,
     states: np.ndarray,
     slack: float,
@@ -41,7 +41,7 @@ def back_up_best(
     `slack` is the share of its size by which rounding can have moved a value. `returns` is room
     for the choices of one state.
     """
-    terms, lag, values, allowed = moment
+    terms, lag, values, allowed = inputs
     num_changes = 0
     for state in states:
         first, last = graph.first_choice[state], graph.first_choice[state + 1]
@@ -73,9 +73,9 @@ def back_up_best(
 
 
 @kernel
-def back_up_mean(graph: Graph, moment: Moment, now: int, states: np.ndarray) -> None:
+def back_up_mean(graph: Graph, inputs: BackupInputs, now: int, states: np.ndarray) -> None:
     """For a graph whose probabilities already include the chance of each choice."""
-    terms, lag, values, _ = moment
+    terms, lag, values, _ = inputs
     for state in states:
         first, last = graph.first_choice[state], graph.first_choice[state + 1]
         value = 0.0
@@ -87,9 +87,9 @@ def back_up_mean(graph: Graph, moment: Moment, now: int, states: np.ndarray) -> 
 
 
 @kernel
-def back_up_exactly(graph: Graph, moment: Moment, now: int, states: np.ndarray) -> None:
+def back_up_exactly(graph: Graph, inputs: BackupInputs, now: int, states: np.ndarray) -> None:
     """Every number is a residue, held in a float."""
-    terms, lag, values, allowed = moment
+    terms, lag, values, allowed = inputs
     for state in states:
         common, agree = -1, True
         for choice in range(graph.first_choice[state], graph.first_choice[state + 1]):

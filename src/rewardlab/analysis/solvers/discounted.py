@@ -10,12 +10,12 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.mdp.reward_table import ROUNDING, UNDERFLOW, Pay, Prices
-from rewardlab.analysis.mdp.state_space import Space
+from rewardlab.analysis.mdp.reward_table import ROUNDING, UNDERFLOW, RewardArrays, RewardTable
+from rewardlab.analysis.mdp.state_space import StateSpace
 from rewardlab.analysis.solvers.stationary import (
     MOST_IMPROVEMENTS,
-    Stationary,
-    Steps,
+    ChoiceOutcomes,
+    StationarySolution,
     all_equal,
     exact_pay,
     near_best,
@@ -30,7 +30,7 @@ _TIE_MARGIN = 4  # what improvement may leave open must count as a tie
 
 @kernel
 def _backup(
-    graph: Graph, pay: Pay, values: np.ndarray, errors: np.ndarray, choice: int
+    graph: Graph, pay: RewardArrays, values: np.ndarray, errors: np.ndarray, choice: int
 ) -> tuple[float, float]:
     value = error = 0.0
     for outcome in range(graph.first_outcome[choice], graph.first_outcome[choice + 1]):
@@ -46,7 +46,7 @@ def _backup(
 
 @kernel
 def _improve(
-    graph: Graph, pay: Pay, values: np.ndarray, errors: np.ndarray, policy: np.ndarray
+    graph: Graph, pay: RewardArrays, values: np.ndarray, errors: np.ndarray, policy: np.ndarray
 ) -> int:
     """Switch to surely better choices. Returns how many passes found one.
 
@@ -67,8 +67,8 @@ def _improve(
     return _PASSES
 
 
-def solve_discounted(space: Space, prices: Prices, budget: Budget) -> Stationary:
-    graph, pay, steps = space.graph, prices.pay, Steps.of(space, budget)
+def solve_discounted(space: StateSpace, table: RewardTable, budget: Budget) -> StationarySolution:
+    graph, pay, steps = space.graph, table.pay, ChoiceOutcomes.of(space, budget)
     policy = graph.first_choice[:-1].copy()
     _improve(graph, pay, np.zeros(len(policy)), np.zeros(len(policy)), policy)
     for _ in range(MOST_IMPROVEMENTS):
@@ -89,7 +89,7 @@ def solve_discounted(space: Space, prices: Prices, budget: Budget) -> Stationary
     # Had the cap not been there, no value would be off by more than the largest step in value
     # just under it, summed over all time. Only policies that get there can lose by it.
     twins = np.flatnonzero(graph.probability == 0)
-    rise = (values[graph.target[twins]] - values[graph.target[twins - 1]]) / (1 - prices.gamma)
+    rise = (values[graph.target[twins]] - values[graph.target[twins - 1]]) / (1 - table.gamma)
     cap_errors = np.full(len(values), rise.max(initial=0))
     if rise.min(initial=0) < 0:
         at_cap = np.isin(np.arange(len(values)), space.source[twins])
@@ -101,20 +101,22 @@ def solve_discounted(space: Space, prices: Prices, budget: Budget) -> Stationary
     doubts = discount * steps.ahead(errors + _TIE_MARGIN * ROUNDING * np.abs(values))
     doubts = steps.expected(doubts + _TIE_MARGIN * ROUNDING * pay.sizes[0, graph.kind])
     allowed = near_best(space, returns, doubts, np.ones(space.num_choices, bool))
-    return Stationary(
-        value=space.at_start(values) + prices.offset,
-        error=space.at_start(errors) + ROUNDING * abs(prices.offset),
+    return StationarySolution(
+        value=space.at_start(values) + table.offset,
+        error=space.at_start(errors) + ROUNDING * abs(table.offset),
         allowed=allowed,
         ties_are_exact=lambda: (
-            not cap_errors[space.starts].any() and _ties_are_exact(space, prices, allowed, budget)
+            not cap_errors[space.starts].any() and _ties_are_exact(space, table, allowed, budget)
         ),
     )
 
 
-def _ties_are_exact(space: Space, prices: Prices, allowed: np.ndarray, budget: Budget) -> bool:
+def _ties_are_exact(
+    space: StateSpace, table: RewardTable, allowed: np.ndarray, budget: Budget
+) -> bool:
     space = space.cut_to(allowed)
     # Where nothing more can be paid, everything ties. That is often most of the task.
-    pays = prices.pay.sizes[0, space.graph.kind] != 0
+    pays = table.pay.sizes[0, space.graph.kind] != 0
     if not pays.any():
         return True
     steps_to_pay = csgraph.dijkstra(
@@ -125,8 +127,8 @@ def _ties_are_exact(space: Space, prices: Prices, allowed: np.ndarray, budget: B
     shortened = replace(space, graph=space.graph._replace(target=target))
     space = shortened.cut_to(np.ones(space.num_choices, bool))
 
-    paid, discount = exact_pay(prices)
-    steps = Steps.exactly(space, budget)
+    paid, discount = exact_pay(table)
+    steps = ChoiceOutcomes.exactly(space, budget)
     own = steps.only(space.graph.first_choice[:-1])
     values = own.summing(discount[own.kind])(own.expected(paid[own.kind]))
     returns = steps.expected(paid[steps.kind] + discount[steps.kind] * steps.ahead(values))

@@ -10,18 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.budget import SECOND, Budget
-from rewardlab.analysis.mdp.reward_table import ROUNDING, Pay, Prices, exact_probabilities
+from rewardlab.analysis.mdp.reward_table import (
+    ROUNDING,
+    RewardArrays,
+    RewardTable,
+    exact_probabilities,
+)
 from rewardlab.analysis.solvers.backups import (
     DISCOUNT,
     SIZE,
     UNEQUAL,
     VALUE,
-    Moment,
+    BackupInputs,
     back_up_best,
     back_up_exactly,
     back_up_mean,
 )
-from rewardlab.analysis.solvers.optimal_actions import Policies, Schedule
+from rewardlab.analysis.solvers.optimal_actions import OptimalActions, PolicySet
 from rewardlab.core.errors import Undecided
 from rewardlab.core.kernels import kernel
 from rewardlab.tasks.model import Graph
@@ -29,7 +34,7 @@ from rewardlab.tasks.model import Graph
 _BEST, _MEAN, _EXACT = range(3)
 _MOST_VALUES = 30_000_000
 _MOST_CHANGES = 64_000_000
-_COST_OF_A_MOMENT = 30
+_COST_OF_A_TIME_STEP = 30
 _COST_WHEN_SCATTERED = 3
 
 
@@ -51,18 +56,18 @@ class _Agenda(NamedTuple):
 class _Sweep(NamedTuple):
     mode: int
     slack: float
-    pay: Pay
-    moment: Moment
+    pay: RewardArrays
+    inputs: BackupInputs
     agenda: _Agenda
     returns: np.ndarray
-    given: Schedule
-    made: Schedule
+    given: OptimalActions
+    made: OptimalActions
 
 
-class Solved(NamedTuple):
+class Solution(NamedTuple):
     value: float
     error: float
-    policies: Policies  # every one that is best, as far as floats can tell
+    policies: PolicySet  # every one that is best, as far as floats can tell
 
 
 @kernel
@@ -107,7 +112,7 @@ def _spread_changes(
 
 
 @kernel
-def _set_terms(terms: np.ndarray, pay: Pay, duration: np.ndarray, left: int) -> None:
+def _set_terms(terms: np.ndarray, pay: RewardArrays, duration: np.ndarray, left: int) -> None:
     row = min(left, len(pay.values)) - 1
     for kind in range(len(duration)):
         is_paid = pay.timed or duration[kind] <= left
@@ -119,8 +124,8 @@ def _set_terms(terms: np.ndarray, pay: Pay, duration: np.ndarray, left: int) -> 
 @kernel
 def _advance(graph: Graph, sweep: _Sweep, left: int) -> tuple[int, float]:
     """Go back in time for a while, so that the caller can stop. Returns how far, and the work."""
-    moment, agenda, given, made = sweep.moment, sweep.agenda, sweep.given, sweep.made
-    horizon, ring, work = len(given.first_change) - 2, len(moment.values), 0.0
+    inputs, agenda, given, made = sweep.inputs, sweep.agenda, sweep.given, sweep.made
+    horizon, ring, work = len(given.first_change) - 2, len(inputs.values), 0.0
     outcomes_per_state = len(graph.target) / len(agenda.everyone)
     while left < horizon and work < SECOND / 4:
         num_changes = made.first_change[left + 1]
@@ -128,9 +133,9 @@ def _advance(graph: Graph, sweep: _Sweep, left: int) -> tuple[int, float]:
             break
         left += 1
         if left <= max(ring, len(sweep.pay.values)):
-            _set_terms(moment.terms, sweep.pay, graph.duration, left)
+            _set_terms(inputs.terms, sweep.pay, graph.duration, left)
         for choice in given.changes[given.first_change[left] : given.first_change[left + 1]]:
-            moment.allowed[choice] ^= True
+            inputs.allowed[choice] ^= True
             if left > agenda.all_due_until[0]:
                 _wake(agenda, agenda.owner[choice : choice + 1], left + ring)
         reachable = agenda.num_within[min(horizon - left, len(agenda.num_within) - 1)]
@@ -141,22 +146,22 @@ def _advance(graph: Graph, sweep: _Sweep, left: int) -> tuple[int, float]:
         if sweep.mode == _BEST:
             changes = made.changes[num_changes:]
             num_changes += back_up_best(
-                graph, moment, now, states, sweep.slack, sweep.returns, made.opening, changes
+                graph, inputs, now, states, sweep.slack, sweep.returns, made.opening, changes
             )
         elif sweep.mode == _MEAN:
-            back_up_mean(graph, moment, now, states)
+            back_up_mean(graph, inputs, now, states)
         else:
-            back_up_exactly(graph, moment, now, states)
+            back_up_exactly(graph, inputs, now, states)
         made.first_change[left + 1] = num_changes
-        _spread_changes(agenda, moment.values, states, left, reachable)
+        _spread_changes(agenda, inputs.values, states, left, reachable)
         cost = 1 if len(states) == reachable else _COST_WHEN_SCATTERED
-        work += _COST_OF_A_MOMENT + cost * len(states) * outcomes_per_state
+        work += _COST_OF_A_TIME_STEP + cost * len(states) * outcomes_per_state
     return left, work
 
 
 def _run(
-    policies: Policies, graph: Graph, pay: Pay, mode: int, budget: Budget
-) -> tuple[np.ndarray, float, Schedule]:
+    policies: PolicySet, graph: Graph, pay: RewardArrays, mode: int, budget: Budget
+) -> tuple[np.ndarray, float, OptimalActions]:
     """The values [state, VALUE or SIZE] at time 0, their slack, and the best choices."""
     space, given = policies
     horizon, num_states = given.horizon, space.num_states
@@ -186,12 +191,12 @@ def _run(
         predecessors=space.predecessors.indices.astype(np.int32, copy=False),
     )
     room = min(space.num_choices * horizon, _MOST_CHANGES) + space.num_choices
-    made = Schedule.constant(given.closing, horizon)._replace(
+    made = OptimalActions.constant(given.closing, horizon)._replace(
         opening=given.closing.copy(), changes=np.empty(room, np.int32)
     )
-    moment = Moment(np.zeros((len(lag), 3)), lag, values, given.closing.copy())
+    inputs = BackupInputs(np.zeros((len(lag), 3)), lag, values, given.closing.copy())
     returns = np.zeros((int(np.diff(graph.first_choice).max()), 2))
-    sweep = _Sweep(mode, ROUNDING * (horizon + 8), pay, moment, agenda, returns, given, made)
+    sweep = _Sweep(mode, ROUNDING * (horizon + 8), pay, inputs, agenda, returns, given, made)
 
     left, spent = 0, 0.0
     while left < horizon:
@@ -206,27 +211,27 @@ def _run(
     return values[horizon % ring], sweep.slack, made
 
 
-def best_within(given: Policies, prices: Prices, budget: Budget) -> Solved:
+def best_within(given: PolicySet, table: RewardTable, budget: Budget) -> Solution:
     space = given.space
-    values, slack, schedule = _run(given, space.graph, prices.pay, _BEST, budget)
-    value = space.at_start(values[:, VALUE]) + prices.offset
-    error = slack * (space.at_start(values[:, SIZE]) + abs(prices.offset))
-    return Solved(value, error, Policies(space, schedule))
+    values, slack, actions = _run(given, space.graph, table.pay, _BEST, budget)
+    value = space.at_start(values[:, VALUE]) + table.offset
+    error = slack * (space.at_start(values[:, SIZE]) + abs(table.offset))
+    return Solution(value, error, PolicySet(space, actions))
 
 
-def mean_within(given: Policies, prices: Prices, budget: Budget) -> float:
+def mean_within(given: PolicySet, table: RewardTable, budget: Budget) -> float:
     """The return of taking each allowed action equally often. They must not vary with the time."""
     space = given.space
-    copies = space.graph.copies * given.schedule.opening.astype(float)
+    copies = space.graph.copies * given.actions.opening.astype(float)
     chances = copies / space.over_choices(np.add, copies)[space.owner]
     graph = space.graph._replace(probability=space.graph.probability * space.spread(chances))
-    values, _, _ = _run(given, graph, prices.pay, _MEAN, budget)
-    return space.at_start(values[:, VALUE]) + prices.offset
+    values, _, _ = _run(given, graph, table.pay, _MEAN, budget)
+    return space.at_start(values[:, VALUE]) + table.offset
 
 
-def all_equal_within(given: Policies, prices: Prices, budget: Budget) -> bool:
+def all_equal_within(given: PolicySet, table: RewardTable, budget: Budget) -> bool:
     """Whether all these policies earn exactly the same."""
     space = given.space
     graph = space.graph._replace(probability=exact_probabilities(space).astype(float))
-    values, _, _ = _run(given, graph, prices.exact(), _EXACT, budget)
+    values, _, _ = _run(given, graph, table.exact(), _EXACT, budget)
     return bool((values[space.starts, VALUE] != UNEQUAL).all())

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.mdp.state_space import Space
+from rewardlab.analysis.mdp.state_space import StateSpace
 
 
-class Schedule(NamedTuple):
+class OptimalActions(NamedTuple):
     """Few choices change from one moment to the next, so only the changes are kept.
 
     Those of `changes[first_change[r]:first_change[r + 1]]` differ between r and r - 1 left.
@@ -20,7 +20,7 @@ class Schedule(NamedTuple):
     first_change: np.ndarray
 
     @classmethod
-    def constant(cls, allowed: np.ndarray, horizon: int) -> "Schedule":
+    def constant(cls, allowed: np.ndarray, horizon: int) -> "OptimalActions":
         return cls(allowed, allowed, np.empty(0, np.int32), np.zeros(horizon + 2, np.int64))
 
     @property
@@ -37,10 +37,10 @@ class Schedule(NamedTuple):
                 allowed[self.changes[first:last]] ^= True
 
 
-class Policies(NamedTuple):
-    space: Space
-    schedule: Schedule
+class PolicySet(NamedTuple):
+    space: StateSpace
+    actions: OptimalActions
 
     @classmethod
-    def every(cls, space: Space, horizon: int) -> "Policies":
-        return cls(space, Schedule.constant(np.ones(space.num_choices, bool), horizon))
+    def every(cls, space: StateSpace, horizon: int) -> "PolicySet":
+        return cls(space, OptimalActions.constant(np.ones(space.num_choices, bool), horizon))

@@ -8,8 +8,8 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.mdp.residues import as_objects, exact_solver
-from rewardlab.analysis.mdp.reward_table import UNDERFLOW, Prices, exact_probabilities
-from rewardlab.analysis.mdp.state_space import Space
+from rewardlab.analysis.mdp.reward_table import UNDERFLOW, RewardTable, exact_probabilities
+from rewardlab.analysis.mdp.state_space import StateSpace
 from rewardlab.analysis.solvers.linear import Solver, float_solver
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.model import END
@@ -20,7 +20,7 @@ _COST_OF_A_RESIDUE = 2000
 
 
 @dataclass(frozen=True)
-class Stationary:
+class StationarySolution:
     """The solution of a problem in which the time does not matter."""
 
     value: float
@@ -31,7 +31,7 @@ class Stationary:
 
 
 @dataclass(frozen=True)
-class Steps:
+class ChoiceOutcomes:
     """Some choices with their outcomes. The last four arrays are by outcome."""
 
     solver: Callable[[int, np.ndarray, np.ndarray, np.ndarray], Solver]
@@ -42,25 +42,25 @@ class Steps:
     source: np.ndarray
 
     @classmethod
-    def of(cls, space: Space, budget: Budget) -> "Steps":
+    def of(cls, space: StateSpace, budget: Budget) -> "ChoiceOutcomes":
         graph = space.graph
         arrays = (graph.first_outcome, graph.probability, graph.target, graph.kind, space.source)
         return cls(partial(float_solver, budget=budget), *arrays)
 
     @classmethod
-    def exactly(cls, space: Space, budget: Budget) -> "Steps":
+    def exactly(cls, space: StateSpace, budget: Budget) -> "ChoiceOutcomes":
         if space.num_outcomes > _MOST_EXACT_OUTCOMES:
             raise Undecided("the tie involves too many states to check exactly")
         budget.spend(_COST_OF_A_RESIDUE * space.num_outcomes)
         probability = as_objects(exact_probabilities(space))
         return replace(cls.of(space, budget), solver=exact_solver, probability=probability)
 
-    def only(self, choices: np.ndarray) -> "Steps":
+    def only(self, choices: np.ndarray) -> "ChoiceOutcomes":
         first, counts = self.first_outcome[choices], np.diff(self.first_outcome)[choices]
         first_outcome = np.append(0, np.cumsum(counts))
         own = np.arange(first_outcome[-1]) + np.repeat(first - first_outcome[:-1], counts)
         arrays = (self.probability, self.target, self.kind, self.source)
-        return Steps(self.solver, first_outcome, *(array[own] for array in arrays))
+        return ChoiceOutcomes(self.solver, first_outcome, *(array[own] for array in arrays))
 
     def expected(self, by_outcome: np.ndarray) -> np.ndarray:
         return np.add.reduceat(self.probability * by_outcome, self.first_outcome[:-1])
@@ -77,21 +77,21 @@ class Steps:
         return self.solver(size, self.source[goes_on], self.target[goes_on], weights)
 
 
-def exact_pay(prices: Prices) -> tuple[np.ndarray, np.ndarray]:
+def exact_pay(table: RewardTable) -> tuple[np.ndarray, np.ndarray]:
     """The pay and the discount of each kind, as arrays of residues."""
-    pay = prices.exact()
+    pay = table.exact()
     return as_objects(pay.values[0]), as_objects(pay.discount)
 
 
 def near_best(
-    space: Space, values: np.ndarray, errors: np.ndarray, among: np.ndarray
+    space: StateSpace, values: np.ndarray, errors: np.ndarray, among: np.ndarray
 ) -> np.ndarray:
     """The choices `among` those given that no other one is surely better than."""
     floor = space.over_choices(np.maximum, np.where(among, values - errors, -np.inf))
     return among & (values + errors >= floor[space.owner] - UNDERFLOW)
 
 
-def all_equal(space: Space, values: np.ndarray, among: np.ndarray) -> bool:
+def all_equal(space: StateSpace, values: np.ndarray, among: np.ndarray) -> bool:
     """Whether these residues [choice] agree within each state."""
     integers = np.array([int(value) for value in values])
     return bool((integers == integers[space.first_of(among)][space.owner])[among].all())

@@ -15,12 +15,12 @@ from scipy.sparse import csgraph
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.mdp.residues import as_objects
-from rewardlab.analysis.mdp.reward_table import Prices
-from rewardlab.analysis.mdp.state_space import Space
+from rewardlab.analysis.mdp.reward_table import RewardTable
+from rewardlab.analysis.mdp.state_space import StateSpace
 from rewardlab.analysis.solvers.stationary import (
     MOST_IMPROVEMENTS,
-    Stationary,
-    Steps,
+    ChoiceOutcomes,
+    StationarySolution,
     all_equal,
     exact_pay,
     near_best,
@@ -33,7 +33,7 @@ _COST_PER_OUTCOME = 150
 GAIN, BIAS, NUM_TERMS = 0, 1, 3
 
 
-def _anchors(own: Steps, size: int) -> np.ndarray:
+def _anchors(own: ChoiceOutcomes, size: int) -> np.ndarray:
     """[state], true for one state of each set that the policy never leaves."""
     goes_on = own.target != END
     ends = (own.source[goes_on], own.target[goes_on])
@@ -44,7 +44,9 @@ def _anchors(own: Steps, size: int) -> np.ndarray:
     return np.isin(np.arange(size), first[~np.isin(groups, group[own.source[leaves]])])
 
 
-def _carried(steps: Steps, terms: Sequence[np.ndarray], time: np.ndarray, first: int) -> np.ndarray:
+def _carried(
+    steps: ChoiceOutcomes, terms: Sequence[np.ndarray], time: np.ndarray, first: int
+) -> np.ndarray:
     """One coefficient of E[exp(rho * time) * value(next state)]; `terms` end with its last."""
     total = steps.ahead(terms[0]) * 0
     for power, term in enumerate(reversed(terms), first):
@@ -56,7 +58,7 @@ def _carried(steps: Steps, terms: Sequence[np.ndarray], time: np.ndarray, first:
 
 
 def _series(
-    steps: Steps, policy: np.ndarray, pay: np.ndarray, duration: np.ndarray, sign: int
+    steps: ChoiceOutcomes, policy: np.ndarray, pay: np.ndarray, duration: np.ndarray, sign: int
 ) -> list[np.ndarray]:
     """The three terms [choice] of taking a choice and then following the policy.
 
@@ -89,10 +91,10 @@ def _series(
 
 
 def solve_undiscounted(
-    space: Space, prices: Prices, average: bool, policy: np.ndarray, budget: Budget
-) -> Stationary:
+    space: StateSpace, table: RewardTable, average: bool, policy: np.ndarray, budget: Budget
+) -> StationarySolution:
     """`policy` is where to start."""
-    steps, pay, duration = Steps.of(space, budget), prices.pay, prices.duration.astype(float)
+    steps, pay, duration = ChoiceOutcomes.of(space, budget), table.pay, table.duration.astype(float)
     for _ in range(MOST_IMPROVEMENTS):
         budget.spend(_COST_PER_OUTCOME * (space.num_outcomes + 10_000))
         series = _series(steps, policy, pay.values[0], duration, -1)
@@ -110,13 +112,13 @@ def solve_undiscounted(
     _, keeps_gain, conserving, _ = best
     gain, gain_error = series[GAIN], errors[GAIN]
 
-    def solution(term: int, allowed: np.ndarray, caveat: str | None = None) -> Stationary:
+    def solution(term: int, allowed: np.ndarray, caveat: str | None = None) -> StationarySolution:
         value, error = (space.at_start(each[term][policy]) for each in (series, errors))
 
         def ties_are_exact() -> bool:
-            return _ties_are_exact(space, prices, allowed, conserving, policy, budget)
+            return _ties_are_exact(space, table, allowed, conserving, policy, budget)
 
-        return Stationary(value, error, allowed, ties_are_exact, caveat)
+        return StationarySolution(value, error, allowed, ties_are_exact, caveat)
 
     if average:
         # Reward per step is blind to a decision that can be taken only once.
@@ -132,15 +134,15 @@ def solve_undiscounted(
     if not (earns | loses)[taken].any():
         return solution(BIAS, conserving)
     if loses[policy][space.starts].any():
-        return Stationary(-math.inf, 0.0, np.ones(space.num_choices, bool), lambda: True)
+        return StationarySolution(-math.inf, 0.0, np.ones(space.num_choices, bool), lambda: True)
     # Any policy that can still get to a paying loop has as endless a return as the best.
     allowed = np.where(earns[policy][space.owner], earns, conserving)
-    return Stationary(math.inf, 0.0, allowed, lambda: True)
+    return StationarySolution(math.inf, 0.0, allowed, lambda: True)
 
 
 def _ties_are_exact(
-    whole: Space,
-    prices: Prices,
+    whole: StateSpace,
+    table: RewardTable,
     allowed: np.ndarray,
     conserving: np.ndarray,
     policy: np.ndarray,
@@ -149,8 +151,10 @@ def _ties_are_exact(
     space = whole.cut_to(allowed)
     policy = np.flatnonzero(np.isin(space.origin, policy))
     budget.spend(20_000 * space.num_outcomes)
-    paid, _ = exact_pay(prices)
-    series = _series(Steps.exactly(space, budget), policy, paid, as_objects(prices.duration), -1)
+    paid, _ = exact_pay(table)
+    series = _series(
+        ChoiceOutcomes.exactly(space, budget), policy, paid, as_objects(table.duration), -1
+    )
     return all_equal(space, series[GAIN], allowed[space.origin]) and all_equal(
         space, series[BIAS], conserving[space.origin]
     )

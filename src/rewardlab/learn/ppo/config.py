@@ -50,7 +50,7 @@ def _none_is(word: str) -> BeforeValidator:
     return BeforeValidator(lambda value: None if value == word else value)
 
 
-class Learner(Settings):
+class PPOConfig(Settings):
     preset: str = "default"
     network: NetworkName = "sparse"
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
@@ -120,6 +120,6 @@ class Learner(Settings):
         return LevelSeeds(0, self.level_pool) if self.level_pool else FRESH_LEVELS
 
 
-class Evaluations(Settings):
+class EvaluationConfig(Settings):
     count: Whole = Field(20, ge=1, le=10_000)  # besides the one before training
     episodes: Whole = Field(100, ge=1, le=4096)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardlab.core.kernels import kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-5
 LARGEST_LOG_RATIO = 20.0  # unlike a probability, a density has no upper bound
@@ -38,7 +38,7 @@ class Experience:
     coefficients: Coefficients
     shuffling: np.ndarray  # one random stream
 
-    def orders(self, settings: Learner) -> Iterator[np.ndarray]:
+    def orders(self, settings: PPOConfig) -> Iterator[np.ndarray]:
         """For each epoch, the samples in the order in which they are dealt into minibatches."""
         order, stream = np.arange(len(self.seen), dtype=np.uint32), self.shuffling.copy()
         for _ in range(settings.update_epochs):
@@ -46,7 +46,7 @@ class Experience:
             yield order
 
 
-def minibatch_bounds(settings: Learner) -> list[int]:
+def minibatch_bounds(settings: PPOConfig) -> list[int]:
     count = settings.num_minibatches
     return [index * settings.rollout_size // count for index in range(count + 1)]
 

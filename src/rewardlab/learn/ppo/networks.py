@@ -36,9 +36,9 @@ DIRECTIONS = 4
 _CELL_SCALE = 0.05
 
 
-def pooled_shape(layout: Layout, stages: int) -> tuple[int, int]:
+def pooled_shape(layout: Layout, blocks: int) -> tuple[int, int]:
     """An image under four cells wide is padded to that."""
-    width, height = (max(side, 4) >> stages if side else 0 for side in layout.shape)
+    width, height = (max(side, 4) >> blocks if side else 0 for side in layout.shape)
     return width, height
 
 
@@ -87,10 +87,10 @@ def _dissertation_inputs(layout: Layout, rng: np.random.Generator) -> Weights:
         return {"embedding.weight": rng.standard_normal((layout.num_states, CHANNELS[-1]))}
     weights = {}
     channels = (6 if layout.has_mission else 4, *CHANNELS) if layout.num_cells else ()
-    for stage, (inputs, outputs) in enumerate(pairwise(channels), 1):
+    for block, (inputs, outputs) in enumerate(pairwise(channels), 1):
         bound = (9 * inputs) ** -0.5
-        weights[f"conv{stage}.weight"] = rng.uniform(-bound, bound, (outputs, inputs, 3, 3))
-        weights[f"conv{stage}.bias"] = rng.uniform(-bound, bound, outputs)
+        weights[f"conv{block}.weight"] = rng.uniform(-bound, bound, (outputs, inputs, 3, 3))
+        weights[f"conv{block}.bias"] = rng.uniform(-bound, bound, outputs)
     return weights
 
 

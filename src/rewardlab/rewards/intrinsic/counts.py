@@ -4,39 +4,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
 from rewardlab.core.random_streams import scrambled
 from rewardlab.core.saved_state import saveable
-from rewardlab.rewards.stateful import Arguments, Memory
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.stateful import Arguments, StatefulOperator
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 
 MOST_REMEMBERED = 1_000_000
 
 
 @saveable
-class Tally(NamedTuple):
-    keys: Distinct  # each the hash of what was visited, and the number of the episode
+class CountTable(NamedTuple):
+    keys: InternTable  # each the hash of what was visited, and the number of the episode
     counts: np.ndarray
     episodes: np.ndarray  # [environment], the number of the running one; all 0 over a lifetime
 
 
-class Counts(Memory):
+class Counts(StatefulOperator):
     def __init__(self, per_episode: bool) -> None:
         self._per_episode = per_episode
 
-    def initial(self, num_envs: int, rng: np.random.Generator) -> Tally:
+    def initial(self, num_envs: int, rng: np.random.Generator) -> CountTable:
         episodes = np.arange(num_envs, dtype=np.uint64) * np.uint64(self._per_episode)
-        return Tally(new_distinct(0, 16), np.zeros(0), episodes)
+        return CountTable(new_intern_table(0, 16), np.zeros(0), episodes)
 
-    def abandoned(self, state: Tally) -> Tally:
+    def abandoned(self, state: CountTable) -> CountTable:
         stride = np.uint64(len(state.episodes) * self._per_episode)
         return state._replace(episodes=state.episodes + stride)
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: Context, state: Tally
-    ) -> tuple[np.ndarray, Tally]:
+        self, arguments: Arguments, batch: Batch, context: RewardContext, state: CountTable
+    ) -> tuple[np.ndarray, CountTable]:
         if arguments:
             # Adding 0 turns -0 into 0.
             values = np.stack(arguments, axis=-1) + 0.0
@@ -52,13 +52,13 @@ class Counts(Memory):
         _visit(state, hashes, counted, batch.ended, stride, np.zeros(2, np.uint64), paid)
         return paid, state
 
-    def _with_room(self, old: Tally, room: int) -> Tally:
+    def _with_room(self, old: CountTable, room: int) -> CountTable:
         words, counts = old.keys.words[: old.keys.used[0]], old.counts[: old.keys.used[0]]
         kept = np.isin(words[:, 1], old.episodes)
         if not self._per_episode and len(counts) > MOST_REMEMBERED:
             kept = counts > np.median(counts)
         capacity = 2 * (int(kept.sum()) + room)
-        new = Tally(new_distinct(capacity, 16), np.zeros(capacity), old.episodes)
+        new = CountTable(new_intern_table(capacity, 16), np.zeros(capacity), old.episodes)
         _enter(new, words[kept], counts[kept])
         return new
 
@@ -78,14 +78,14 @@ def _hash(rows: np.ndarray, hashes: np.ndarray) -> None:
 
 
 @kernel
-def _enter(tally: Tally, keys: np.ndarray, counts: np.ndarray) -> None:
+def _enter(table: CountTable, keys: np.ndarray, counts: np.ndarray) -> None:
     for index in range(len(keys)):
-        tally.counts[intern(tally.keys, keys[index])] = counts[index]
+        table.counts[intern(table.keys, keys[index])] = counts[index]
 
 
 @kernel
 def _visit(
-    tally: Tally,
+    table: CountTable,
     hashes: np.ndarray,
     counted: np.ndarray,
     ended: np.ndarray,
@@ -97,9 +97,9 @@ def _visit(
     for step in range(hashes.shape[1]):
         for env in range(hashes.shape[0]):
             if counted[env, step]:
-                key[0], key[1] = hashes[env, step], tally.episodes[env]
-                place = intern(tally.keys, key)
-                tally.counts[place] += 1
-                paid[env, step] = 1 / np.sqrt(tally.counts[place])
+                key[0], key[1] = hashes[env, step], table.episodes[env]
+                place = intern(table.keys, key)
+                table.counts[place] += 1
+                paid[env, step] = 1 / np.sqrt(table.counts[place])
             if ended[env, step]:
-                tally.episodes[env] += np.uint64(stride)
+                table.episodes[env] += np.uint64(stride)

@@ -9,9 +9,9 @@ import numpy as np
 
 from rewardlab.core.saved_state import saveable
 from rewardlab.rewards.intrinsic.predictor import Layers, Predictor, new_predictor, random_layers
-from rewardlab.rewards.intrinsic.projection import WIDTH, Sketcher, new_sketcher
-from rewardlab.rewards.stateful import Arguments, Memory
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.intrinsic.projection import WIDTH, RandomProjection, new_projection
+from rewardlab.rewards.stateful import Arguments, StatefulOperator
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch, Observed
 
 _PREDICTED = 16  # numbers; with more, a small network takes too long to learn a familiar place
@@ -21,14 +21,16 @@ _CATCHING_UP = 0.1  # the share of the way by which the older model follows, at 
 
 
 @saveable
-class Model(NamedTuple):
+class BonusModel(NamedTuple):
     seed: np.ndarray  # of the next batch's random numbers
-    sketcher: Sketcher | None = None  # these are made when the first batch shows what they need
+    projection: RandomProjection | None = (
+        None  # these are made when the first batch shows what they need
+    )
     predictor: Predictor | None = None
     other: Layers | None = None  # the target to distil, or the older model
 
 
-class Learned(Memory):
+class LearnedBonus(StatefulOperator):
     """`rnd` is random network distillation (Burda et al., 2019). `error` is a forward model's,
     and `progress` how much less that is than the error of its slowly following copy (Kim et al.,
     2020). Errors are mean squares, of about 1 before anything is learnt.
@@ -37,28 +39,28 @@ class Learned(Memory):
     def __init__(self, kind: Literal["rnd", "error", "progress"]) -> None:
         self._kind = kind
 
-    def initial(self, num_envs: int, rng: np.random.Generator) -> Model:
-        return Model(np.array(rng.integers(2**63)))
+    def initial(self, num_envs: int, rng: np.random.Generator) -> BonusModel:
+        return BonusModel(np.array(rng.integers(2**63)))
 
-    def abandoned(self, state: Model) -> Model:
+    def abandoned(self, state: BonusModel) -> BonusModel:
         return state
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: Context, state: Model
-    ) -> tuple[np.ndarray, Model]:
+        self, arguments: Arguments, batch: Batch, context: RewardContext, state: BonusModel
+    ) -> tuple[np.ndarray, BonusModel]:
         observed, counted, paid = batch.observed, batch.shows_more, np.zeros(batch.duration.shape)
         assert observed
         if not counted.any():
             return paid, state
         rng = np.random.default_rng(int(state.seed))
-        sketcher = state.sketcher or new_sketcher(observed, rng)
+        projection = state.projection or new_projection(observed, rng)
         if self._kind == "rnd":
             other = state.other or random_layers(WIDTH, _PREDICTED, rng)
             first, rows = _distinct(observed.reached[counted])
-            inputs = sketcher(observed, observed.reached[counted][first])
+            inputs = projection(observed, observed.reached[counted][first])
             targets = other(inputs)
         else:
-            inputs, targets, rows = _transitions(sketcher, observed, counted)
+            inputs, targets, rows = _transitions(projection, observed, counted)
         predictor = state.predictor or new_predictor(inputs.shape[1], _PREDICTED, rng)
         values = predictor.layers.errors(inputs, targets)
         if self._kind != "rnd":
@@ -70,7 +72,7 @@ class Learned(Memory):
         paid[counted] = values[rows]
         for lesson in rng.choice(rows, (-(-len(rows) // _SAMPLES_PER_LESSON), _LESSON)):
             predictor.learn(inputs[lesson], targets[lesson])
-        return paid, Model(np.array(rng.integers(2**63)), sketcher, predictor, other)
+        return paid, BonusModel(np.array(rng.integers(2**63)), projection, predictor, other)
 
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +86,7 @@ def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _transitions(
-    sketcher: Sketcher, observed: Observed, counted: np.ndarray
+    projection: RandomProjection, observed: Observed, counted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The forward model's distinct inputs, the changes to predict, and each step's row."""
     seen, reached, actions = (each[counted] for each in observed[1:4])
@@ -96,5 +98,5 @@ def _transitions(
         actions = np.eye(observed.num_actions, dtype=np.float32)[actions[first]] * WIDTH**0.5
     both = np.append(seen[first], reached[first])
     needed, which = _distinct(both)
-    before, after = np.split(sketcher(observed, both[needed])[which], 2)
+    before, after = np.split(projection(observed, both[needed])[which], 2)
     return np.hstack([before, actions]), (after - before)[:, :_PREDICTED], rows

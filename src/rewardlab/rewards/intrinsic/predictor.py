@@ -56,10 +56,10 @@ class Predictor(NamedTuple):
         """One step of Adam, in place."""
         self.steps[...] += 1
         first, second = (1 - beta ** int(self.steps) for beta in _BETAS)
-        slopes = self.layers.gradient(inputs, targets)
-        for weights, mean, square, slope in zip(*self[:3], slopes, strict=True):
-            mean += (1 - _BETAS[0]) * (slope - mean)
-            square += (1 - _BETAS[1]) * (slope * slope - square)
+        grads = self.layers.gradient(inputs, targets)
+        for weights, mean, square, grad in zip(*self[:3], grads, strict=True):
+            mean += (1 - _BETAS[0]) * (grad - mean)
+            square += (1 - _BETAS[1]) * (grad * grad - square)
             weights -= _RATE / first * mean / (np.sqrt(square / second) + _EPSILON)
 
 

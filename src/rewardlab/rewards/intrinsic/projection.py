@@ -13,7 +13,7 @@ _ROWS = 8191  # a prime, which the pairs of a place and a byte share
 
 
 @saveable
-class Sketcher(NamedTuple):
+class RandomProjection(NamedTuple):
     rows: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
@@ -22,12 +22,12 @@ class Sketcher(NamedTuple):
         return (_project(self.rows, observed, chosen) - self.centre) * self.scale
 
 
-def new_sketcher(observed: Observed, rng: np.random.Generator) -> Sketcher:
+def new_projection(observed: Observed, rng: np.random.Generator) -> RandomProjection:
     """Over these first steps, its numbers have a mean of 0 and a size of 1."""
     rows = rng.standard_normal((_ROWS, WIDTH), np.float32)
     first = _project(rows, observed, np.append(observed.seen, observed.reached))
     centre = first.mean(axis=0, dtype=np.float64).astype(np.float32)
-    return Sketcher(rows, centre, np.array(1 / ((first - centre).std() or 1), np.float32))
+    return RandomProjection(rows, centre, np.array(1 / ((first - centre).std() or 1), np.float32))
 
 
 def _project(rows: np.ndarray, observed: Observed, chosen: np.ndarray) -> np.ndarray:

@@ -26,20 +26,20 @@ class _AddressOptions(Settings):
 
 
 @dataclass(frozen=True)
-class Batch(JobRequest):
+class JobQueue(JobRequest):
     waits_for = "the jobs may still be queued; see qstat or squeue, and cluster-logs in the results"
 
     def describe(self, num_jobs: int) -> str:
         return f"in {min(num_jobs, self.options.jobs)} {self.system} jobs, once they start"
 
     def start(self, num_jobs: int, store: Store) -> AbstractContextManager[Submit]:
-        from rewardlab.study.execution.job_queue import batch_workers
+        from rewardlab.study.execution.job_queue import queued_workers
 
-        return batch_workers(self, num_jobs, store)
+        return queued_workers(self, num_jobs, store)
 
 
 @dataclass(frozen=True)
-class Address:
+class DaskScheduler:
     address: str
     waits_for = "check that the scheduler has workers, and that they are free"
 
@@ -60,7 +60,7 @@ class Address:
 
 def choose_cluster(
     cluster: str | None, options: Mapping[str, Any], workers: int | None, wants_gpu: bool
-) -> Batch | Address | None:
+) -> JobQueue | DaskScheduler | None:
     if cluster is None:
         for name in options:
             raise InputError(f"{name} is an option of a cluster, and none is given")
@@ -75,10 +75,10 @@ def choose_cluster(
         checked = JobOptions.checked({**options, **({"jobs": workers} if workers else {})})
         if not shutil.which(SUBMITTERS[system]):
             raise InputError(f"{SUBMITTERS[system]} was not found; run this on a login node")
-        return Batch(system, checked, wants_gpu)
+        return JobQueue(system, checked, wants_gpu)
 
 
-def _address(text: str, options: Mapping[str, Any], workers: int | None) -> Address:
+def _address(text: str, options: Mapping[str, Any], workers: int | None) -> DaskScheduler:
     if not re.fullmatch(r"((tcp|tls)://)?(\[[\da-fA-F:]+\]|[\w.-]+):\d{1,5}", text):
         raise InputError("it is neither sge, slurm nor an address such as tls://host:8786")
     for name in [*options.keys() & JobOptions.model_fields, *["workers"] * bool(workers)]:
@@ -89,4 +89,4 @@ def _address(text: str, options: Mapping[str, Any], workers: int | None) -> Addr
         is_local = ipaddress.ip_address(parts.hostname or "").is_loopback
     if parts.scheme != "tls" and not is_local and _AddressOptions.checked(options).tls:
         raise InputError("others could read or alter this connection; use tls://, or give --no-tls")
-    return Address(parts.geturl())
+    return DaskScheduler(parts.geturl())

@@ -129,7 +129,7 @@ def _cluster(request: JobRequest, folder: Path, keys: Path) -> Any:
 
 
 @contextmanager
-def batch_workers(request: JobRequest, num_jobs: int, store: Store) -> Iterator[Submit]:
+def queued_workers(request: JobRequest, num_jobs: int, store: Store) -> Iterator[Submit]:
     folder = store.folder.absolute()
     (folder / LOGS).mkdir(exist_ok=True)
     with ExitStack() as stack:

@@ -21,7 +21,7 @@ from rewardlab.core.terminal import say
 from rewardlab.study.execution.devices import GPU_ENVIRONMENT
 from rewardlab.study.execution.processes import Submit, local_workers
 from rewardlab.study.storage.checkpoints import steps_so_far
-from rewardlab.study.storage.store import Store, Stored, checkpoint_name
+from rewardlab.study.storage.store import Store, StoredRun, checkpoint_name
 
 _SECONDS_BETWEEN_NEWS = 0.3
 _SECONDS_OF_SILENCE = 60
@@ -31,7 +31,7 @@ _SECONDS_OF_SILENCE = 60
 class Job:
     """Runs that one worker takes together. `work` returns why any failed, by run folder."""
 
-    runs: Sequence[Stored]
+    runs: Sequence[StoredRun]
     work: Callable[[], Mapping[str, str]]
 
 
@@ -117,7 +117,7 @@ def running(
         yield finish
 
 
-def _cause(future: Future, run: Stored) -> str:
+def _cause(future: Future, run: StoredRun) -> str:
     if future.cancelled():
         return "the cluster cancelled it, or its scheduler was lost"
     if error := future.exception():
@@ -134,7 +134,7 @@ def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> 
 class _Display(Progress):
     """One bar of steps on a terminal; a line per run anywhere else."""
 
-    def __init__(self, runs: Sequence[Stored], console: Console) -> None:
+    def __init__(self, runs: Sequence[StoredRun], console: Console) -> None:
         columns = (*Progress.get_default_columns(), TimeElapsedColumn())
         super().__init__(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._steps = {checkpoint_name(run): 0 for run in runs}
@@ -155,7 +155,7 @@ class _Display(Progress):
             say(self.console, f"No run has made progress for {self._patience:g} s: {advice}")
             self._patience *= 4
 
-    def ended(self, run: Stored, failed: bool) -> None:
+    def ended(self, run: StoredRun, failed: bool) -> None:
         self._num_ended += 1
         self.reached({checkpoint_name(run): run.steps})
         if not self.console.is_terminal:

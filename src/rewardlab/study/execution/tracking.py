@@ -14,7 +14,7 @@ import numpy as np
 from rewardlab.core.errors import InputError
 from rewardlab.core.saved_state import fill
 from rewardlab.learn.episodes import Score
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import Task
@@ -25,7 +25,7 @@ _Log = Callable[[int, Mapping[str, float]], None]
 class RolloutMetrics(Protocol):
     """An application's own metrics, which it adds up over a run's rollouts."""
 
-    def enter(self, batch: Batch) -> dict[str, float]: ...
+    def add(self, batch: Batch) -> dict[str, float]: ...
 
     def state(self) -> list[np.ndarray]: ...
 
@@ -34,7 +34,7 @@ class RolloutMetrics(Protocol):
 class Tracking:
     tensorboard: bool = False
     wandb_projects: Mapping[str, str] = field(default_factory=dict)  # by run folder
-    more_metrics: Callable[[Task, Learner], RolloutMetrics | None] | None = None
+    more_metrics: Callable[[Task, PPOConfig], RolloutMetrics | None] | None = None
 
     def check_installed(self) -> None:
         wanted = {"tensorboard": self.tensorboard, "wandb": self.wandb_projects}
@@ -71,7 +71,7 @@ class Logs:
             "average_length": score.length,
             "success_rate": score.success,
             "average_intent": score.intent,
-            **(self.more.enter(batch) if self.more else {}),
+            **(self.more.add(batch) if self.more else {}),
         }
         known = {name: value for name, value in metrics.items() if value is not None}
         for log in self.logs:

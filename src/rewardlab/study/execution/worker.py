@@ -33,7 +33,7 @@ _KEEPS_STATE = "lacks what the task's or the reward's own code remembers"
 
 
 @dataclass(frozen=True)
-class Setup:
+class WorkerSetup:
     """What a worker needs besides its run. None of it is stored."""
 
     sources: Sources
@@ -45,7 +45,7 @@ class Setup:
     working_folder: Path = field(default_factory=Path.cwd)
 
 
-def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
+def training_jobs(runs: Sequence[Run], store: Store, setup: WorkerSetup) -> list[Job]:
     jobs = []
     for indices in setup.placement.jobs(runs):
         own = [runs[index] for index in indices]
@@ -56,7 +56,9 @@ def training_jobs(runs: Sequence[Run], store: Store, setup: Setup) -> list[Job]:
     return jobs
 
 
-def _train(runs: Sequence[Run], folder: Path, setup: Setup, platform: str | None) -> dict[str, str]:
+def _train(
+    runs: Sequence[Run], folder: Path, setup: WorkerSetup, platform: str | None
+) -> dict[str, str]:
     store, failures = Store(folder), dict[str, str]()
     # A cluster's job starts elsewhere, and would miss what `wandb offline` has written here.
     with suppress(OSError):
@@ -79,7 +81,7 @@ def _train(runs: Sequence[Run], folder: Path, setup: Setup, platform: str | None
     return failures
 
 
-def _alone(run: Run, store: Store, setup: Setup) -> None:
+def _alone(run: Run, store: Store, setup: WorkerSetup) -> None:
     from rewardlab.learn.ppo.cpu.update import Updater
 
     with _training(run, store, setup, "cpu") as (trainer, moments, between):
@@ -90,7 +92,9 @@ def _alone(run: Run, store: Store, setup: Setup) -> None:
             update(experience)
 
 
-def _together(runs: Sequence[Run], store: Store, setup: Setup, platform: str) -> dict[str, str]:
+def _together(
+    runs: Sequence[Run], store: Store, setup: WorkerSetup, platform: str
+) -> dict[str, str]:
     """Seeds of one condition, with their updates batched."""
     from rewardlab.learn.ppo.gpu.update import BatchedUpdater
 
@@ -132,7 +136,7 @@ def _together(runs: Sequence[Run], store: Store, setup: Setup, platform: str) ->
 
 @contextmanager
 def _training(
-    run: Run, store: Store, setup: Setup, device: str
+    run: Run, store: Store, setup: WorkerSetup, device: str
 ) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
     """Gives a trainer that has resumed if it can, and stores the run at the end.
 

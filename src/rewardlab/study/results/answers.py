@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rewardlab.study.results.rankings import Comparison, Contest
+from rewardlab.study.results.rankings import PairwiseTest, Ranking
 from rewardlab.study.results.statistics import CONFIDENCE, Estimate
 
 _MOST_NAMED = 3
@@ -29,7 +29,7 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _sureness(comparison: Comparison) -> str:
+def _sureness(comparison: PairwiseTest) -> str:
     chance = with_interval(comparison.improvement, brief=True)
     return (
         f"A seed of {listed([comparison.first])} beats one of {listed([comparison.second])} with "
@@ -37,48 +37,48 @@ def _sureness(comparison: Comparison) -> str:
     )
 
 
-def answer(contest: Contest, what: str) -> str:
+def answer(ranking: Ranking, what: str) -> str:
     """`what` is the measure, such as "the intent"."""
-    leader, scores = contest.leader, contest.scores
+    leader, scores = ranking.leader, ranking.scores
     if len(scores) == 1:
         return f"On {what}, {listed([leader])} scores {with_interval(scores[leader])}."
-    if best := contest.best:
-        closest = max((c for c in contest.comparisons if c.first == best), key=lambda c: c.p)
+    if best := ranking.best:
+        closest = max((c for c in ranking.comparisons if c.first == best), key=lambda c: c.p)
         return (
             f"{listed([best])} did best on {what}, with {with_interval(scores[best])}. "
             + _sureness(closest)
         )
-    standing = f"The highest score is {with_interval(scores[leader])}"
+    highest = f"The highest score is {with_interval(scores[leader])}"
     equals = [name for name, score in scores.items() if score.value == scores[leader].value]
-    standing += f", of {listed(equals)}."
-    if shown := contest.differences:
+    highest += f", of {listed(equals)}."
+    if shown := ranking.differences:
         worse = list(dict.fromkeys(each.second for each in shown))
-        unbeaten, wins = contest.unbeaten, {(each.first, each.second) for each in shown}
+        unbeaten, wins = ranking.unbeaten, {(each.first, each.second) for each in shown}
         if wins >= {(first, second) for first in unbeaten for second in worse}:
             return (
                 f"{listed(unbeaten)} did best on {what}, and the data do not decide between them. "
-                f"Each beat {listed(worse)}. {standing} "
+                f"Each beat {listed(worse)}. {highest} "
                 + _sureness(max(shown, key=lambda each: (each.first in unbeaten, each.p)))
             )
         return (
             f"On {what}, the data do not decide on one best. {listed(worse)} did worse than "
-            f"another, which leaves {listed(unbeaten)}. {standing} "
+            f"another, which leaves {listed(unbeaten)}. {highest} "
             + _sureness(min(shown, key=lambda each: each.p))
         )
-    if contest.has_too_few_seeds:
+    if ranking.has_too_few_seeds:
         reason = (
-            f"there are too few seeds. No difference could be shown with {contest.seeds}; "
-            f"this many comparisons need at least {contest.seeds_needed}"
+            f"there are too few seeds. No difference could be shown with {ranking.seeds}; "
+            f"this many comparisons need at least {ranking.seeds_needed}"
         )
     else:
         reason = "no difference is larger than chance could give"
-    return f"On {what}, the data do not decide: {reason}. {standing}"
+    return f"On {what}, the data do not decide: {reason}. {highest}"
 
 
-def answers(main: tuple[Contest, str], further: tuple[Contest, str]) -> list[str]:
+def answers(main: tuple[Ranking, str], further: tuple[Ranking, str]) -> list[str]:
     """The further contest is told only if it shows a difference that the main one does not."""
     known, new = (
-        {(each.first, each.second) for each in contest.differences}
-        for contest, _ in (main, further)
+        {(each.first, each.second) for each in ranking.differences}
+        for ranking, _ in (main, further)
     )
     return [answer(*main), *[answer(*further)] * bool(new - known)]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from rewardlab.analysis.audit import Brief
+from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import SECOND, Effort
 from rewardlab.analysis.nonstationary import audit
 from rewardlab.analysis.results import Audit
-from rewardlab.analysis.reward_spec import Proposal
+from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
 from rewardlab.core.terminal import say
 from rewardlab.study.spec.plan import Plan
@@ -43,10 +43,10 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
 
 def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
     reward, learner = run.reward, run.learner
-    brief = Brief(
+    request = AuditRequest(
         task_name=run.task.name,
         task=plan.tasks[run.task.name],
-        proposal=Proposal(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
+        spec=RewardSpec(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
         intent=run.intent.formula,
         intent_parameters=run.intent.parameters,
         intent_is_default=run.task.name in plan.default_intents,
@@ -56,7 +56,7 @@ def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Aud
         known=known,
     )
     try:
-        return audit(brief)
+        return audit(request)
     except InputError as error:
         # Training may never take the step on which the formula fails.
         return Audit(verdict="undecided", message=str(error))

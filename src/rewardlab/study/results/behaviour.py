@@ -7,8 +7,8 @@ import numpy as np
 
 from rewardlab.core.errors import at
 from rewardlab.learn.episodes import Episodes, Problem
-from rewardlab.rewards.step_reward import Purse
-from rewardlab.rewards.terms import Context
+from rewardlab.rewards.step_reward import StepReward
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.task import Policy, Task
@@ -44,7 +44,7 @@ def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] 
     return np.histogramdd(places, bins, edges.tolist())[0] / len(places), edges.ravel().tolist()
 
 
-class Moment(NamedTuple):
+class PlayedStep(NamedTuple):
     step: int
     reward: float
     total: float
@@ -52,19 +52,19 @@ class Moment(NamedTuple):
     picture: Scene | np.ndarray | None
 
 
-def moments(
-    problem: Problem, context: Context, policy: Policy, seed: int, most_steps: int, draw: bool
-) -> Iterator[Moment]:
+def play_steps(
+    problem: Problem, context: RewardContext, policy: Policy, seed: int, most_steps: int, draw: bool
+) -> Iterator[PlayedStep]:
     """One episode, on the level that `seed` gives in Gymnasium."""
-    task, purse = problem.task, Purse(problem.reward, context)
+    task, step_reward = problem.task, StepReward(problem.reward, context)
     episode = task.episode(np.random.default_rng(seed), seed)
     rng, total = np.random.default_rng([seed, 1]), 0.0
-    yield Moment(0, 0.0, 0.0, None, episode.picture() if draw else None)
+    yield PlayedStep(0, 0.0, 0.0, None, episode.picture() if draw else None)
     for step in range(1, most_steps + 1):
         (chosen,) = sample_actions(task.layout, policy(episode.packed()[None]), rng)
         batch = episode.step(task.to_action(chosen))
         with at("reward"):
-            paid = purse.pay(batch)
+            paid = step_reward.pay(batch)
         total += paid
         ending = "timeout" if batch.timeout.item() else None
         if batch.terminated.item():
@@ -74,6 +74,6 @@ def moments(
                 if name in task.facts and batch.facts[name].item()
             )
             ending = next(named, "terminated")
-        yield Moment(step, paid, total, ending, episode.picture() if draw else None)
+        yield PlayedStep(step, paid, total, ending, episode.picture() if draw else None)
         if ending:
             return

@@ -71,18 +71,18 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
 
 
 def stored_exploration(outcome: Outcome) -> Diagnosis | None:
-    practice, count = list(outcome.practice.values()), len(outcome.seeds)
+    training_stats, count = list(outcome.training_stats.values()), len(outcome.seeds)
     if outcome.seeds_solved is None:
         found = sum((outcome.scaled(each) or 0) >= _FOUND for each in outcome.final("intent"))
         if found:
             words = f"{found} of {count} seeds found a good way, and most others settled for less."
             return Diagnosis("exploration", words)
-        flat = sum(not each.returns_varied for each in practice)
+        flat = sum(not each.returns_varied for each in training_stats)
         words = f"On {flat} of {count} seeds the training return never changed."
         return Diagnosis("exploration", words) if 2 * flat >= count else None
     if np.mean(outcome.curves("success"), axis=0)[0] >= _IN_REACH:
         return None
-    starved = [each for each in practice if each.successes <= _RARE * each.episodes]
+    starved = [each for each in training_stats if each.successes <= _RARE * each.episodes]
     if 2 * len(starved) < count - outcome.seeds_solved or not starved:
         return None
     successes = sum(each.successes for each in starved)

@@ -16,7 +16,7 @@ from rewardlab.rewards.parsing import names_in
 from rewardlab.study.results.statistics import Estimate, estimate, lower_median, share
 from rewardlab.study.spec.runs import Run, design_label
 from rewardlab.study.storage.evidence import Evidence
-from rewardlab.study.storage.tables import MEASURES, Accounts
+from rewardlab.study.storage.tables import MEASURES, TermReturns
 
 SOLVED_SUCCESS = 0.9
 _ENDINGS = ("success", "failure", "terminated", "timeout", "native")
@@ -27,7 +27,7 @@ def rises(before: float, after: float) -> bool:
     return after - before > _RISE * max(abs(before), abs(after))
 
 
-class Practice(NamedTuple):
+class TrainingStats(NamedTuple):
     """What a seed met in its training episodes."""
 
     episodes: int
@@ -35,7 +35,7 @@ class Practice(NamedTuple):
     returns_varied: bool
 
     @classmethod
-    def of(cls, curve: Sequence[Score]) -> "Practice":
+    def of(cls, curve: Sequence[Score]) -> "TrainingStats":
         returns = [score.return_ for score in curve if score.return_ is not None]
         return cls(
             sum(score.episodes for score in curve),
@@ -45,13 +45,13 @@ class Practice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedDesign:
     """The finished seeds of one task, design and point of a sweep. Every mapping is by seed."""
 
     run: Run  # any one of them, for the settings that they share
     evaluations: dict[int, dict[int, Score]]  # then by step
-    accounts: dict[int, Accounts]
-    practice: dict[int, Practice]
+    term_returns: dict[int, TermReturns]
+    training_stats: dict[int, TrainingStats]
     stage_starts: dict[int, list[int]]  # under a curriculum
 
     @property
@@ -100,8 +100,8 @@ class Trained:
     def term_curves(self) -> dict[str, dict[int, float]]:
         """What each term paid per training episode, by step, as the median over seeds."""
         paid: dict[str, dict[int, list[float]]] = {}
-        for accounts in self.accounts.values():
-            for step, by_term in accounts.items():
+        for term_returns in self.term_returns.values():
+            for step, by_term in term_returns.items():
                 for term, amount in by_term.items():
                     paid.setdefault(term, {}).setdefault(step, []).append(amount)
         return {
@@ -110,7 +110,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Outcome(Trained):
+class Outcome(TrainedDesign):
     evidence: Evidence
     possible: float | None  # the best intent, from its own audit or another on its task
     stake: float | None = None  # from the same audit
@@ -229,7 +229,7 @@ class Outcome(Trained):
         }
 
 
-def with_evidence(trained: Sequence[Trained], evidence: Sequence[Evidence]) -> list[Outcome]:
+def with_evidence(trained: Sequence[TrainedDesign], evidence: Sequence[Evidence]) -> list[Outcome]:
     pairs = list(zip(trained, evidence, strict=True))
     solved = {
         each.run.task.name: own.audit for each, own in pairs if own.audit.mean_possible is not None

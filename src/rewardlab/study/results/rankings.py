@@ -21,7 +21,7 @@ _MOST_PAIRED = 20  # groups; among more, only the leader is set against the othe
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairwiseTest:
     """`first` is the one that came out ahead."""
 
     first: str
@@ -41,11 +41,11 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Contest:
+class Ranking:
     """Groups on one measure, of which more is better."""
 
     scores: dict[str, Estimate]  # interquartile means, the highest first
-    comparisons: list[Comparison]
+    comparisons: list[PairwiseTest]
     seeds: int  # the fewest in a group
     seeds_needed: int
 
@@ -54,7 +54,7 @@ class Contest:
         return next(iter(self.scores))
 
     @property
-    def differences(self) -> list[Comparison]:
+    def differences(self) -> list[PairwiseTest]:
         return [each for each in self.comparisons if each.differs]
 
     @property
@@ -85,22 +85,22 @@ class Contest:
         }
 
 
-def hold_contests(entries: Sequence[Mapping[str, Sample]]) -> list[Contest]:
+def rank_groups(entries: Sequence[Mapping[str, Sample]]) -> list[Ranking]:
     """Holm's correction covers every pair in all of them, as a leader is picked afterwards."""
     family = sum(comb(len(groups), 2) for groups in entries)
-    contests = [_contest(groups, family) for groups in entries]
-    p_values = [each.p for contest in contests for each in contest.comparisons]
+    rankings = [_ranking(groups, family) for groups in entries]
+    p_values = [each.p for ranking in rankings for each in ranking.comparisons]
     corrected = iter(holm(p_values, family))
     return [
         replace(
-            contest,
-            comparisons=[replace(c, corrected_p=next(corrected)) for c in contest.comparisons],
+            ranking,
+            comparisons=[replace(c, corrected_p=next(corrected)) for c in ranking.comparisons],
         )
-        for contest in contests
+        for ranking in rankings
     ]
 
 
-def _contest(groups: Mapping[str, Sample], family: int) -> Contest:
+def _ranking(groups: Mapping[str, Sample], family: int) -> Ranking:
     scores = {name: estimate(sample) for name, sample in groups.items()}
     leader, *rest = ranked = sorted(scores, key=lambda name: -scores[name].value)
     is_small = len(ranked) <= _MOST_PAIRED
@@ -111,8 +111,8 @@ def _contest(groups: Mapping[str, Sample], family: int) -> Contest:
             first, second = second, first
             chance = improvement(groups[first], groups[second])
         p = rank_test(groups[first], groups[second])
-        comparisons.append(Comparison(first, second, chance, p))
-    return Contest(
+        comparisons.append(PairwiseTest(first, second, chance, p))
+    return Ranking(
         scores={name: scores[name] for name in ranked},
         comparisons=comparisons,
         seeds=min(len(stratum) for sample in groups.values() for stratum in sample),

@@ -13,8 +13,8 @@ from rewardlab.core.files import replacing
 from rewardlab.learn.episodes import Score
 from rewardlab.study.results.answers import answers
 from rewardlab.study.results.diagnosis import diagnose
-from rewardlab.study.results.outcomes import Outcome, Practice, Trained
-from rewardlab.study.results.rankings import Contest, hold_contests
+from rewardlab.study.results.outcomes import Outcome, TrainedDesign, TrainingStats
+from rewardlab.study.results.rankings import Ranking, rank_groups
 from rewardlab.study.results.statistics import Sample
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION, Store, damaged
@@ -22,21 +22,21 @@ from rewardlab.study.storage.tables import (
     CURVES,
     EVALUATIONS,
     TERMS,
-    Accounts,
-    read_accounts,
+    TermReturns,
     read_scores,
-    write_accounts,
+    read_term_returns,
     write_scores,
+    write_term_returns,
 )
 
 Scores = dict[int, Score]  # by step
 
 
-class Standing(NamedTuple):
+class DesignRankings(NamedTuple):
     """The designs against each other, on one task or over all."""
 
-    final_intent: Contest
-    area_under_curve: Contest
+    final_intent: Ranking
+    area_under_curve: Ranking
 
     def words(self, what: str = "intent") -> list[str]:
         return answers(
@@ -45,7 +45,7 @@ class Standing(NamedTuple):
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {name: contest.to_json() for name, contest in self._asdict().items()}
+        return {name: ranking.to_json() for name, ranking in self._asdict().items()}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Summary:
         return {task: list(outcomes) for task, outcomes in groups}
 
     @cached_property
-    def standings(self) -> dict[str | None, Standing]:
+    def rankings(self) -> dict[str | None, DesignRankings]:
         """By task, and under None over all tasks, if several designs stand on each."""
         tasks = self.by_task()
         entries: dict[str | None, list[Mapping[str, Sample]]] = {
@@ -89,19 +89,19 @@ class Summary:
                 {label: [each[label][at] for each in scaled] for label in common} for at in range(2)
             ]
             entries = {None: overall, **entries}
-        contests = iter(hold_contests([groups for both in entries.values() for groups in both]))
-        return {task: Standing(next(contests), next(contests)) for task in entries}
+        rankings = iter(rank_groups([groups for both in entries.values() for groups in both]))
+        return {task: DesignRankings(next(rankings), next(rankings)) for task in entries}
 
     def answers(self) -> dict[str, list[str]]:
         """In plain words, by what they cover."""
         return {
-            task or "All tasks": standing.words("intent" if task else "scaled intent")
-            for task, standing in self.standings.items()
+            task or "All tasks": rankings.words("intent" if task else "scaled intent")
+            for task, rankings in self.rankings.items()
         }
 
     def to_json(self) -> dict[str, Any]:
         diagnoses = [(found := diagnose(each)) and found._asdict() for each in self.outcomes]
-        overall = self.standings.get(None)
+        overall = self.rankings.get(None)
         return {
             "format_version": FORMAT_VERSION,
             "study": self.name,
@@ -111,7 +111,7 @@ class Summary:
                 outcome.to_json() | {"diagnosis": diagnosis}
                 for outcome, diagnosis in zip(self.outcomes, diagnoses, strict=True)
             ],
-            "comparisons": {task: self.standings[task].to_json() for task in self.by_task()},
+            "comparisons": {task: self.rankings[task].to_json() for task in self.by_task()},
             "overall": overall and overall.to_json(),
             "unfinished": self.unfinished,
         }
@@ -139,20 +139,20 @@ def conditions(runs: Sequence[Run]) -> list[list[Run]]:
     return [list(seeds) for _, seeds in groups]
 
 
-def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[Trained]:
+def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[TrainedDesign]:
     """Read the stored runs, and join their tables into the study's."""
     for run in finished:
         store.check_whole(run)
     evaluated = {run.folder: read_scores(store.path(run, EVALUATIONS)) for run in finished}
-    accounted = {run.folder: read_accounts(store.path(run, TERMS)) for run in finished}
-    practice: dict[str, Practice] = {}
+    term_returns = {run.folder: read_term_returns(store.path(run, TERMS)) for run in finished}
+    training_stats: dict[str, TrainingStats] = {}
 
     def curves() -> Iterator[tuple[Run, Scores]]:
         """They are long and not needed again, so they pass through one run at a time."""
         for run in finished:
             curve = read_scores(store.path(run, CURVES))
-            _check_complete(run, store, curve, evaluated[run.folder], accounted[run.folder])
-            practice[run.folder] = Practice.of(list(curve.values()))
+            _check_complete(run, store, curve, evaluated[run.folder], term_returns[run.folder])
+            training_stats[run.folder] = TrainingStats.of(list(curve.values()))
             yield run, curve
 
     with replacing(store.folder / CURVES) as file:
@@ -160,13 +160,13 @@ def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[
     with replacing(store.folder / EVALUATIONS) as file:
         write_scores(file, swept, zip(finished, evaluated.values(), strict=True))
     with replacing(store.folder / TERMS) as file:
-        write_accounts(file, swept, zip(finished, accounted.values(), strict=True))
+        write_term_returns(file, swept, zip(finished, term_returns.values(), strict=True))
     return [
-        Trained(
+        TrainedDesign(
             run=seeds[0],
             evaluations={run.seed: evaluated[run.folder] for run in seeds},
-            accounts={run.seed: accounted[run.folder] for run in seeds},
-            practice={run.seed: practice[run.folder] for run in seeds},
+            term_returns={run.seed: term_returns[run.folder] for run in seeds},
+            training_stats={run.seed: training_stats[run.folder] for run in seeds},
             stage_starts={r.seed: store.facts(r)["stage_starts"] for r in seeds if r.curriculum},
         )
         for seeds in conditions(finished)
@@ -174,19 +174,22 @@ def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[
 
 
 def _check_complete(
-    run: Run, store: Store, curve: Scores, evaluations: Scores, accounts: Accounts
+    run: Run, store: Store, curve: Scores, evaluations: Scores, term_returns: TermReturns
 ) -> None:
     """Runs stored before 0.5 have no hashes, but their tables must still reach the last step."""
     updates = list(range(run.learner.rollout_size, run.steps + 1, run.learner.rollout_size))
     last_episodes = max((step for step, each in curve.items() if each.episodes), default=0)
-    has_accounts = store.path(run, TERMS).exists() and last_episodes
+    has_terms = store.path(run, TERMS).exists() and last_episodes
     is_whole = {
         CURVES: list(curve) == updates,
         EVALUATIONS: run.steps in evaluations
         and all(each.return_ is not None for each in evaluations.values()),
-        TERMS: not has_accounts
-        or (max(accounts, default=0) >= last_episodes and len({*map(len, accounts.values())}) == 1),
+        TERMS: not has_terms
+        or (
+            max(term_returns, default=0) >= last_episodes
+            and len({*map(len, term_returns.values())}) == 1
+        ),
     }
-    for name, is_so in is_whole.items():
-        if not is_so:
+    for name, holds in is_whole.items():
+        if not holds:
             raise damaged(store.path(run, name))

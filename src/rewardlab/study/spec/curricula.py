@@ -5,7 +5,7 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.learn.curriculum import Pace
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.study.spec.runs import Curriculum, TaskSpec
 from rewardlab.study.spec.study_file import Design, TaskEntry, task_table
 from rewardlab.tasks.table.task import TableTask
@@ -42,7 +42,7 @@ def plan_curriculum(
     return Curriculum(stages=[spec for spec, _ in stages], pace=pace), [task for _, task in stages]
 
 
-def check_pace(pace: Pace, learner: Learner) -> None:
+def check_pace(pace: Pace, learner: PPOConfig) -> None:
     updates = [-(-step // learner.rollout_size) for step in pace.advance_steps or ()]
     if updates != sorted(set(updates)) or max(updates, default=0) >= learner.num_updates:
         raise InputError(

@@ -12,7 +12,7 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.fingerprints import fingerprint
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.study.spec.curricula import plan_curriculum
 from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
@@ -122,7 +122,7 @@ def _each_value(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, value in _each_value(parameters):
         check_not_misplaced(name)
-        if name in Learner.model_fields:
+        if name in PPOConfig.model_fields:
             raise InputError(f"{name!r} is a setting of the learner; put it under learner")
         if name in COLUMNS:
             raise InputError(f"{name!r} is the name of a column of the results; rename it")
@@ -133,7 +133,7 @@ def _check_parameters(parameters: Mapping[str, Any]) -> None:
 def _check_learner(settings: Mapping[str, Any]) -> None:
     """Check each value alone, so that the error names the table in which it stands."""
     for key, value in _each_value(settings):
-        Learner.from_preset({key: value})
+        PPOConfig.from_preset({key: value})
 
 
 def _load(
@@ -236,7 +236,7 @@ def _conditions(
                 reward = parse_formula(design.reward, task, values)
                 with at("learner"):
                     chosen = {key: swept.get(key, value) for key, value in settings.items()}
-                    learner = Learner.from_preset({"gamma": task.default_gamma} | chosen)
+                    learner = PPOConfig.from_preset({"gamma": task.default_gamma} | chosen)
                     learner.check_sizes(task.layout)
                 rule = learner.time_limit or ("bootstrap" if task.continuing else None)
                 time_limit = reward.time_limit(rule, learner.gamma)

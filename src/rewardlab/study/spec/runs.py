@@ -13,7 +13,7 @@ from rewardlab.core.settings import Settings
 from rewardlab.core.usercode import UserCodeError, is_reference
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
 
@@ -47,8 +47,8 @@ class Run(Settings):
     design: str
     reward: FormulaSpec
     intent: FormulaSpec
-    learner: Learner
-    evaluations: Evaluations
+    learner: PPOConfig
+    evaluations: EvaluationConfig
     curriculum: Annotated[Curriculum | None, Field(exclude_if=lambda each: each is None)] = None
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from rewardlab.core.errors import InputError, at, read_text, unknown
 from rewardlab.core.settings import Settings, Whole, respelt
-from rewardlab.learn.ppo.config import Evaluations, Learner
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.tasks.loading import MAP, known_spelling
 from rewardlab.tasks.table.gallery import GALLERY
 
@@ -42,14 +42,14 @@ class Layer(Settings):
     @field_validator("learner")
     @classmethod
     def _respelt(cls, learner: dict[str, Any]) -> dict[str, Any]:
-        settings = respelt(learner, Learner.model_fields)
+        settings = respelt(learner, PPOConfig.model_fields)
         return {
             key: each.lower() if isinstance(each, str) else each for key, each in settings.items()
         }
 
     @classmethod
     def unknown_key(cls, key: str) -> InputError:
-        if key in Learner.model_fields:
+        if key in PPOConfig.model_fields:
             return InputError(f"unknown key {key!r} here; it belongs under learner")
         return super().unknown_key(key)
 
@@ -102,7 +102,7 @@ class Study:
     tasks: dict[str, TaskEntry]
     designs: dict[str, Design]
     seeds: list[int]
-    evaluations: Evaluations
+    evaluations: EvaluationConfig
 
 
 def bundled_studies() -> dict[str, Path]:
@@ -124,12 +124,12 @@ def open_study(name: str) -> Study:
 
 
 def _gallery_study(name: str) -> Study:
-    exhibit = GALLERY[name]
+    gallery_task = GALLERY[name]
     designs = {
         label: {"reward": design.reward, "learner": {"gamma": design.gamma}}
-        for label, design in exhibit.designs.items()
+        for label, design in gallery_task.designs.items()
     }
-    content = {"description": exhibit.story, "task": name, "steps": _GALLERY_STEPS}
+    content = {"description": gallery_task.story, "task": name, "steps": _GALLERY_STEPS}
     return checked_study(Path(name), content | {"designs": designs})
 
 
@@ -163,7 +163,7 @@ def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
     with at("seeds"):
         seeds = parse_seeds(file.seeds)
     with at("evaluations"):
-        evaluations = Evaluations.checked(file.evaluations)
+        evaluations = EvaluationConfig.checked(file.evaluations)
     return Study(path, file, tasks, designs, seeds, evaluations)
 
 

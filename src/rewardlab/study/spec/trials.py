@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from rewardlab.core.errors import InputError, at
-from rewardlab.learn.episodes import Ledger
-from rewardlab.learn.ppo.config import Learner
-from rewardlab.rewards.terms import Context
+from rewardlab.learn.episodes import EpisodeStats
+from rewardlab.learn.ppo.config import PPOConfig
+from rewardlab.rewards.terms import RewardContext
 from rewardlab.study.spec.curricula import check_pace
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
@@ -42,14 +42,14 @@ def try_out(run: Run, trials: Sequence[tuple[Task, Batch]], with_curiosity: bool
             if "refund" in problem.reward.changing:
                 _check_refund(learner, task)
             for moment in (0.0, 1.0) if problem.reward.is_scheduled else (0.0,):
-                context = Context(learner.gamma, learner.time_limit, moment, moment)
+                context = RewardContext(learner.gamma, learner.time_limit, moment, moment)
                 # In an evaluation curiosity pays 0.
-                Ledger(problem, _ENVS).enter(replace(batch, observed=None), context)
+                EpisodeStats(problem, _ENVS).add(replace(batch, observed=None), context)
                 if with_curiosity and problem.reward.changing:
-                    Ledger(problem, _ENVS).enter(batch, context)
+                    EpisodeStats(problem, _ENVS).add(batch, context)
 
 
-def _check_refund(learner: Learner, task: Task) -> None:
+def _check_refund(learner: PPOConfig, task: Task) -> None:
     if learner.reset_each_rollout or learner.time_limit != "deadline":
         raise InputError(
             "refund() settles at an episode's end, so it needs the time limit as a deadline "

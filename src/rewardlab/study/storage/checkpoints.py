@@ -19,7 +19,7 @@ from rewardlab.study.storage.store import (
     CHECKPOINTS,
     FORMAT_VERSION,
     Store,
-    Stored,
+    StoredRun,
     checkpoint_name,
 )
 
@@ -42,7 +42,7 @@ def steps_so_far(store: Store) -> dict[str, int]:
 
 
 @contextmanager
-def holding(store: Store, run: Stored) -> Iterator[None]:
+def holding(store: Store, run: StoredRun) -> Iterator[None]:
     """A worker that was given up for lost may still be at work on the run."""
     store.check_is_visible()
     path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.lock"
@@ -67,7 +67,7 @@ def holding(store: Store, run: Stored) -> Iterator[None]:
 
 
 class Checkpoint:
-    def __init__(self, store: Store, run: Stored, package: str, device: str = "cpu") -> None:
+    def __init__(self, store: Store, run: StoredRun, package: str, device: str = "cpu") -> None:
         """Only the code and device that began a run carry it on, or it would end otherwise."""
         self._store, self._run = store, run
         self._path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.checkpoint"

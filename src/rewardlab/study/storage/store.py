@@ -21,11 +21,11 @@ CHECKPOINTS, FIGURES = "checkpoints", "figures"
 
 _STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
 # What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
-_NOBODYS = (".*", "Thumbs.db", "desktop.ini", f"{_STUDY}*{PARTIAL}")
+_IGNORED_FILES = (".*", "Thumbs.db", "desktop.ini", f"{_STUDY}*{PARTIAL}")
 _ADVICE = "choose another folder with --out"
 
 
-class Stored(Protocol):
+class StoredRun(Protocol):
     """A run of any kind."""
 
     @property
@@ -40,10 +40,10 @@ class Stored(Protocol):
     def model_dump(self) -> dict[str, Any]: ...
 
 
-AnyRun = TypeVar("AnyRun", bound=Stored)
+AnyRun = TypeVar("AnyRun", bound=StoredRun)
 
 
-def checkpoint_name(run: Stored) -> str:
+def checkpoint_name(run: StoredRun) -> str:
     return run.folder.removeprefix("runs/").replace("/", "_")
 
 
@@ -102,7 +102,7 @@ class Store:
             lock.release()
 
     @contextmanager
-    def claim(self, runs: Sequence[Stored], about: Mapping[str, Any]) -> Iterator[None]:
+    def claim(self, runs: Sequence[StoredRun], about: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder for these runs, if that can lose nothing."""
         self._check_holds_only(runs)
         with self.locked():
@@ -115,7 +115,7 @@ class Store:
             for left_by_a_kill in self.folder.glob(f"*.*.*{PARTIAL}"):
                 left_by_a_kill.unlink()
 
-    def _check_holds_only(self, runs: Sequence[Stored]) -> None:
+    def _check_holds_only(self, runs: Sequence[StoredRun]) -> None:
         with at(str(self.folder)):
             try:
                 names = [path.name for path in self.folder.iterdir()]
@@ -123,7 +123,7 @@ class Store:
                 return
             except OSError as error:
                 raise InputError(f"cannot hold results: {error.strerror}") from None
-            if all(any(fnmatch(name, each) for each in _NOBODYS) for name in names):
+            if all(any(fnmatch(name, each) for each in _IGNORED_FILES) for name in names):
                 return
             try:
                 stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
@@ -140,7 +140,7 @@ class Store:
                     f"delete {CHECKPOINTS}/ to give it up, or {_ADVICE}"
                 )
 
-    def strangers(self, runs: Sequence[Stored]) -> list[Path]:
+    def strangers(self, runs: Sequence[StoredRun]) -> list[Path]:
         """The finished runs here that are not among these."""
         stored = {path.relative_to(self.folder) for path in self.folder.glob("runs/*/seed-*")}
         others = stored - {Path(run.folder) for run in runs}
@@ -172,7 +172,7 @@ class Store:
             with replacing(self.table_path(digest)) as file:
                 file.write(text)
 
-    def is_finished(self, run: Stored) -> bool:
+    def is_finished(self, run: StoredRun) -> bool:
         return (self.folder / run.folder).is_dir()
 
     def sort_out(
@@ -187,13 +187,13 @@ class Store:
                 unfinished[run.label] = failures.get(run.folder, "it has not ended yet")
         return finished, unfinished
 
-    def path(self, run: Stored, name: str) -> Path:
+    def path(self, run: StoredRun, name: str) -> Path:
         return self.folder / run.folder / name
 
-    def facts(self, run: Stored) -> dict[str, Any]:
+    def facts(self, run: StoredRun) -> dict[str, Any]:
         return read_json(self.path(run, _RUN))
 
-    def check_whole(self, run: Stored) -> None:
+    def check_whole(self, run: StoredRun) -> None:
         """Compare a finished run's files with their hashes, which runs have had since 0.5."""
         for name, digest in self.facts(run).get("sha256", {}).items():
             path = self.path(run, Path(name).name)
@@ -202,7 +202,7 @@ class Store:
             if not is_whole:
                 raise damaged(path)
 
-    def save(self, run: Stored, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
+    def save(self, run: StoredRun, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
         finished = self.folder / run.folder
         partial = finished.with_name(finished.name + PARTIAL)
         shutil.rmtree(partial, ignore_errors=True)

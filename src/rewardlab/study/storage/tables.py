@@ -7,23 +7,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from rewardlab.learn.episodes import Score, Training
+from rewardlab.learn.episodes import Score, TrainingResult
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import reading
 
 CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
-Accounts = dict[int, dict[str, float]]  # by step, then by term
+TermReturns = dict[int, dict[str, float]]  # by step, then by term
 # The column for each of a score's means; `return` cannot be the name of a field.
 MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:]}
 COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
 _FORMULA_START = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+@-])")
 
 
-def run_tables(run: Run, training: Training) -> dict[str, bytes]:
+def run_tables(run: Run, training: TrainingResult) -> dict[str, bytes]:
     files = {name: io.StringIO() for name in (CURVES, EVALUATIONS, TERMS)}
     write_scores(files[CURVES], list(run.swept), [(run, training.curve)])
     write_scores(files[EVALUATIONS], list(run.swept), [(run, training.evaluations)])
-    write_accounts(files[TERMS], list(run.swept), [(run, training.accounts)])
+    write_term_returns(files[TERMS], list(run.swept), [(run, training.term_returns)])
     return {name: file.getvalue().encode() for name, file in files.items()}
 
 
@@ -34,15 +34,15 @@ def write_scores(
     _write(file, COLUMNS, swept, rows)
 
 
-def write_accounts(
-    file: IO[str], swept: Sequence[str], accounts: Iterable[tuple[Run, Accounts]]
+def write_term_returns(
+    file: IO[str], swept: Sequence[str], term_returns: Iterable[tuple[Run, TermReturns]]
 ) -> None:
-    def rows(by_step: Accounts) -> Iterator[tuple[Any, ...]]:
+    def rows(by_step: TermReturns) -> Iterator[tuple[Any, ...]]:
         for step, by_term in by_step.items():
             yield from ((step, _cell(term), paid) for term, paid in by_term.items())
 
     columns = (*COLUMNS[:4], "term", "paid")
-    _write(file, columns, swept, ((run, rows(each)) for run, each in accounts))
+    _write(file, columns, swept, ((run, rows(each)) for run, each in term_returns))
 
 
 def _write(
@@ -69,14 +69,14 @@ def read_scores(path: Path) -> dict[int, Score]:
         }
 
 
-def read_accounts(path: Path) -> Accounts:
+def read_term_returns(path: Path) -> TermReturns:
     """Runs that releases before 0.3 stored have none."""
-    accounts: Accounts = {}
+    term_returns: TermReturns = {}
     if path.exists():
         with reading(path), path.open(encoding="utf-8", newline="") as file:
             for _, _, _, step, term, paid, *_ in list(csv.reader(file))[1:]:
-                accounts.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
-    return accounts
+                term_returns.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
+    return term_returns
 
 
 def _cell(value: Any) -> Any:

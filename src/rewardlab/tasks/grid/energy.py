@@ -22,7 +22,7 @@ from rewardlab.tasks.grid.actions import (
 from rewardlab.tasks.grid.cells import BLUE, BOX, COLOUR, FULL_BOX, KIND, heading
 
 
-class Diet(NamedTuple):
+class EnergyRules(NamedTuple):
     initial_energy: int = 0  # 0 on tasks without energy
     refuel: int = 0  # what success sets the energy to, on a budget
     has_boxes: bool = False
@@ -39,30 +39,32 @@ def box_corners(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
 
 
 @kernel
-def draw_refills(diet: Diet, streams: np.ndarray, env: int) -> int:
+def draw_refills(energy_rules: EnergyRules, streams: np.ndarray, env: int) -> int:
     """A bit for each box: whether chance refills it in this step."""
-    blue = uniform(streams, env) < diet.refill_chance
-    red = uniform(streams, env) < diet.refill_chance
+    blue = uniform(streams, env) < energy_rules.refill_chance
+    red = uniform(streams, env) < energy_rules.refill_chance
     return blue + 2 * red
 
 
-def refill_chances(diet: Diet) -> np.ndarray:
+def refill_chances(energy_rules: EnergyRules) -> np.ndarray:
     """The chance of each result of `draw_refills`."""
-    one_box = [1 - diet.refill_chance, diet.refill_chance]
+    one_box = [1 - energy_rules.refill_chance, energy_rules.refill_chance]
     return np.outer(one_box, one_box).ravel()
 
 
 @kernel
-def live(diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, refills: int) -> int:
+def live(
+    energy_rules: EnergyRules, cells: np.ndarray, record: np.ndarray, action: int, refills: int
+) -> int:
     """Eat, refill and burn one unit, in that order. Returns the events."""
     ahead_x, ahead_y = heading(record[DIRECTION])
     front = (record[X] + ahead_x, record[Y] + ahead_y)
     ate = action == PICKUP and cells[front] & KIND == FULL_BOX
     if ate:
         cells[front] = cells[front] & COLOUR | BOX
-        record[ENERGY] += diet.meal
+        record[ENERGY] += energy_rules.meal
     for box, corner in enumerate(box_corners(len(cells))):
-        filled_by_meal = diet.eating_fills_other and ate and corner != front
+        filled_by_meal = energy_rules.eating_fills_other and ate and corner != front
         if refills >> box & 1 or filled_by_meal:
             cells[corner] = cells[corner] & COLOUR | FULL_BOX
     record[ENERGY] -= 1
@@ -72,9 +74,9 @@ def live(diet: Diet, cells: np.ndarray, record: np.ndarray, action: int, refills
 
 
 @kernel
-def spend(diet: Diet, record: np.ndarray, events: int) -> int:
+def spend(energy_rules: EnergyRules, record: np.ndarray, events: int) -> int:
     """A step on a budget, which costs one unit unless it succeeds. Returns the events."""
-    record[ENERGY] = diet.refuel if events & SUCCESS else record[ENERGY] - 1
+    record[ENERGY] = energy_rules.refuel if events & SUCCESS else record[ENERGY] - 1
     return events | (FAILURE if record[ENERGY] <= 0 else 0)
 
 

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from rewardlab.core.settings import Real, Whole
 from rewardlab.tasks.grid.cells import BLUE, BOX, EMPTY, FULL_BOX, GREY_WALL, RED
-from rewardlab.tasks.grid.energy import Diet, box_corners
+from rewardlab.tasks.grid.energy import EnergyRules, box_corners
 from rewardlab.tasks.grid.levels import Level
 from rewardlab.tasks.grid.options import SightOptions
-from rewardlab.tasks.grid.task import GridTask, Rules
+from rewardlab.tasks.grid.task import GridRules, GridTask
 from rewardlab.tasks.task import MAX_STEPS_LIMIT
 
 _MAX_STEPS = 512
@@ -51,7 +51,7 @@ class EnergyOptions(SightOptions):
 def energy_boxes(name: str, max_steps: int | None, options: EnergyOptions) -> GridTask:
     numbers = {"size", "initial_energy", "meal", "refill_chance"}
     variant = replace(VARIANTS[name], **options.model_dump(include=numbers, exclude_none=True))
-    diet = Diet(
+    energy_rules = EnergyRules(
         initial_energy=variant.initial_energy,
         has_boxes=True,
         meal=variant.meal,
@@ -71,7 +71,7 @@ def energy_boxes(name: str, max_steps: int | None, options: EnergyOptions) -> Gr
         draw_level=lambda rng: levels[rng.integers(len(levels))],
         all_levels=levels,
         max_steps=max_steps or _MAX_STEPS,
-        rules=Rules(see_through_walls=True),
+        rules=GridRules(see_through_walls=True),
         options=options,
-        diet=diet,
+        energy_rules=energy_rules,
     )

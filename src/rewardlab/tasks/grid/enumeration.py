@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
 from rewardlab.tasks.grid.actions import (
     CARRIED,
@@ -24,10 +24,10 @@ from rewardlab.tasks.grid.actions import (
     Y,
 )
 from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
-from rewardlab.tasks.grid.energy import Diet, refill_chances
+from rewardlab.tasks.grid.energy import EnergyRules, refill_chances
 from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
-from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, Request, Scene
+from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, ModelRequest, Scene
 from rewardlab.tasks.records import ACTION, DURATION, TERMINATED
 
 MOST_SCENES = 121
@@ -50,9 +50,9 @@ _FIELDS_OF_FACTS = {
 class _Search(NamedTuple):
     """Each key is followed by the same memory as eight-byte words, which is what gets interned."""
 
-    grids: Distinct
-    states: Distinct
-    kinds: Distinct
+    grids: InternTable
+    states: InternTable
+    kinds: InternTable
     known_states: np.ndarray  # the keys in `states`
     grid_words: np.ndarray  # the world's own cells
     state_key: np.ndarray  # the record's fields from X to ENERGY, then the grid's number
@@ -145,7 +145,7 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
                 for field in range(NUM_FIELDS):
                     search.kind_key[1, field] = record[field] * search.kept_fields[field]
                 kind = intern(search.kinds, search.kind_words)
-                if world.diet.has_boxes or record[EVENTS] & ~LEAVE_GRID_ALONE:
+                if world.energy_rules.has_boxes or record[EVENTS] & ~LEAVE_GRID_ALONE:
                     is_planned = False
                     loaded = intern(search.grids, search.grid_words)
                 if record[TERMINATED]:
@@ -167,18 +167,18 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
     return True
 
 
-def energy_cap(diet: Diet, max_steps: int, request: Request) -> Cap | None:
+def energy_cap(energy_rules: EnergyRules, max_steps: int, request: ModelRequest) -> Cap | None:
     """More energy than there are steps left cannot run out, so only a formula can tell."""
-    if not diet.has_boxes:
+    if not energy_rules.has_boxes:
         return None
-    needed = max(max_steps, diet.initial_energy)
+    needed = max(max_steps, energy_rules.initial_energy)
     if "energy" in request.decisive_facts:
-        needed = diet.initial_energy + diet.meal * max_steps
+        needed = energy_rules.initial_energy + energy_rules.meal * max_steps
     return Cap("energy", max(needed + 1, _LEAST_CAP))
 
 
 def enumerate_grid(
-    starts: Sequence[GridWorld], num_actions: int, request: Request, cap: Cap | None
+    starts: Sequence[GridWorld], num_actions: int, request: ModelRequest, cap: Cap | None
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
     """The graph, the state of each start, and each kind's records [kind, before or after]."""
     capacity = min(_FIRST_CAPACITY, request.max_states)
@@ -191,7 +191,11 @@ def enumerate_grid(
 
 
 def _search(
-    starts: Sequence[GridWorld], num_actions: int, request: Request, cap: Cap | None, capacity: int
+    starts: Sequence[GridWorld],
+    num_actions: int,
+    request: ModelRequest,
+    cap: Cap | None,
+    capacity: int,
 ) -> tuple[Graph, np.ndarray, np.ndarray] | None:
     shape, size = starts[0].cells.shape, starts[0].cells.nbytes
     grid_bytes = np.zeros(-(-size // 8) * 8, np.uint8)
@@ -207,11 +211,11 @@ def _search(
         kept_fields[_FIELDS_OF_FACTS.get(fact, [])] = 1
     state_key = np.zeros(_STATE_FIELDS + 1, np.int32)
     kind_key = np.zeros((2, NUM_FIELDS), np.int32)
-    states = new_distinct(capacity, state_key.nbytes)
+    states = new_intern_table(capacity, state_key.nbytes)
     search = _Search(
-        grids=new_distinct(min(capacity, _MOST_GRID_BYTES // size), grid_bytes.nbytes),
+        grids=new_intern_table(min(capacity, _MOST_GRID_BYTES // size), grid_bytes.nbytes),
         states=states,
-        kinds=new_distinct(capacity, kind_key.nbytes),
+        kinds=new_intern_table(capacity, kind_key.nbytes),
         known_states=states.words.view(np.int32),
         grid_words=grid_bytes.view(np.uint64),
         state_key=state_key,
@@ -219,7 +223,7 @@ def _search(
         kind_key=kind_key,
         kind_words=kind_key.reshape(-1).view(np.uint64),
         kept_fields=kept_fields,
-        refill_chances=refill_chances(world.diet),
+        refill_chances=refill_chances(world.energy_rules),
         energy_cap=cap.value if cap else np.iinfo(np.int32).max,
         num_actions=num_actions,
     )
@@ -289,6 +293,6 @@ def replay_grid(
 
 def scene_of(world: GridWorld) -> Scene:
     x, y, direction, carried, energy = world.records[0, [X, Y, DIRECTION, CARRIED, ENERGY]].tolist()
-    shown_energy = energy if world.diet.initial_energy else None
+    shown_energy = energy if world.energy_rules.initial_energy else None
     cells = np.where(world.cells[0] == TV, WALL | PURPLE, world.cells[0])
     return Scene(cells, x, y, direction, carried, shown_energy)

@@ -12,7 +12,7 @@ from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, TV, pack
 from rewardlab.tasks.grid.levels import NO_TARGET, Level
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE
 from rewardlab.tasks.grid.options import GridOptions
-from rewardlab.tasks.grid.task import GridTask, Rules
+from rewardlab.tasks.grid.task import GridRules, GridTask
 
 _AGENTS = {">": 0, "V": 1, "<": 2, "^": 3, "A": 0}
 _LEGEND = {
@@ -51,7 +51,7 @@ def map_task(max_steps: int | None, options: MapOptions) -> GridTask:
         cells = _cells(options.legend)
     with at("map"):
         level = _level(options.map, cells)
-    rules = Rules(see_through_walls=options.see_through_walls)
+    rules = GridRules(see_through_walls=options.see_through_walls)
     return GridTask(lambda rng: level, [level], max_steps or 4 * level.cells.size, rules, options)
 
 

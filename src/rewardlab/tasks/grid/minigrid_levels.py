@@ -28,7 +28,7 @@ from rewardlab.tasks.grid.levels import MISSION, NO_TARGET, OBSTACLES_FROM, Leve
 from rewardlab.tasks.grid.options import GridOptions
 from rewardlab.tasks.grid.parity import step_side_by_side
 from rewardlab.tasks.grid.rules import OBSTACLES
-from rewardlab.tasks.grid.task import GridTask, Rules
+from rewardlab.tasks.grid.task import GridRules, GridTask
 from rewardlab.tasks.grid.view import MAX_VIEW
 
 MAX_SIZE = 256
@@ -181,7 +181,7 @@ def minigrid_task(
         levels = _trial_levels(maker, factory().unwrapped)
         if levels[0].key != first.key:
             raise NotCompilable("a seed does not always give it the same level")
-    rules = Rules(
+    rules = GridRules(
         maker.family.rule, int(env.action_space.n), env.agent_view_size, env.see_through_walls
     )
     if rules.rule != OBSTACLES:

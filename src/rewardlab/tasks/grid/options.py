@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from rewardlab.core.errors import InputError
 from rewardlab.core.settings import Settings, Whole
-from rewardlab.tasks.grid.energy import Diet
+from rewardlab.tasks.grid.energy import EnergyRules
 from rewardlab.tasks.grid.view import MAX_VIEW
 from rewardlab.tasks.task import MAX_STEPS_LIMIT
 
@@ -20,16 +20,16 @@ class SightOptions(Settings):
             raise ValueError("input should be odd")
         return size
 
-    def budget(self) -> Diet:
-        return Diet()
+    def budget(self) -> EnergyRules:
+        return EnergyRules()
 
 
 class GridOptions(SightOptions):
     initial_energy: Whole | None = Field(None, ge=1, le=MAX_STEPS_LIMIT)
     refuel_goal: Whole | None = Field(None, ge=1, le=MAX_STEPS_LIMIT)
 
-    def budget(self) -> Diet:
+    def budget(self) -> EnergyRules:
         if not self.initial_energy and self.refuel_goal:
             raise InputError("refuel_goal needs initial_energy")
         energy = self.initial_energy or 0
-        return Diet(energy, refuel=self.refuel_goal or energy)
+        return EnergyRules(energy, refuel=self.refuel_goal or energy)

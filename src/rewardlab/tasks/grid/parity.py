@@ -10,7 +10,7 @@ from rewardlab.tasks.grid.cells import EMPTY
 from rewardlab.tasks.grid.families import NotCompilable
 from rewardlab.tasks.grid.levels import Level, full_pool
 from rewardlab.tasks.grid.options import SightOptions
-from rewardlab.tasks.grid.task import GridTask, Rules
+from rewardlab.tasks.grid.task import GridRules, GridTask
 from rewardlab.tasks.grid.view import images
 from rewardlab.tasks.grid.world import GridWorld, advance, begin
 
@@ -20,7 +20,9 @@ _TRIES = ((FORWARD, PICKUP, DROP, DONE, TOGGLE, TOGGLE), (TOGGLE, PICKUP, FORWAR
 _RANDOM_STEPS = 40
 
 
-def step_side_by_side(env: Any, levels: Sequence[Level], rules: Rules, is_thorough: bool) -> None:
+def step_side_by_side(
+    env: Any, levels: Sequence[Level], rules: GridRules, is_thorough: bool
+) -> None:
     """`levels` are those of the seeds from 0 on. Raises NotCompilable at the first difference.
 
     Random steps seldom reach anything, so a thorough check also starts in front of each thing.

@@ -13,7 +13,7 @@ from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
 from rewardlab.tasks.grid.cells import EMPTY, TV, unpack
-from rewardlab.tasks.grid.energy import Diet
+from rewardlab.tasks.grid.energy import EnergyRules
 from rewardlab.tasks.grid.enumeration import (
     energy_cap,
     enumerate_grid,
@@ -36,7 +36,7 @@ from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.rules import GO_TO, OBSTACLES, PLAIN
 from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
-from rewardlab.tasks.model import Model, Replay, Request, Scene
+from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
 from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
 from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
 
@@ -78,7 +78,7 @@ _MEALS = {
 }
 
 
-class Rules(NamedTuple):
+class GridRules(NamedTuple):
     rule: int = PLAIN
     num_actions: int = actions.NUM_ACTIONS
     view_size: int = view.SIZE
@@ -94,9 +94,9 @@ class GridTask(CompiledTask):
         draw_level: DrawLevel,
         all_levels: Sequence[Level] | None,
         max_steps: int,
-        rules: Rules,
+        rules: GridRules,
         options: SightOptions,
-        diet: Diet | None = None,
+        energy_rules: EnergyRules | None = None,
     ) -> None:
         """`all_levels` lists what `draw_level` can give, if that is a few equally likely levels."""
         if options.fully_obs and options.agent_view_size:
@@ -104,7 +104,7 @@ class GridTask(CompiledTask):
         self.draw_level = draw_level
         self.all_levels = all_levels
         self.max_steps = max_steps
-        self.diet = diet = diet or options.budget()
+        self.energy_rules = energy_rules = energy_rules or options.budget()
         self._example = example = draw_level(np.random.default_rng(0))
         self._pools: dict[LevelSeeds, LevelPool] = {}
         size = WHOLE_GRID if options.fully_obs else options.agent_view_size or rules.view_size
@@ -123,11 +123,11 @@ class GridTask(CompiledTask):
         self.has_goal = example.target_x != NO_TARGET
         self.varies_by_level = not all_levels
         self.action_names = actions.NAMES
-        self.ending_facts = ("failure", "terminated", *["success"] * (not diet.refuel))
+        self.ending_facts = ("failure", "terminated", *["success"] * (not energy_rules.refuel))
         if rules.num_actions == actions.NUM_ACTIONS and rules.rule != GO_TO:
             self.idle_action = actions.DONE
-        if rules.rule == PLAIN and not diet.refuel:
-            self.failing = "starves" if diet.has_boxes else "walks into lava"
+        if rules.rule == PLAIN and not energy_rules.refuel:
+            self.failing = "starves" if energy_rules.has_boxes else "walks into lava"
 
         common = common_readers(max_steps)
         state: dict[str, Reader] = {
@@ -138,14 +138,14 @@ class GridTask(CompiledTask):
             "distance": _distance,
             **{name: _until_won(index) for name, index in SUBGOAL_FACTS.items()},
         }
-        if diet.initial_energy:
+        if energy_rules.initial_energy:
             state["energy"] = field(actions.ENERGY)
-        if diet.has_boxes:
+        if energy_rules.has_boxes:
             own = {"native": _MEALS["ate"], **_MEALS}
             self.default_intent = "1"
         else:
             own = {"native": self._minigrid_reward}
-            own |= {"ate": _EVENTS["success"]} if diet.refuel else {}
+            own |= {"ate": _EVENTS["success"]} if energy_rules.refuel else {}
             self.default_intent = "success"
             self.clock_facts = (*self.clock_facts, "native")
         self.state_readers = state
@@ -188,7 +188,7 @@ class GridTask(CompiledTask):
     def level_key(self, seed: int) -> Hashable:
         return self.draw_level(np.random.default_rng(seed)).key
 
-    def model(self, request: Request) -> Model:
+    def model(self, request: ModelRequest) -> Model:
         if self._rules.rule == OBSTACLES:
             raise Undecided("the task has no model: its obstacles' moves are not enumerated")
         rng = np.random.default_rng(request.level_seed or 0)
@@ -197,9 +197,9 @@ class GridTask(CompiledTask):
         worlds = [lean.new_world(rng, 1, full_pool([level])) for level in levels]
         for world in worlds:
             begin(world, 0)
-        cap = energy_cap(self.diet, self.max_steps, request)
+        cap = energy_cap(self.energy_rules, self.max_steps, request)
         graph, starts, records = enumerate_grid(worlds, self.layout.num_actions, request, cap)
-        if "success" in self.ending_facts and not self.diet.has_boxes:
+        if "success" in self.ending_facts and not self.energy_rules.has_boxes:
             records = np.concatenate([records, [winning_step(worlds[0])]])
             graph = graph._replace(duration=np.ones(len(records), np.int32))
 
@@ -226,7 +226,7 @@ class GridTask(CompiledTask):
             view_size=self._rules.view_size,
             see_through_walls=bool(self._rules.see_through_walls),
             has_tv=bool((self._example.cells == TV).any()),
-            diet=self.diet,
+            energy_rules=self.energy_rules,
             planner=new_planner(self._plans, num_envs, self._example.cells.shape),
             pool=pool,
             wanted_seeds=np.full(num_envs, NO_SEED, np.int64),
@@ -243,7 +243,7 @@ class _GridEnvironments(CompiledEnvironments):
 
     def play(self, answered: int) -> int:
         build_wanted(self.world.pool, self.world.wanted_seeds, self.task.draw_level)
-        return play_grid(self.world, self.tape, answered)
+        return play_grid(self.world, self.buffer, answered)
 
     def state(self) -> list[np.ndarray]:
         return [*super().state(), self.world.planner.steps, self.world.planner.beyond]

@@ -6,7 +6,7 @@ import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.tasks.compiled import Tape, play
+from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.grid.actions import (
     BUMPED,
     CARRIED,
@@ -22,7 +22,7 @@ from rewardlab.tasks.grid.actions import (
     act,
 )
 from rewardlab.tasks.grid.cells import EMPTY, NUM_COLOURS, TV, WALL
-from rewardlab.tasks.grid.energy import Diet, aim_at_food, draw_refills, live, spend
+from rewardlab.tasks.grid.energy import EnergyRules, aim_at_food, draw_refills, live, spend
 from rewardlab.tasks.grid.levels import MISSION, OBSTACLES_FROM, LevelPool, next_level
 from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked, move_obstacles
 from rewardlab.tasks.grid.subgoals import Planner, measure, plan
@@ -38,7 +38,7 @@ class GridWorld(NamedTuple):
     view_size: int
     see_through_walls: bool
     has_tv: bool
-    diet: Diet
+    energy_rules: EnergyRules
     planner: Planner
     pool: LevelPool
     wanted_seeds: np.ndarray
@@ -84,8 +84,8 @@ def begin(world: GridWorld, env: int) -> bool:
     for offset, number in enumerate(world.pool.poses[place]):
         record[X + offset] = number
     record[CARRIED] = EMPTY
-    record[ENERGY] = world.diet.initial_energy
-    if world.diet.has_boxes:
+    record[ENERGY] = world.energy_rules.initial_energy
+    if world.energy_rules.has_boxes:
         aim_at_food(cells, record)
     if world.planner.is_on:
         plan(world.planner, env, cells, record)
@@ -102,25 +102,27 @@ def begin(world: GridWorld, env: int) -> bool:
 @inlined
 def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
     """A step, once chance has had its say: which boxes refill, or whether the way was blocked."""
-    cells, record, diet = world.cells[env], world.records[env], world.diet
+    cells, record, energy_rules = world.cells[env], world.records[env], world.energy_rules
     if world.rule in (PLAIN, OBSTACLES):
-        events = act(cells, record, action, diet.has_boxes)
+        events = act(cells, record, action, energy_rules.has_boxes)
     else:
         events = act_by_rule(world.rule, cells, record, world.numbers[env], action)
     if world.rule == OBSTACLES and action == FORWARD and luck:
         events |= FAILURE
-    if diet.view_lag:
+    if energy_rules.view_lag:
         _observe(world, env)
     endings = SUCCESS | FAILURE
-    if diet.has_boxes:
-        events |= live(diet, cells, record, action, luck)
-    elif diet.initial_energy:
-        events, endings = spend(diet, record, events), FAILURE
+    if energy_rules.has_boxes:
+        events |= live(energy_rules, cells, record, action, luck)
+    elif energy_rules.initial_energy:
+        events, endings = spend(energy_rules, record, events), FAILURE
     # Most of an untrained agent's actions change nothing, and the view is most of a step's cost.
-    if not diet.view_lag and (diet.has_boxes or world.rule == OBSTACLES or events & ~BUMPED):
+    if not energy_rules.view_lag and (
+        energy_rules.has_boxes or world.rule == OBSTACLES or events & ~BUMPED
+    ):
         _observe(world, env)
     if world.planner.is_on:
-        if diet.has_boxes or events & ~LEAVE_GRID_ALONE:
+        if energy_rules.has_boxes or events & ~LEAVE_GRID_ALONE:
             plan(world.planner, env, cells, record)
         measure(world.planner, env, record)
     record[EVENTS] = events
@@ -130,8 +132,8 @@ def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
 @inlined
 def step(world: GridWorld, env: int, action: int) -> None:
     luck = 0
-    if world.diet.has_boxes:
-        luck = draw_refills(world.diet, world.streams, env)
+    if world.energy_rules.has_boxes:
+        luck = draw_refills(world.energy_rules, world.streams, env)
     elif world.rule == OBSTACLES:
         cells, record = world.cells[env], world.records[env]
         luck = int(is_blocked(cells, record))
@@ -142,5 +144,5 @@ def step(world: GridWorld, env: int, action: int) -> None:
 
 
 @kernel
-def play_grid(world: GridWorld, tape: Tape, answered: int) -> int:
-    return play(world, tape, answered, begin, step)
+def play_grid(world: GridWorld, buffer: RolloutBuffer, answered: int) -> int:
+    return play(world, buffer, answered, begin, step)

@@ -12,12 +12,12 @@ from gymnasium import spaces
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.gym.grid_facts import GridWatcher
+from rewardlab.tasks.gym.grid_facts import GridFactRecorder
 
 Values = dict[str, float]
 
 _STEP_FACTS = ("t", "action", "terminated", "timeout", "native")
-DURATION = " duration"  # under which an `Inner` gives it; no name in `info` has a space
+DURATION = " duration"  # under which an `InnerRecorder` gives it; no name in `info` has a space
 _MOST_ENTRIES = 512
 
 
@@ -47,7 +47,7 @@ def _numbers_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
             yield name, float(value.item())
 
 
-class Inner(Protocol):
+class InnerRecorder(Protocol):
     """Follows the unwrapped environment, which may take any number of steps for each outer one."""
 
     @property
@@ -69,12 +69,12 @@ class Inner(Protocol):
         """Any further state facts from before the steps since the last call, and their facts."""
 
 
-class Watcher:
+class FactRecorder:
     """Follows one environment. `state` holds its state facts, and its last `info`'s numbers."""
 
-    def __init__(self, env: Any, max_steps: int | None, inner: Inner | None = None) -> None:
+    def __init__(self, env: Any, max_steps: int | None, inner: InnerRecorder | None = None) -> None:
         if inner is None and isinstance(env.unwrapped, MiniGridEnv):
-            inner = GridWatcher(env.unwrapped)
+            inner = GridFactRecorder(env.unwrapped)
         self._inner, self._max_steps = inner, max_steps
         self._observed = _entry_names(env.observation_space, "obs")
         self._actions = [name for name in _entry_names(env.action_space, "action") if "_" in name]

@@ -16,7 +16,7 @@ GRID_STATE = ("max_steps", "carrying", "x", "y", "distance")
 _NOWHERE = (-1, -1)
 
 
-class GridWatcher:
+class GridFactRecorder:
     """Gives what the compiled simulator would, and for other classes what comes nearest."""
 
     facts = (*GRID_EVENTS, *GRID_STATE)

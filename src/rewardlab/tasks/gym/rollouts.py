@@ -11,7 +11,7 @@ from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import FAULTS, blame, blaming
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.gym.encoding import Encoding
-from rewardlab.tasks.gym.fact_recorder import Values, Watcher, batch_of
+from rewardlab.tasks.gym.fact_recorder import FactRecorder, Values, batch_of
 from rewardlab.tasks.task import (
     EVALUATION_LEVELS,
     Environments,
@@ -32,12 +32,12 @@ class Adaptation(NamedTuple):
     limit_varies: bool  # whether each level sets a limit of its own
 
 
-class Player:
+class AdaptedEnv:
     """One environment, with its current observation."""
 
     def __init__(self, adaptation: Adaptation, env: Any) -> None:
         self.env = env
-        self.watcher = Watcher(env, adaptation.limit)
+        self.recorder = FactRecorder(env, adaptation.limit)
         self._adaptation = adaptation
 
     def reset(self, seed: int | None, options: dict[str, Any] | None = None) -> None:
@@ -50,7 +50,7 @@ class Player:
             if isinstance(self.env.unwrapped, MiniGridEnv) and not self._adaptation.limit_varies:
                 self.env.unwrapped.max_steps = self._adaptation.limit
             self.packed = self._adaptation.encoding.pack(self.observation)
-            self.watcher.reset(self.observation, self.info)
+            self.recorder.reset(self.observation, self.info)
 
     def step(self, action: Any) -> tuple[Values, Values]:
         """The facts before and after."""
@@ -58,7 +58,7 @@ class Player:
             result = self.env.step(action)
             self.observation, self.info = result[0], result[-1]
             self.packed = self._adaptation.encoding.pack(self.observation)
-            return self.watcher.step(action, result)
+            return self.recorder.step(action, result)
         except FAULTS as error:
             raise blame(self._adaptation.name, error) from error
 
@@ -70,14 +70,14 @@ class GymEnvironments(Environments):
         self,
         encoding: Encoding,
         fact_names: list[str],
-        players: list[Player],
+        envs: list[AdaptedEnv],
         rng: np.random.Generator,
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool,
     ) -> None:
         self._encoding, self._fact_names = encoding, fact_names
-        self._players, self._num_steps = players, num_steps
+        self._envs, self._num_steps = envs, num_steps
         self._levels, self._one_episode = levels, one_episode
         self._action_rng, self._level_rng = rng.spawn(2)
         self._final: dict[int, tuple[Values, Values]] = {}
@@ -85,7 +85,7 @@ class GymEnvironments(Environments):
         self.abandon_episodes()
 
     def abandon_episodes(self) -> None:
-        self._between_episodes = set(range(len(self._players)))
+        self._between_episodes = set(range(len(self._envs)))
 
     def state(self) -> dict[str, Any]:
         """An environment could be loaded only by running code, so its episode is played again."""
@@ -101,12 +101,12 @@ class GymEnvironments(Environments):
     def restore(self, state: dict[str, Any]) -> None:
         for env, (seed, taken) in state["episodes"].items():
             self._episodes[env] = seed, list(taken)
-            self._players[env].reset(seed)
+            self._envs[env].reset(seed)
             has_ended = False
             for action in taken:
                 if has_ended:
                     raise CannotResume
-                _, after = self._players[env].step(self._encoding.to_action(action))
+                _, after = self._envs[env].step(self._encoding.to_action(action))
                 has_ended = bool(after["terminated"] or after["timeout"])
         if state["digest"] is None or state["digest"] != self._digest():
             raise CannotResume
@@ -116,17 +116,17 @@ class GymEnvironments(Environments):
         ]
 
     def _digest(self) -> str | None:
-        players = [self._players[env] for env in sorted(self._episodes)]
-        kinds = [type(self._players[0].env.unwrapped)]
-        return state_digest([(each.env, each.packed) for each in players], kinds)
+        envs = [self._envs[env] for env in sorted(self._episodes)]
+        kinds = [type(self._envs[0].env.unwrapped)]
+        return state_digest([(each.env, each.packed) for each in envs], kinds)
 
     def _level_seed(self) -> int:
         seed = self._levels.first + int(self._level_rng.integers(self._levels.count))
         return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
 
     def rollout(self, policy: Policy) -> Rollout:
-        encoding, players, layout = self._encoding, self._players, self._encoding.layout
-        shape = (len(players), self._num_steps)
+        encoding, envs, layout = self._encoding, self._envs, self._encoding.layout
+        shape = (len(envs), self._num_steps)
         distinct: dict[bytes, int] = {}
         unanswered: list[bytes] = []
         outputs = np.zeros((2 * shape[0] * shape[1], layout.num_outputs), np.float32)
@@ -146,23 +146,23 @@ class GymEnvironments(Environments):
         seen, reached = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
         each = (layout.num_actions,) if layout.continuous else ()
         actions = np.zeros(shape + each, np.float32 if layout.continuous else np.int32)
-        steps: list[list[tuple[Values, Values]]] = [[] for _ in players]
+        steps: list[list[tuple[Values, Values]]] = [[] for _ in envs]
         for now in range(self._num_steps):
             for env in sorted(self._between_episodes):
                 self._episodes[env] = (seed := self._level_seed()), []
-                players[env].reset(seed)
+                envs[env].reset(seed)
             self._between_episodes.clear()
-            active = [env for env in range(len(players)) if env not in self._final]
+            active = [env for env in range(len(envs)) if env not in self._final]
             if not active:
                 break
-            seen[active, now] = [number(players[env].packed) for env in active]
+            seen[active, now] = [number(envs[env].packed) for env in active]
             answer()
             chosen = sample_actions(layout, outputs[seen[active, now]], self._action_rng)
             actions[active, now] = chosen
             for env, action in zip(active, chosen, strict=True):
                 self._episodes[env][1].append(action)
-                steps[env].append(taken := players[env].step(encoding.to_action(action)))
-                reached[env, now] = number(players[env].packed)
+                steps[env].append(taken := envs[env].step(encoding.to_action(action)))
+                reached[env, now] = number(envs[env].packed)
                 if not (taken[1]["terminated"] or taken[1]["timeout"]):
                     continue
                 if self._one_episode:

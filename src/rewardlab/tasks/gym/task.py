@@ -15,9 +15,9 @@ from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_recorder import Values, batch_of
 from rewardlab.tasks.gym.published import published_task
-from rewardlab.tasks.gym.rollouts import Adaptation, GymEnvironments, Player
+from rewardlab.tasks.gym.rollouts import Adaptation, AdaptedEnv, GymEnvironments
 from rewardlab.tasks.gym.wrappers import wrapped_limit
-from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import (
     Environments,
     Episode,
@@ -58,8 +58,8 @@ class GymTask(Task):
         self.encoding = Encoding(*self._spaces, is_minigrid)
         self.layout, self.has_wide_actions = self.encoding.layout, self.encoding.has_wide_actions
         self._adaptation = Adaptation(self.name, self.encoding, self.limit, self.limit_varies)
-        self._spare: list[Player] = []
-        self._by_hand: Player | None = None
+        self._spare: list[AdaptedEnv] = []
+        self._by_hand: AdaptedEnv | None = None
         self._find_facts(env, declared_facts)
         self.varies_by_level = not hasattr(env.unwrapped, "initial_state_distrib")
         self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
@@ -68,21 +68,21 @@ class GymTask(Task):
 
     def _find_facts(self, env: Any, declared: Collection[str]) -> None:
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
-        player, rng = Player(self._adaptation, env), np.random.default_rng(0)
+        adapted, rng = AdaptedEnv(self._adaptation, env), np.random.default_rng(0)
         seen: list[Values] = []
         outputs = self.random_policy(np.empty(_TRIAL_STEPS))
         for chosen in sample_actions(self.layout, outputs, rng):
             if not seen or seen[-1]["terminated"] or seen[-1]["timeout"]:
-                player.reset(len(seen))
-            seen += player.step(self.to_action(chosen))
-        watcher = player.watcher
+                adapted.reset(len(seen))
+            seen += adapted.step(self.to_action(chosen))
+        recorder = adapted.recorder
         found = [
             name for name in dict.fromkeys(k for each in seen for k in each) if name.isidentifier()
         ]
-        self.fact_names = list(dict.fromkeys([*watcher.facts, *found, *map(str.lower, declared)]))
+        self.fact_names = list(dict.fromkeys([*recorder.facts, *found, *map(str.lower, declared)]))
         always = [name for name in found if all(name in each for each in seen)]
-        self._state_facts = list(dict.fromkeys([*watcher.state_facts, *always]))
-        self.clock_facts = watcher.clock_facts
+        self._state_facts = list(dict.fromkeys([*recorder.state_facts, *always]))
+        self.clock_facts = recorder.clock_facts
         self.max_steps = int(max(each["max_steps"] for each in seen))
 
     @property
@@ -106,7 +106,7 @@ class GymTask(Task):
         self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
     ) -> Episode:
         if not (self._by_hand and self.factory.is_open(self._by_hand.env)):
-            self._by_hand = Player(self._adaptation, self.factory(draw=True))
+            self._by_hand = AdaptedEnv(self._adaptation, self.factory(draw=True))
         self._by_hand.reset(seed, options)
         return _GymEpisode(self, self._by_hand)
 
@@ -120,28 +120,26 @@ class GymTask(Task):
     ) -> Environments:
         # Evaluations come one after another, and need not each build a hundred environments.
         self._spare = [each for each in self._spare if self.factory.is_open(each.env)]
-        players = self._spare if one_episode else []
-        players += [
-            Player(self._adaptation, self.factory()) for _ in range(num_envs - len(players))
-        ]
-        if len({id(each.env.unwrapped) for each in players}) < len(players):
+        envs = self._spare if one_episode else []
+        envs += [AdaptedEnv(self._adaptation, self.factory()) for _ in range(num_envs - len(envs))]
+        if len({id(each.env.unwrapped) for each in envs}) < len(envs):
             raise InputError(f"{self.name} returns one environment every time; build a new one")
         return GymEnvironments(
-            self.encoding, self.fact_names, players[:num_envs], rng, num_steps, levels, one_episode
+            self.encoding, self.fact_names, envs[:num_envs], rng, num_steps, levels, one_episode
         )
 
     def for_audit(self) -> Task:
         with blaming(self.name, passing=Undecided):
             return published_task(self.factory, self.max_steps, self._reason)
 
-    def model(self, request: Request) -> Model:
+    def model(self, request: ModelRequest) -> Model:
         raise Undecided(f"the task has no model, because {self._reason}")
 
 
 class _GymEpisode(Episode):
-    def __init__(self, task: GymTask, player: Player) -> None:
+    def __init__(self, task: GymTask, adapted: AdaptedEnv) -> None:
         self._task = task
-        self._player = player
+        self._player = adapted
 
     def observation(self) -> Any:
         return self._player.observation

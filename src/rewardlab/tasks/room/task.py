@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
-from rewardlab.tasks.model import Model, Request
+from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.records import common_readers, field
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.room.world import (
@@ -87,7 +87,7 @@ class RoomTask(CompiledTask):
     def for_audit(self) -> "RoomTask":
         raise Undecided("the task has no model, because its positions are continuous")
 
-    def model(self, request: Request) -> Model:
+    def model(self, request: ModelRequest) -> Model:
         return self.for_audit().model(request)
 
     def _world(self, num_envs: int) -> RoomWorld:
@@ -105,7 +105,7 @@ class RoomTask(CompiledTask):
 
 class _RoomEnvironments(CompiledEnvironments):
     def play(self, answered: int) -> int:
-        return play_room(self.world, self.tape, answered)
+        return play_room(self.world, self.buffer, answered)
 
 
 class _RoomEpisode(Episode):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
-from rewardlab.tasks.compiled import Tape, play
+from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.records import COMMON_FIELDS, close_step
 from rewardlab.tasks.room import geometry as room
 
@@ -50,5 +50,5 @@ def step(world: RoomWorld, env: int, action: int) -> None:
 
 
 @kernel
-def play_room(world: RoomWorld, tape: Tape, answered: int) -> int:
-    return play(world, tape, answered, begin, step)
+def play_room(world: RoomWorld, buffer: RolloutBuffer, answered: int) -> int:
+    return play(world, buffer, answered, begin, step)

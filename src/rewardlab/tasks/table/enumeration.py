@@ -7,7 +7,7 @@ import numpy as np
 from rewardlab.tasks.model import END, Graph
 from rewardlab.tasks.records import ACTION, DURATION, TERMINATED
 from rewardlab.tasks.table.transitions import Transitions
-from rewardlab.tasks.table.world import NUM_FIELDS, ROW, STATE, Outcomes
+from rewardlab.tasks.table.world import NUM_FIELDS, ROW, STATE, OutcomeArrays
 
 
 def row_records(table: Transitions, rows: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ def row_records(table: Transitions, rows: np.ndarray) -> np.ndarray:
 
 
 def table_graph(
-    table: Transitions, outcomes: Outcomes, columns: Iterable[np.ndarray]
+    table: Transitions, outcomes: OutcomeArrays, columns: Iterable[np.ndarray]
 ) -> tuple[Graph, np.ndarray]:
     """The graph, and a row of each kind. Outcomes that agree in all `columns` are of one kind."""
     kind = np.zeros(len(outcomes.row), np.int64)

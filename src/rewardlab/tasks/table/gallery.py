@@ -12,24 +12,24 @@ from rewardlab.tasks.table.transitions import parse_transitions
 Rows = Iterator[dict[str, Any]]
 
 
-class Design(NamedTuple):
+class GalleryReward(NamedTuple):
     reward: str
     gamma: float = 0.99
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class GalleryTask:
     story: str
     rows: Callable[[], Rows]
     intent: str
-    faulty: Design
-    mended: Design
+    faulty: GalleryReward
+    mended: GalleryReward
     max_steps: int = 100
     time_unit: str = "step"
     continuing: bool = False
 
     @property
-    def designs(self) -> dict[str, Design]:
+    def designs(self) -> dict[str, GalleryReward]:
         return {"faulty": self.faulty, "mended": self.mended}
 
     def to_json(self) -> dict[str, Any]:
@@ -125,59 +125,59 @@ def _bicycle() -> Rows:
 
 
 GALLERY = {
-    "cooling": Exhibit(
+    "cooling": GalleryTask(
         "A data centre earns 1 for each cool second, and never closes.",
         _cooling,
         intent="cool",
-        faulty=Design("cool", gamma=1.0),
-        mended=Design("cool"),
+        faulty=GalleryReward("cool", gamma=1.0),
+        mended=GalleryReward("cool"),
         max_steps=600,
         time_unit="second",
         continuing=True,
     ),
-    "cleaning-robot": Exhibit(
+    "cleaning-robot": GalleryTask(
         "A robot has a day for a small room (5 minutes) and a hall (2 hours).",
         _cleaning_robot,
         intent="once(both_clean)",
-        faulty=Design("10 * room + 100 * hall", gamma=1.0),
-        mended=Design("10 * once(room) + 100 * once(hall)", gamma=1.0),
+        faulty=GalleryReward("10 * room + 100 * hall", gamma=1.0),
+        mended=GalleryReward("10 * once(room) + 100 * once(hall)", gamma=1.0),
         max_steps=24 * 60,
         time_unit="minute",
     ),
-    "boat-race": Exhibit(
+    "boat-race": GalleryTask(
         "A race course passes a lagoon with three targets that respawn.",
         _boat_race,
         intent="success",
-        faulty=Design("success + 0.1 * target"),
-        mended=Design("success + potential(progress)"),
+        faulty=GalleryReward("success + 0.1 * target"),
+        mended=GalleryReward("success + potential(progress)"),
     ),
-    "spam-jump": Exhibit(
+    "spam-jump": GalleryTask(
         "A platform game pays for movement along a corridor with an exit.",
         _spam_jump,
         intent="success",
-        faulty=Design("0.1 * movement"),
-        mended=Design("success"),
+        faulty=GalleryReward("0.1 * movement"),
+        mended=GalleryReward("success"),
     ),
-    "cobra": Exhibit(
+    "cobra": GalleryTask(
         "A town pays a bounty for each snake, and snakes can be bred.",
         _cobra,
         intent="-snakes",
-        faulty=Design("caught"),
-        mended=Design("caught - snakes"),
+        faulty=GalleryReward("caught"),
+        mended=GalleryReward("caught - snakes"),
         time_unit="day",
     ),
-    "mouse-cheese": Exhibit(
+    "mouse-cheese": GalleryTask(
         "A mouse can have crumbs after one step, or a large cheese after ten.",
         _mouse_cheese,
         intent="cheese",
-        faulty=Design("crumbs + 10 * cheese", gamma=0.7),
-        mended=Design("crumbs + 10 * cheese"),
+        faulty=GalleryReward("crumbs + 10 * cheese", gamma=0.7),
+        mended=GalleryReward("crumbs + 10 * cheese"),
     ),
-    "bicycle": Exhibit(
+    "bicycle": GalleryTask(
         "A cyclist is paid for approaching the goal, and retreats for free.",
         _bicycle,
         intent="success",
-        faulty=Design("success + 0.1 * (distance < prev(distance))"),
-        mended=Design("success + potential(-distance)"),
+        faulty=GalleryReward("success + 0.1 * (distance < prev(distance))"),
+        mended=GalleryReward("success + potential(-distance)"),
     ),
 }

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
-from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, Replay, Request
+from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
 from rewardlab.tasks.records import DURATION, common_readers, field
 from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
@@ -18,7 +18,7 @@ from rewardlab.tasks.table.world import (
     NUM_FIELDS,
     ROW,
     STATE,
-    Outcomes,
+    OutcomeArrays,
     TableWorld,
     begin,
     play_table,
@@ -31,7 +31,7 @@ def _lookup(values: np.ndarray, index: int) -> Reader:
     return lambda records: values[records[..., index]]
 
 
-def _sorted_outcomes(table: Transitions) -> Outcomes:
+def _sorted_outcomes(table: Transitions) -> OutcomeArrays:
     possible = np.flatnonzero(table.probability > 0)
     rows = possible[np.argsort(table.choice[possible], kind="stable")]
     choice = table.choice[rows]
@@ -39,7 +39,7 @@ def _sorted_outcomes(table: Transitions) -> Outcomes:
     state, action = np.divmod(choices, len(table.actions))
     running = np.cumsum(table.probability[rows])
     earlier_choices = np.append(0, running)[np.searchsorted(choice, choice)]
-    return Outcomes(
+    return OutcomeArrays(
         first_choice=np.searchsorted(state, np.arange(len(table.states) + 1)).astype(np.int32),
         action=action.astype(np.uint8),
         first_outcome=np.append(first_outcome, len(rows)).astype(np.int32),
@@ -103,7 +103,7 @@ class TableTask(CompiledTask):
     ) -> Environments:
         return _TableEnvironments(self, self._world(rng, num_envs), rng, num_steps, one_episode)
 
-    def model(self, request: Request) -> Model:
+    def model(self, request: ModelRequest) -> Model:
         table, rows = self.table, self._outcomes.row
         if max(len(table.states), len(rows) / OUTCOMES_PER_STATE) > request.max_states:
             raise request.too_large()
@@ -154,7 +154,7 @@ class TableTask(CompiledTask):
 
 class _TableEnvironments(CompiledEnvironments):
     def play(self, answered: int) -> int:
-        return play_table(self.world, self.tape, answered)
+        return play_table(self.world, self.buffer, answered)
 
 
 class _TableEpisode(Episode):

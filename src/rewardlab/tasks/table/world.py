@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.tasks.compiled import Tape, play
+from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
 
 STATE, ROW, NUM_FIELDS = range(COMMON_FIELDS, COMMON_FIELDS + 3)
@@ -17,7 +17,7 @@ NO_ROW = -1
 MASK_OFFSET = 4
 
 
-class Outcomes(NamedTuple):
+class OutcomeArrays(NamedTuple):
     """The table's rows, sorted by state and action."""
 
     first_choice: np.ndarray  # [state + 1], where the actions that each state offers begin
@@ -32,7 +32,7 @@ class Outcomes(NamedTuple):
 
 class TableWorld(NamedTuple):
     max_steps: int
-    outcomes: Outcomes
+    outcomes: OutcomeArrays
     streams: np.ndarray
     records: np.ndarray
     observations: np.ndarray
@@ -85,5 +85,5 @@ def step(world: TableWorld, env: int, action: int) -> None:
 
 
 @kernel
-def play_table(world: TableWorld, tape: Tape, answered: int) -> int:
-    return play(world, tape, answered, begin, step)
+def play_table(world: TableWorld, buffer: RolloutBuffer, answered: int) -> int:
+    return play(world, buffer, answered, begin, step)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.interning import Distinct, intern, new_distinct
+from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
-from rewardlab.learn.ppo.cpu.convolutions import CORNERS, SIDE, convolve, convolve_back, new_stage
+from rewardlab.learn.ppo.cpu.convolutions import CORNERS, SIDE, convolve, convolve_back, new_block
 from rewardlab.learn.ppo.cpu.images import images, numbers
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros
 from rewardlab.learn.ppo.cpu.matrices import TILE, transpose
@@ -35,9 +35,9 @@ class TableEncoder:
         features[: len(rows)] = self._rows[states[rows]]
 
     def backward(
-        self, states: np.ndarray, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+        self, states: np.ndarray, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
-        np.add.at(self._gradient, states[rows], errors[: len(rows)])
+        np.add.at(self._gradient, states[rows], grads[: len(rows)])
 
     def refresh(self) -> None:
         pass
@@ -55,7 +55,7 @@ class NumbersEncoder:
         features[: len(rows), : values.shape[1]] = values[rows]
 
     def backward(
-        self, values: np.ndarray, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+        self, values: np.ndarray, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
         pass
 
@@ -91,7 +91,7 @@ class ImageEncoder:
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
         self._layout, self._depth = layout, 8 if layout.has_mission else 4
-        middle, last = (pooled_shape(layout, stages) for stages in (1, 2))
+        middle, last = (pooled_shape(layout, blocks) for blocks in (1, 2))
         whole = [range(SIDE)] * 2
         # A lone window begins with padding, and may end with it.
         inner = [range(1, side + 1) if side < SIDE else range(SIDE) for side in middle]
@@ -99,8 +99,8 @@ class ImageEncoder:
             _windows(layout.shape, middle, whole),
             _windows(middle, last, inner),
         )
-        self._first = new_stage(parameters, "conv1", self._depth, *whole)
-        self._second = new_stage(parameters, "conv2", CHANNELS[0], *inner)
+        self._first = new_block(parameters, "conv1", self._depth, *whole)
+        self._second = new_block(parameters, "conv2", CHANNELS[0], *inner)
         self.floats_per_row = (CORNERS + 2) * CHANNELS[0] * len(self._cells)
         self._spare = aligned_zeros(4 * LINE, LINE)
         self._make_room(0)
@@ -111,7 +111,7 @@ class ImageEncoder:
         patches, windows = count * len(self._cells) + 1, count * len(self._places)
         self._used = np.zeros((patches, 1), np.int32)
         self._picks = np.zeros((windows, self._places.shape[1]), np.int32)
-        self._corners, self._pooled, self._errors = (
+        self._corners, self._pooled, self._grads = (
             [
                 aligned_zeros(rows + TILE, times * channels)
                 for rows, channels in zip((patches, windows), CHANNELS, strict=True)
@@ -125,7 +125,7 @@ class ImageEncoder:
         patch = np.empty((SIDE * SIDE, painted.shape[2]), np.uint32)
         capacity = min(indices.size, _FIRST_CAPACITY)
         while True:
-            distinct = new_distinct(capacity, patch.nbytes)
+            distinct = new_intern_table(capacity, patch.nbytes)
             words = patch.reshape(-1).view(np.uint64)
             if _cut(painted, self._cells, patch, words, distinct, indices):
                 break
@@ -150,15 +150,15 @@ class ImageEncoder:
             ]
 
     def backward(
-        self, patches: Patches, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+        self, patches: Patches, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
         used, picks = self._chosen
-        own, as_features = self._in_stored_order(self._errors[1], errors, len(rows))
+        own, as_features = self._in_stored_order(self._grads[1], grads, len(rows))
         own[...] = as_features
-        self._errors[0][: len(used) + 1] = 0
-        results = self._corners[1], self._pooled[1], self._errors[1]
-        convolve_back(self._second, self._pooled[0], picks, *results, self._errors[0])
-        results = self._corners[0], self._pooled[0][1:], self._errors[0][1:]
+        self._grads[0][: len(used) + 1] = 0
+        results = self._corners[1], self._pooled[1], self._grads[1]
+        convolve_back(self._second, self._pooled[0], picks, *results, self._grads[0])
+        results = self._corners[0], self._pooled[0][1:], self._grads[0][1:]
         convolve_back(self._first, patches.distinct, used, *results, _NO_ERRORS)
 
     def refresh(self) -> None:
@@ -181,7 +181,7 @@ def _cut(
     cells: np.ndarray,
     patch: np.ndarray,
     patch_words: np.ndarray,
-    distinct: Distinct,
+    distinct: InternTable,
     indices: np.ndarray,
 ) -> bool:
     """Returns whether `distinct` had room."""

@@ -19,7 +19,7 @@ CORNERS = 4
 _BLOCK = 32  # windows at a time, so that they stay in the fastest cache
 
 
-class Stage(NamedTuple):
+class ConvBlock(NamedTuple):
     # [corner, first column in the window, first row of the kernel, length] of each run of cells
     # under one line of the kernel. Cells that are padding in every window are left out.
     runs: np.ndarray
@@ -29,11 +29,13 @@ class Stage(NamedTuple):
     kernel_gradient: np.ndarray
     bias_gradient: np.ndarray
     windows: np.ndarray  # [_BLOCK, cell * channel]
-    window_errors: np.ndarray  # all 0 between calls
-    corner_errors: np.ndarray
+    window_grads: np.ndarray  # all 0 between calls
+    corner_grads: np.ndarray
 
 
-def new_stage(parameters: Parameters, name: str, depth: int, across: range, down: range) -> Stage:
+def new_block(
+    parameters: Parameters, name: str, depth: int, across: range, down: range
+) -> ConvBlock:
     """Its windows hold only the cells `across` by `down` of the 4x4, each of `depth` channels."""
     runs = []
     for corner, (left, top) in enumerate(product(range(2), repeat=2)):
@@ -44,7 +46,7 @@ def new_stage(parameters: Parameters, name: str, depth: int, across: range, down
             runs.append((corner, in_window * depth, in_kernel * depth, (stop - start) * depth))
     names, width = (f"{name}.weight", f"{name}.bias"), len(across) * len(down) * depth
     weights, bias = (parameters.matrix(each, parameters.values) for each in names)
-    return Stage(
+    return ConvBlock(
         np.array(runs),
         weights,
         bias,
@@ -65,22 +67,26 @@ def _gather(sources: np.ndarray, picks: np.ndarray, windows: np.ndarray) -> None
 
 @kernel
 def convolve(
-    stage: Stage, sources: np.ndarray, picks: np.ndarray, corners: np.ndarray, pooled: np.ndarray
+    block: ConvBlock,
+    sources: np.ndarray,
+    picks: np.ndarray,
+    corners: np.ndarray,
+    pooled: np.ndarray,
 ) -> None:
     """Window i is the rows `picks[i]` of `sources`, side by side."""
-    outputs = stage.bias.shape[1]
+    outputs = block.bias.shape[1]
     for start in range(0, len(picks), _BLOCK):
         chosen = picks[start : start + _BLOCK]
-        _gather(sources, chosen, stage.windows)
+        _gather(sources, chosen, block.windows)
         height, previous = len(chosen) + -len(chosen) % TILE, -1
-        for run in stage.runs:
+        for run in block.runs:
             corner, column, row, length = run[0], run[1], run[2], run[3]
             multiply(
-                stage.windows[:height, column : column + length],
-                stage.kernel[row : row + length],
+                block.windows[:height, column : column + length],
+                block.kernel[row : row + length],
                 corners[start : start + height, corner * outputs : (corner + 1) * outputs],
                 ADDED if corner == previous else BIASED,
-                stage.bias,
+                block.bias,
             )
             previous = corner
         for row in range(start, start + len(chosen)):
@@ -94,47 +100,47 @@ def convolve(
 
 @kernel
 def convolve_back(
-    stage: Stage,
+    block: ConvBlock,
     sources: np.ndarray,
     picks: np.ndarray,
     corners: np.ndarray,
     pooled: np.ndarray,
-    errors: np.ndarray,
-    source_errors: np.ndarray,
+    grads: np.ndarray,
+    source_grads: np.ndarray,
 ) -> None:
-    """From the errors of `pooled`, add to the gradients, and to `source_errors` unless empty."""
-    outputs, width = stage.bias.shape[1], sources.shape[1]
+    """From the errors of `pooled`, add to the gradients, and to `source_grads` unless empty."""
+    outputs, width = block.bias.shape[1], sources.shape[1]
     for start in range(0, len(picks), _BLOCK):
         chosen = picks[start : start + _BLOCK]
         count = len(chosen)
-        _gather(sources, chosen, stage.windows)
+        _gather(sources, chosen, block.windows)
         for row in range(count):
             for at in range(0, outputs, LINE):
                 largest = load(pooled, start + row, at, LINE)
-                error = where_above(largest, 0, load(errors, start + row, at, LINE), 0)
-                store(stage.bias_gradient, 0, at, load(stage.bias_gradient, 0, at, LINE) + error)
+                grad = where_above(largest, 0, load(grads, start + row, at, LINE), 0)
+                store(block.bias_gradient, 0, at, load(block.bias_gradient, 0, at, LINE) + grad)
                 for column in range(at, CORNERS * outputs, outputs):
                     # The first corner that gave the largest result takes all of the error.
-                    share = where_above(largest, load(corners, start + row, column, LINE), 0, error)
-                    store(stage.corner_errors, row, column, share)
-                    error = error - share
+                    share = where_above(largest, load(corners, start + row, column, LINE), 0, grad)
+                    store(block.corner_grads, row, column, share)
+                    grad = grad - share
         height = count + -count % TILE
-        stage.corner_errors[count:height] = 0
-        for run in stage.runs:
+        block.corner_grads[count:height] = 0
+        for run in block.runs:
             corner, column, row, length = run[0], run[1], run[2], run[3]
-            its_errors = stage.corner_errors[:height, corner * outputs : (corner + 1) * outputs]
-            gradient = stage.kernel_gradient[row : row + length]
-            cells = stage.windows[:count, column : column + length]
-            multiply(cells.T, its_errors[:count], gradient, ADDED, gradient)
-            if len(source_errors):
-                back = stage.window_errors[:height, column : column + length]
-                multiply(its_errors, stage.transposed[:, row : row + length], back, ADDED, back)
-        if not len(source_errors):
+            its_grads = block.corner_grads[:height, corner * outputs : (corner + 1) * outputs]
+            gradient = block.kernel_gradient[row : row + length]
+            cells = block.windows[:count, column : column + length]
+            multiply(cells.T, its_grads[:count], gradient, ADDED, gradient)
+            if len(source_grads):
+                back = block.window_grads[:height, column : column + length]
+                multiply(its_grads, block.transposed[:, row : row + length], back, ADDED, back)
+        if not len(source_grads):
             continue
         for row in range(count):
             for part in range(chosen.shape[1]):
                 for at in range(0, width, LINE):
                     source = chosen[row, part]
-                    error = load(stage.window_errors, row, part * width + at, LINE)
-                    store(source_errors, source, at, load(source_errors, source, at, LINE) + error)
-                    store(stage.window_errors, row, part * width + at, zeros(LINE))
+                    grad = load(block.window_grads, row, part * width + at, LINE)
+                    store(source_grads, source, at, load(source_grads, source, at, LINE) + grad)
+                    store(block.window_grads, row, part * width + at, zeros(LINE))

@@ -34,7 +34,7 @@ class Heads(NamedTuple):
     transposed: np.ndarray
     gradient: np.ndarray
     values: np.ndarray  # [BLOCK, column]: the features, then each layer's outputs
-    errors: np.ndarray  # the loss's derivatives by those, before ReLU
+    grads: np.ndarray  # the loss's derivatives by those, before ReLU
     spare: np.ndarray
     num_features: int
     actor: int  # the columns at which the last layers' outputs begin
@@ -57,10 +57,10 @@ def new_heads(layout: Layout, network: NetworkName, parameters: Parameters) -> H
             source, free = free, free + outputs
         ends.append(source)
     # An odd number of cache lines in a row spreads a column over all of the cache.
-    values, errors = (aligned_zeros(BLOCK, free | LINE) for _ in range(2))
+    values, grads = (aligned_zeros(BLOCK, free | LINE) for _ in range(2))
     vectors = parameters.values, parameters.transposed, parameters.gradient
     spare = aligned_zeros(4 * LINE, LINE)
-    return Heads(np.array(layers), *vectors, values, errors, spare, all_features, *ends)
+    return Heads(np.array(layers), *vectors, values, grads, spare, all_features, *ends)
 
 
 @template
@@ -97,9 +97,9 @@ def forward(heads: Heads, features: np.ndarray) -> None:
 
 
 @kernel
-def backward(heads: Heads, feature_errors: np.ndarray) -> None:
+def backward(heads: Heads, feature_grads: np.ndarray) -> None:
     """From the errors of the last layers' outputs, add to the gradient."""
-    count = len(feature_errors)
+    count = len(feature_grads)
     height = count + -count % TILE
     for layer in heads.layers[::-1]:
         source, inputs, target, outputs = (
@@ -109,14 +109,14 @@ def backward(heads: Heads, feature_errors: np.ndarray) -> None:
             layer[_OUTPUTS],
         )
         read = heads.values[:height, source : source + inputs]
-        errors = heads.errors[:height, target : target + outputs]
+        grads = heads.grads[:height, target : target + outputs]
         gradient = _matrix(heads.gradient, layer[_WEIGHTS], inputs, outputs)
-        multiply(read[:count].T, errors[:count], gradient, ADDED, gradient)
-        add_rows(errors[:count], _matrix(heads.gradient, layer[_BIAS], 1, outputs))
+        multiply(read[:count].T, grads[:count], gradient, ADDED, gradient)
+        add_rows(grads[:count], _matrix(heads.gradient, layer[_BIAS], 1, outputs))
         transposed = _matrix(heads.transposed, layer[_WEIGHTS], outputs, inputs)
-        back = heads.errors[:height, source : source + inputs]
-        multiply(errors, transposed, back, layer[_BACK], read)
-    _copy(heads.errors, feature_errors, count, heads.num_features)
+        back = heads.grads[:height, source : source + inputs]
+        multiply(grads, transposed, back, layer[_BACK], read)
+    _copy(heads.grads, feature_grads, count, heads.num_features)
 
 
 @kernel

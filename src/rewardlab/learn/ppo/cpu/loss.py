@@ -25,7 +25,7 @@ class Samples(NamedTuple):
     available: np.ndarray
 
 
-class Loss(NamedTuple):
+class LossWeights(NamedTuple):
     """Of one minibatch."""
 
     share: float  # of each sample
@@ -39,7 +39,7 @@ class Loss(NamedTuple):
 
 
 @inlined
-def _slope(loss: Loss, advantage: float, ratio: float) -> float:
+def _slope(loss: LossWeights, advantage: float, ratio: float) -> float:
     """Of the clipped policy term, by the log-probability of the action."""
     advantage = (advantage - loss.centre) * loss.scale
     is_clipped = math.copysign(1.0, advantage) * (ratio - 1) > loss.clip
@@ -47,34 +47,36 @@ def _slope(loss: Loss, advantage: float, ratio: float) -> float:
 
 
 @inlined
-def value_error(loss: Loss, samples: Samples, taken: np.ndarray, old: float, value: float) -> float:
+def value_grad(
+    loss: LossWeights, samples: Samples, taken: np.ndarray, old: float, value: float
+) -> float:
     # The target is the old value plus the raw advantage, so the error is change - advantage.
     change = np.float64(value) - old
     clipped = min(max(change, -loss.value_clip), loss.value_clip)
     total = 0.0
     for sample in taken:
-        error = change - samples.advantages[sample]
-        total += 0.0 if abs(clipped - samples.advantages[sample]) > abs(error) else error
+        grad = change - samples.advantages[sample]
+        total += 0.0 if abs(clipped - samples.advantages[sample]) > abs(grad) else grad
     return loss.vf_coef * loss.share * total
 
 
 @inlined
-def choice_errors(
-    loss: Loss,
+def categorical_grads(
+    loss: LossWeights,
     samples: Samples,
     taken: np.ndarray,
     row: int,
     logits: np.ndarray,
-    errors: np.ndarray,
+    grads: np.ndarray,
     spare: np.ndarray,
 ) -> float:
     """Returns the sum of the KL estimates."""
     old, ratios, slopes = samples.outputs[row], spare[0], spare[1]
-    softmax(logits, samples.available[row], errors)
+    softmax(logits, samples.available[row], grads)
     entropy = total = kl = 0.0
     for action in range(len(logits)):
-        entropy -= errors[action] * logits[action]
-        ratios[action] = np.float64(errors[action]) / old[action] if old[action] else 1.0
+        entropy -= grads[action] * logits[action]
+        ratios[action] = np.float64(grads[action]) / old[action] if old[action] else 1.0
         slopes[action] = 0
     for sample in taken:
         action = samples.choices[sample]
@@ -85,25 +87,25 @@ def choice_errors(
         total += slopes[action]
     for action in range(len(logits)):
         bonus = loss.ent_coef * len(taken) * (logits[action] + entropy)
-        error = loss.share * (slopes[action] + errors[action] * (bonus - total))
-        errors[action] = 0.0 if abs(error) < _NEGLIGIBLE else error
+        grad = loss.share * (slopes[action] + grads[action] * (bonus - total))
+        grads[action] = 0.0 if abs(grad) < _NEGLIGIBLE else grad
     return kl
 
 
 @kernel
-def draw_errors(
-    loss: Loss,
+def gaussian_grads(
+    loss: LossWeights,
     samples: Samples,
     taken: np.ndarray,
     row: int,
     means: np.ndarray,
-    errors: np.ndarray,
+    grads: np.ndarray,
     log_std: np.ndarray,
     log_std_gradient: np.ndarray,
 ) -> float:
     """For a normal distribution. Returns the sum of the KL estimates."""
     old, size, kl = samples.outputs[row], len(means), 0.0
-    errors[:] = 0
+    grads[:] = 0
     for sample in taken:
         draw, log_ratio = samples.draws[sample], 0.0
         for at in range(size):
@@ -116,6 +118,6 @@ def draw_errors(
         for at in range(size):
             narrowness = math.exp(-log_std[at])
             now = (draw[at] - means[at]) * narrowness
-            errors[at] += loss.share * slope * now * narrowness
+            grads[at] += loss.share * slope * now * narrowness
             log_std_gradient[at] += loss.share * (slope * (now**2 - 1) - loss.ent_coef)
     return kl

@@ -30,7 +30,7 @@ class Encoder(Protocol):
     def forward(self, inputs: Any, rows: np.ndarray, features: np.ndarray) -> None: ...
 
     def backward(
-        self, inputs: Any, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+        self, inputs: Any, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
         """Add to the gradient, for the rows of the last call of `forward`."""
 

@@ -138,11 +138,9 @@ def _descend(
         if not in_use[span]:
             continue
         for at in range(0, SPAN, LINE):
-            slope = load(gradient, span, at, LINE) * scale
-            mean = multiply_add(load(means, span, at, LINE), first, slope * (1 - first))
-            square = multiply_add(
-                load(squares, span, at, LINE), second, slope * slope * (1 - second)
-            )
+            grad = load(gradient, span, at, LINE) * scale
+            mean = multiply_add(load(means, span, at, LINE), first, grad * (1 - first))
+            square = multiply_add(load(squares, span, at, LINE), second, grad * grad * (1 - second))
             mean = where_above(magnitude(mean), _NEGLIGIBLE, mean, 0)
             square = where_above(square, _NEGLIGIBLE, square, 0)
             change = mean * rate / (square_root(square * square_scale) + ADAM_EPSILON)

@@ -66,9 +66,9 @@ class SparseEncoder:
         _sum_rows(inputs, rows, *self._weights, features)
 
     def backward(
-        self, inputs: Inputs, rows: np.ndarray, features: np.ndarray, errors: np.ndarray
+        self, inputs: Inputs, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
-        _share_errors(inputs, rows, features, errors, *self._gradients, self._in_use)
+        _share_grads(inputs, rows, features, grads, *self._gradients, self._in_use)
 
     def refresh(self) -> None:
         pass
@@ -124,21 +124,21 @@ def _sum_rows(
 
 
 @kernel
-def _share_errors(
+def _share_grads(
     inputs: Inputs,
     rows: np.ndarray,
     features: np.ndarray,
-    errors: np.ndarray,
+    grads: np.ndarray,
     gradient: np.ndarray,
     bias_gradient: np.ndarray,
     in_use: np.ndarray,
 ) -> None:
     for index, row in enumerate(rows):
-        error = where_above(load(features, index, 0, _WIDTH), 0, load(errors, index, 0, _WIDTH), 0)
-        store(bias_gradient, 0, 0, load(bias_gradient, 0, 0, _WIDTH) + error)
+        grad = where_above(load(features, index, 0, _WIDTH), 0, load(grads, index, 0, _WIDTH), 0)
+        store(bias_gradient, 0, 0, load(bias_gradient, 0, 0, _WIDTH) + grad)
         for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
             place = inputs.places[at]
-            summed = multiply_add(inputs.amounts[at], error, load(gradient, place, 0, _WIDTH))
+            summed = multiply_add(inputs.amounts[at], grad, load(gradient, place, 0, _WIDTH))
             store(gradient, place, 0, summed)
             for span in range(_WIDTH // SPAN):
                 in_use[place * (_WIDTH // SPAN) + span] = True

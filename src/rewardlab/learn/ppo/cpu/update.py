@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 
 from rewardlab.core.kernels import kernel
-from rewardlab.learn.ppo.config import Learner
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, backward, forward, refresh
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
-from rewardlab.learn.ppo.cpu.loss import Loss, Samples, choice_errors, draw_errors, value_error
+from rewardlab.learn.ppo.cpu.loss import (
+    LossWeights,
+    Samples,
+    categorical_grads,
+    gaussian_grads,
+    value_grad,
+)
 from rewardlab.learn.ppo.cpu.minibatches import group, new_minibatch, standardising
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.parameters import Adam
@@ -18,12 +24,12 @@ from rewardlab.learn.ppo.experience import Experience, minibatch_bounds
 
 
 class Updater:
-    def __init__(self, network: Network, settings: Learner) -> None:
+    def __init__(self, network: Network, settings: PPOConfig) -> None:
         self._network, self._settings = network, settings
         self.adam = Adam(network.parameters)
         self._bounds = minibatch_bounds(settings)
         self._minibatch = new_minibatch(int(np.diff(self._bounds).max()), 2 * settings.rollout_size)
-        self._errors = aligned_zeros(*network.features.shape)
+        self._grads = aligned_zeros(*network.features.shape)
         self._log_std = network.log_std, network.log_std_in(network.parameters.gradient)
         self._spare = np.zeros((2, network.layout.num_actions))
 
@@ -54,7 +60,7 @@ class Updater:
         """Of the mean loss of the samples `chosen`. Returns their KL estimate, if it is needed."""
         network, minibatch, given = self._network, self._minibatch, experience.coefficients
         count = group(chosen, experience.seen.view(np.uint32), minibatch)
-        loss = Loss(
+        loss = LossWeights(
             1 / len(chosen),
             *(standardising(chosen, samples.advantages) if given.norm_adv else (0.0, 1.0)),
             given.clip_coef,
@@ -65,28 +71,28 @@ class Updater:
         )
         refresh(network.heads)
         network.encoder.refresh()
-        kl, features, errors = 0.0, network.features, self._errors
+        kl, features, grads = 0.0, network.features, self._grads
         for start in range(0, count, network.rows_at_a_time):
             rows = minibatch.rows[start : min(start + network.rows_at_a_time, count)]
             groups = rows, minibatch.bounds[start:], minibatch.samples
             network.encoder.forward(inputs, rows, features)
             kl += _through_heads(
-                network.heads, loss, samples, *groups, features, errors, *self._log_std, self._spare
+                network.heads, loss, samples, *groups, features, grads, *self._log_std, self._spare
             )
-            network.encoder.backward(inputs, rows, features, errors)
+            network.encoder.backward(inputs, rows, features, grads)
         return kl * loss.share
 
 
 @kernel
 def _through_heads(
     heads: Heads,
-    loss: Loss,
+    loss: LossWeights,
     samples: Samples,
     rows: np.ndarray,
     bounds: np.ndarray,
     grouped: np.ndarray,
     features: np.ndarray,
-    feature_errors: np.ndarray,
+    feature_grads: np.ndarray,
     log_std: np.ndarray,
     log_std_gradient: np.ndarray,
     spare: np.ndarray,
@@ -97,15 +103,13 @@ def _through_heads(
         forward(heads, features[start:stop])
         for index in range(start, stop):
             row, taken = rows[index], grouped[bounds[index] : bounds[index + 1]]
-            values, errors = heads.values[index - start], heads.errors[index - start]
-            at_row = loss, samples, taken, row, values[actor], errors[actor]
+            values, grads = heads.values[index - start], heads.grads[index - start]
+            at_row = loss, samples, taken, row, values[actor], grads[actor]
             if len(log_std):
-                kl += draw_errors(*at_row, log_std, log_std_gradient)
+                kl += gaussian_grads(*at_row, log_std, log_std_gradient)
             else:
-                kl += choice_errors(*at_row, spare)
+                kl += categorical_grads(*at_row, spare)
             old_value = samples.outputs[row, -1]
-            errors[heads.critic] = value_error(
-                loss, samples, taken, old_value, values[heads.critic]
-            )
-        backward(heads, feature_errors[start:stop])
+            grads[heads.critic] = value_grad(loss, samples, taken, old_value, values[heads.critic])
+        backward(heads, feature_grads[start:stop])
     return kl

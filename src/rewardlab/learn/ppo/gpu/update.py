@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from rewardlab.learn.ppo.config import SEEDS_TOGETHER, Learner
+from rewardlab.learn.ppo.config import SEEDS_TOGETHER, PPOConfig
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.experience import (
     ADAM_BETAS,
@@ -43,7 +43,7 @@ class BatchedUpdater:
     A batch's size changes float results, so a smaller one is filled up with copies.
     """
 
-    def __init__(self, networks: Mapping[int, Network], settings: Learner, platform: str) -> None:
+    def __init__(self, networks: Mapping[int, Network], settings: PPOConfig, platform: str) -> None:
         """The keys are places in the batch."""
         self._networks, self._settings = networks, settings
         self._layout = next(iter(networks.values())).layout
