@@ -82,7 +82,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
         clocks.watch("simulation", task, "play_grid")
         clocks.watch("simulation", GymEnvironments, "rollout")
         clocks.watch("policy", network.Network, "policy")
-        clocks.watch("rewards", EpisodeStats, "enter")
+        clocks.watch("rewards", EpisodeStats, "add")
         clocks.watch("grouping", update, "group")
         clocks.watch("update", update.Updater, "__call__")
         if settings.get("preset") == "dissertation":

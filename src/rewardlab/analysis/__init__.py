@@ -1,1 +1,1 @@
-"""What that asks for: enumerate, solve, explain, scan."""
+"""The exact audit: it enumerates a task, solves it under a reward and explains the result."""

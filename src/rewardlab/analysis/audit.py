@@ -1,4 +1,4 @@
-"""A whole audit: the verdict, and then whatever else was asked for, each on a budget of its own."""
+"""Audits a fixed reward: first the verdict, and then each extra on a budget of its own."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ class AuditRequest:
 
 
 def audit_fixed_reward(request: AuditRequest) -> Audit:
-    """Of a reward that does not change over training."""
+    """Audit a reward that does not change over training."""
     asked = request.scans, request.other_reward, request.over_time, request.causes, request.repair
     key = repr((request.task_name, request.spec, *asked))
     if key not in request.known:
@@ -167,7 +167,10 @@ class _AuditBuilder:
 
     @contextmanager
     def _part(self, lack: str, work: float, asked_for: bool = False) -> Iterator[Budget]:
-        """The verdict stands even if this part is beyond reach."""
+        """Give one part of the audit its budget.
+
+        If the part runs out of it, the verdict still stands.
+        """
         try:
             yield Budget(work)
         except Undecided as reason:
@@ -211,7 +214,7 @@ class _AuditBuilder:
             self.notes.append(f"It is undecided for {name} from {low:.5g} to {high:.5g}.")
 
     def _scan_training(self, reward: str) -> None:
-        """The worst level first, and then as many others as the effort allows."""
+        """Find the stretch of training in which a schedule is aligned, worst level first."""
         spec, effort = replace(self.request.spec, reward=reward), self.request.effort
         levels, ranges = self.sample.winnable or [self.worst.level], [(0.0, 1.0)]
         budgets = [Budget(effort.level), *[Budget(effort.extra)] * (len(levels) - 1)]
@@ -242,7 +245,7 @@ class _AuditBuilder:
 
 
 def _is_its_own_yardstick(request: AuditRequest, judgement: Judgement) -> bool:
-    """Whether nobody has said what is meant, and the reward is `native` in any scale or shaping."""
+    """Tell whether the intent was left out and the reward is only `native`, scaled or shaped."""
     if not (request.intent_is_default and request.task.default_intent == "native"):
         return False
     return scale_between(judgement.ideal.table, judgement.table) is not None

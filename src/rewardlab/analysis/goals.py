@@ -60,7 +60,7 @@ def _times(mdp: ProductMDP, intent: Formula) -> np.ndarray:
 
 
 def _as_timeouts(steps: Batch, intent: Formula) -> Batch:
-    """The same steps, with 0 for each fact that only a termination reports."""
+    """Return the same steps, with 0 for each fact that only a termination reports."""
     facts = {name: steps.facts[name] for name in intent.facts}
     for name, column in facts.items():
         if not column[~steps.terminated].any():
@@ -75,7 +75,7 @@ def _exceeds(first: np.ndarray, second: np.ndarray | float) -> np.ndarray:
 
 
 def waits_for_the_impossible(mdp: ProductMDP, intent: Formula) -> bool:
-    """Whether the intent would pay for some event that never happens."""
+    """Tell whether the intent would pay for some event that never happens."""
 
     def pay(expressions: Iterable[Expression]) -> np.ndarray:
         terms = [FormulaTerm("", each, mdp.task) for each in expressions]

@@ -1,4 +1,4 @@
-"""What an intent can get on one level, whatever the reward is."""
+"""Solves the intent on one level, which shows the best that any reward could get."""
 
 import math
 from dataclasses import dataclass, replace
@@ -112,7 +112,10 @@ def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
 def _success_rates(
     mdp: ProductMDP, best: Solution, wins: RewardTable | None, budget: Budget
 ) -> SuccessRates:
-    """`wins` is None if the intent is success itself."""
+    """Work out the best and the intended chance of success.
+
+    `wins` is None if they are the intent.
+    """
     if wins is None:
         return SuccessRates(possible=best.value, intended=best.value)
     return SuccessRates(
@@ -124,7 +127,7 @@ def _success_rates(
 def _spread(
     mdp: ProductMDP, table: RewardTable, best: Solution, budget: Budget
 ) -> tuple[float, float]:
-    """How far the worst policy is below the best, and the rounding error of that.
+    """Return how far the worst policy is below the best, and the rounding error of that.
 
     The worst policy can take far longer to find than the best. So any gap will do that is as large
     as the possible intent, since the stake is then the same.
@@ -156,7 +159,7 @@ def _is_same_goal(mdp: ProductMDP, table: RewardTable, wins: RewardTable) -> boo
 def time_to(
     goal: RewardTable, among: Solution, budget: Budget, slowest: bool = False
 ) -> TimeToGoal:
-    """How long policies take that all reach the goal equally often.
+    """Return how long policies take that all reach the goal equally often.
 
     It is read off a slight discount, under which values settle; a cost per step would keep changing
     the value of every dead end.

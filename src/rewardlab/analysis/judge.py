@@ -1,4 +1,4 @@
-"""The verdict on one reward and one level.
+"""Gives the verdict on one reward and one level.
 
 Solvers keep every policy that floats cannot tell from an optimal one. If all of those are good, or
 all are bad, that settles it. Only a verdict that rests on a tie needs the tie checked exactly.
@@ -61,7 +61,10 @@ class Judgement:
 
 
 class Judge:
-    """Keeps the last level that it spelt out, so callers should finish with one before the next."""
+    """Judges rewards against one intent.
+
+    It keeps the last level that it built, so callers should finish with one before the next.
+    """
 
     def __init__(self, task: Task, intent: Formula, tolerance: float, max_states: int) -> None:
         self.task = task
@@ -106,7 +109,7 @@ class Judge:
         return self._mdp
 
     def passes(self, spec: RewardSpec, level: int | None, budget: Budget) -> bool:
-        """For a proposal of the audit's own making, whose errors are not the user's."""
+        """Tell whether a mended reward is aligned. An error in it only means that it is not."""
         key = repr((spec, level))
         if key not in self._passed:
             try:
@@ -168,7 +171,7 @@ class Judge:
 
 
 def endings_of(task: Task) -> list[str]:
-    """The facts that say how an episode terminated."""
+    """Return the facts that say how an episode terminated."""
     return [name for name in task.ending_facts if name != "terminated"][:_MOST_ENDINGS]
 
 
@@ -183,7 +186,7 @@ def _check_readable(formula: Formula, objective: Objective) -> None:
 
 
 def doubt_about(optimum: Optimum) -> str | None:
-    """Why its ties cannot be trusted, if they cannot."""
+    """Say why the optimum's ties cannot be trusted, or return None if they can."""
     try:
         return None if optimum.ties_are_exact() else _FLOATS_CANNOT_TELL
     except OutOfBudget:

@@ -1,4 +1,4 @@
-"""One reward over a sample of levels."""
+"""Judges one reward on a sample of levels, and keeps the worst."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -66,7 +66,10 @@ class LevelSample:
 def judge_levels(
     judge: Judge, spec: RewardSpec, seeds: Sequence[int | None], effort: Effort, all_of_them: bool
 ) -> LevelSample:
-    """Stops at a level that is beyond reach, and unless `all_of_them`, once the effort is spent."""
+    """Judge each level in turn.
+
+    It stops at a level that is beyond reach, and unless `all_of_them`, once the effort is spent.
+    """
     known: dict[Hashable, _Entry] = {}
     entries: list[_Entry] = []
     worst: tuple[_Entry, Judgement | Undecided] | None = None

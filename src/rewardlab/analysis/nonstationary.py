@@ -1,4 +1,4 @@
-"""The audit of a reward that changes over training: by a schedule, or through curiosity."""
+"""Audits a reward that changes over training, by reducing it to fixed rewards."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -71,7 +71,7 @@ def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
 def _late_rewards(
     request: AuditRequest, course: ScheduleAudit, success: float
 ) -> Iterator[tuple[float, str]]:
-    """The distinct rewards of the last fifth of training, each with its first moment."""
+    """Return the distinct rewards of the last fifth of training, each with its first moment."""
     reward, parameters = request.spec.reward, request.spec.parameters
     moments = {
         point + side for point in turning_points(reward, parameters) for side in (-_JUST_BEFORE, 0)
@@ -87,7 +87,7 @@ def _late_rewards(
 
 
 def _last_switch(request: AuditRequest, thresholds: Sequence[float]) -> tuple[float, list[str]]:
-    """The highest threshold of success that the reward before it does not stand in the way of."""
+    """Return the highest threshold of success that the reward before it lets an agent reach."""
     success, spec = 0.0, request.spec
     for threshold in thresholds:
         text = at_moment(spec.reward, spec.parameters, True, success)
@@ -100,7 +100,10 @@ def _last_switch(request: AuditRequest, thresholds: Sequence[float]) -> tuple[fl
 
 
 def _settled_from(request: AuditRequest, over_time: str) -> float:
-    """The share of training after which no bonus is paid, to a hundredth. It may be over 1."""
+    """Return the share of training after which no bonus is paid, to a hundredth.
+
+    It may be over 1.
+    """
     paying = (n for n in range(100, -1, -1) if _unsettling(_at(request, n / 100), over_time))
     return (next(paying, -1) + 1) / 100
 
@@ -131,7 +134,7 @@ def _parts(request: AuditRequest, text: str) -> Weights:
 
 
 def _unsettling(request: AuditRequest, text: str) -> list[str]:
-    """The functions that leave a formula without a fixed optimum."""
+    """Return the functions that leave a formula without a fixed optimum."""
     is_deadline = request.spec.time_limit == "deadline"
     return sorted(
         name
@@ -142,7 +145,7 @@ def _unsettling(request: AuditRequest, text: str) -> list[str]:
 
 
 def _audit_beside_bonuses(request: AuditRequest, text: str) -> Audit:
-    """`text` has no schedule."""
+    """Audit a reward that has no schedule, and may have curiosity or refunds."""
     task, parameters = request.task, request.spec.parameters
     has_bonuses = bool(parse_formula(text, task, parameters).changing)
     lasting = without_bonuses(text, task, parameters) if has_bonuses else text

@@ -87,10 +87,13 @@ class Audit(BaseModel, frozen=True):
         yield from self.notes
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """What a notebook shows."""
+        """Show the audit's text in a notebook."""
         printer.text(str(self))
 
     def to_json(self, episodes: bool = True) -> dict[str, Any]:
-        """Without `episodes`, the witnesses and their long lists of actions are left out."""
+        """Return the audit as JSON data.
+
+        Without `episodes`, the witnesses and their long lists of actions are left out.
+        """
         left_out: dict[str, Any] = dict.fromkeys(() if episodes else ("witness", "intended"), True)
         return self.model_dump(mode="json", exclude=left_out | {"findings": {"__all__": left_out}})

@@ -27,7 +27,7 @@ class RewardSpec:
         return Objective(self.gamma, rule, self.average)
 
     def settled(self, task: Task) -> dict[str, Any]:
-        """The fields of a `Settled` result."""
+        """Return the fields of an `AuditedReward`."""
         formula = self.formula(task)
         return {
             "reward": self.reward,
@@ -38,7 +38,7 @@ class RewardSpec:
         }
 
     def setting(self, name: str, value: float) -> "RewardSpec":
-        """With another value of a parameter, or of gamma."""
+        """Return a copy with another value of a parameter, or of gamma."""
         if name == GAMMA:
             return replace(self, gamma=value)
         return replace(self, parameters={**self.parameters, name: value})

@@ -1,4 +1,4 @@
-"""An agent on a task with a reward: what it remembers, under what the user says otherwise."""
+"""Puts a stored agent on a task with a reward. The user's options replace what it remembers."""
 
 import hashlib
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from rewardlab.tasks.task import Layout, Policy, Task
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """None leaves a thing to the agent."""
+    """The options of `evaluate` and `play`. Where one is None, the agent's own setting is used."""
 
     env_id: str | None = None
     agent_name: str | None = None
@@ -147,7 +147,7 @@ def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
 
 
 def _table_text(agent: Path, name: str, digest: str) -> str:
-    """The copy in the agent's results folder, or else the file, if it is still the same."""
+    """Return the copy in the agent's results folder, or else the file, if it is still the same."""
     for path in (
         *(Store(each).table_path(digest) for each in agent.absolute().parents),
         Path(name),

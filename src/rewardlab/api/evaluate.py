@@ -54,7 +54,7 @@ def _means(found: LoadedAgent, policy: Policy, num_episodes: int, seed: int) -> 
 
 
 def _interval(values: np.ndarray) -> list[float] | None:
-    """Student's, for the mean."""
+    """Return Student's interval for the mean."""
     if len(values) < 2:
         return None
     reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1)

@@ -1,4 +1,4 @@
-"""A task and a reward as a Gymnasium environment."""
+"""`rewardlab.make`: a task and a reward as a Gymnasium environment."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from rewardlab.tasks.task import Episode, Task
 
 
 class TaskEnv(gymnasium.Env):
-    """Each step's `info` holds its facts."""
+    """A task that pays a formula. Each step's `info` holds its facts."""
 
     def __init__(self, task: Task, reward_options: RewardOptions) -> None:
         self.task = task
@@ -71,7 +71,7 @@ def make(
     parameters: Mapping[str, float] | None = None,
     **options: Any,
 ) -> TaskEnv:
-    """A Gymnasium environment for `task` that pays the formula `reward`.
+    """Build a Gymnasium environment for `task` that pays the formula `reward`.
 
     `gamma` and `time_limit` are what `potential` needs to know about the trainer. `options` are
     `max_steps` and the task's own, such as `size`.

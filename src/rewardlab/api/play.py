@@ -21,7 +21,7 @@ def play(
     live: bool = False,
     is_greedy: bool = False,
 ) -> tuple[PlayedStep, Path | None]:
-    """The last moment, and the GIF's path."""
+    """Play one episode, and return its last step and the GIF's path."""
     if agent_options.random and is_greedy:
         raise InputError("give --random or --greedy, not both")
     frames = []

@@ -1,4 +1,4 @@
-"""From a results folder to its summary and report. Nothing that a folder names is run."""
+"""`rewardlab.rebuild`: a folder's summary and report, made without running a user's code."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -78,7 +78,7 @@ def _last_summary(store: Store) -> dict[str, Any]:
 def _stored_evidence(
     plan: Plan, store: Store, summarised: Sequence[Mapping[str, Any]]
 ) -> tuple[dict[str, Evidence], list[Run]]:
-    """What is at hand, by condition, and a run of each design whose evidence can be gathered."""
+    """Return the stored evidence by condition, and a run of each design that needs new evidence."""
     known, wanted = {}, []
     for runs in conditions([run for run in plan.runs if store.is_finished(run)]):
         run, seeds = runs[0], [each.seed for each in runs]
@@ -96,7 +96,7 @@ def _stored_evidence(
 def _audited_anew(
     plan: Plan, store: Store, known: Mapping[str, Evidence], console: Console
 ) -> dict[str, Evidence]:
-    """The evidence of another release, with today's verdict if that needs none of a user's code."""
+    """Give another release's evidence today's verdict, where that needs none of a user's code."""
     outdated = [
         run
         for run, *_ in conditions(plan.runs)

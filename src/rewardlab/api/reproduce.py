@@ -1,4 +1,4 @@
-"""Run every study of the reproduction, and judge the claims."""
+"""`rewardlab reproduce`: run every study of the dissertation, and judge its claims."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ STUDIES = (
 
 
 def run_studies(folder: Path, **options: Any) -> dict[str, Results]:
-    """Each study's figure and table are written as it ends."""
+    """Run the studies, and write each one's figure and table as it ends."""
     studies = {}
     for name in STUDIES:
         study = studies[name] = run(bundled_studies()[name], out=folder / name, **options)

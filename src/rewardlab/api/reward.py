@@ -119,7 +119,7 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
 
 class _TaskRecorder:
-    """The facts of the steps that `rewardlab.make`'s environment takes underneath wrappers."""
+    """Records the facts of the steps that `rewardlab.make`'s environment takes under wrappers."""
 
     def __init__(self, env: TaskEnv) -> None:
         task = env.task

@@ -1,4 +1,4 @@
-"""The main job: check a study, audit it, train it, sum it up and write its report."""
+"""`rewardlab.run`: check a study, audit it, train it and write its report."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -176,7 +176,7 @@ def _notices(plan: Plan, setup: WorkerSetup) -> Iterator[str]:
 
 
 def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:
-    """By condition, for the designs that are finished and need no new audit."""
+    """Return the evidence, by condition, of the designs that are finished and need no new audit."""
     known = {}
     for runs in conditions(plan.runs):
         evidence = all(map(store.is_finished, runs)) and read_evidence(store, runs[0])

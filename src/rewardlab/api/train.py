@@ -112,7 +112,7 @@ def _train(study: dict[str, Any], job: _TrainOptions) -> tuple[Results, Path | N
 
 
 def _stopped_earlier(plan: Plan, parent: Path) -> str | None:
-    """The default name of an idle folder in which this same run was begun, and never finished."""
+    """Return the name of an idle folder in which this same run was begun and never finished."""
     for folder in sorted(parent.glob("[0-9]*-[0-9]*.[0-9][0-9][0-9]"), reverse=True):
         store = Store(folder)
         with suppress(InputError):
@@ -130,7 +130,7 @@ def _device(job: _TrainOptions) -> str:
 
 
 def _study(job: _TrainOptions, learner: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
-    """`flags` are those of the original study that the user gave, which is usually none."""
+    """Describe the study. `flags` are the original's flags that the user gave, usually none."""
     if job.reward is not None and flags.keys() & REWARD_FLAGS:
         raise InputError("--reward replaces the flags that make a reward; give one or the other")
     entry: dict[str, Any] = {"id": job.env_id, **TASK_OPTIONS.get(job.env_id, {})}

@@ -1,4 +1,4 @@
-"""`rewardlab audit`"""
+"""The options of `rewardlab audit`, and its exit status."""
 
 import json
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""`rewardlab evaluate`"""
+"""The options of `rewardlab evaluate`, and its table."""
 
 import json
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""`rewardlab explore`"""
+"""The options of `rewardlab explore`."""
 
 from decimal import Decimal, InvalidOperation
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`rewardlab list`"""
+"""Prints the names that `rewardlab list` shows."""
 
 import json
 

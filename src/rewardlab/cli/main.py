@@ -71,7 +71,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 
 def _status_of(arguments: list[str]) -> int:
-    """Only a command that has finished gives 0, and only a verdict gives 1."""
+    """Run a command. Only one that has finished gives 0, and only a verdict gives 1."""
     try:
         status = _dispatch(arguments)
         if status == _INTERRUPTED:

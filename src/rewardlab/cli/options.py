@@ -1,4 +1,4 @@
-"""What several commands' options have in common."""
+"""Declares and parses the options that several commands share."""
 
 import tomllib
 from collections.abc import Collection, Iterator
@@ -50,7 +50,7 @@ def pairs(name: str, items: list[str] | None) -> dict[str, str]:
 
 
 def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
-    """Values as a study file would read them. Text needs no quotes, and True is true."""
+    """Return values as a study file would read them. Text needs no quotes, and True is true."""
 
     def typed(text: str) -> Any:
         try:
@@ -62,7 +62,7 @@ def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
 
 
 def with_plain_switches(arguments: list[str], switches: Collection[str]) -> Iterator[str]:
-    """The original's `--flag true` and `--flag false`, as `--flag` and `--no-flag`."""
+    """Rewrite the original's `--flag true` and `--flag false` as `--flag` and `--no-flag`."""
     waiting = list(reversed(arguments))
     while waiting:
         word = waiting.pop()

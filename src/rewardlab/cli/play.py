@@ -1,4 +1,4 @@
-"""`rewardlab play`"""
+"""The options of `rewardlab play`."""
 
 import sys
 from typing import Annotated, Literal

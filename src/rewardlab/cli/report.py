@@ -1,4 +1,4 @@
-"""`rewardlab report`"""
+"""The options of `rewardlab report`."""
 
 from pathlib import Path
 from typing import Annotated

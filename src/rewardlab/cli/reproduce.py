@@ -1,4 +1,4 @@
-"""`rewardlab reproduce`"""
+"""The options of `rewardlab reproduce`, and its tables of claims."""
 
 import json
 from pathlib import Path

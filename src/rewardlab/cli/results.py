@@ -1,4 +1,4 @@
-"""How the commands that fill a results folder end."""
+"""Ends a command that fills a results folder: it shows the results, or says why it stopped."""
 
 import json
 import signal

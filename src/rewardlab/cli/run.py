@@ -1,4 +1,4 @@
-"""`rewardlab run`"""
+"""The options of `rewardlab run`."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -11,7 +11,7 @@ _STDOUT, _STDERR = 1, 2
 
 @contextmanager
 def prints_aside() -> Iterator[None]:
-    """What users' code prints, from Python or from C, must not end up in the JSON."""
+    """Send what users' code prints, from Python or C, to standard error and not into the JSON."""
     sys.stdout.flush()
     original = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)
@@ -27,7 +27,7 @@ def prints_aside() -> Iterator[None]:
 
 
 def close_stdout() -> None:
-    """After the answer, whatever is still printed goes nowhere, and cannot change the status."""
+    """Discard whatever is printed after the answer, so that it cannot change the status."""
     with suppress(OSError):
         sys.stdout.flush()
     os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)

@@ -1,4 +1,4 @@
-"""`rewardlab train`"""
+"""The options of `rewardlab train`."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -32,19 +32,19 @@ def at(place: str) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """A user's text with its control characters spelt out, so that a terminal cannot obey them."""
+    """Spell out the control characters in a user's text, so that no terminal obeys them."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cause_of(error: BaseException) -> str:
-    """Why a run failed, on one line."""
+    """Return why a run failed, on one line."""
     if isinstance(error, InputError):
         return str(error)
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Return the error for a misspelt name, with the nearest valid one."""
     spellings = {option.lower(): option for option in valid}
     message = f"unknown {kind} {name!r}"
     close = get_close_matches(name.lower(), spellings, n=1)
@@ -56,7 +56,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 
 def read_text(path: Path, max_megabytes: int) -> str:
-    """The text of a file that the user wrote."""
+    """Return the text of a file that the user wrote."""
     if path.suffix.lower() in _SPREADSHEETS:
         raise InputError("a spreadsheet cannot be read; save it as CSV (UTF-8)")
     try:

@@ -14,7 +14,10 @@ _SEAL_BYTES = hashlib.sha256().digest_size
 
 @contextmanager
 def replacing(path: Path, binary: bool = False, durable: bool = True) -> Iterator[IO[Any]]:
-    """A reader finds the old file or the whole new one; if `durable`, even after a power cut."""
+    """Open a file that takes the place of `path` once it is written.
+
+    A reader finds the old file or the whole new one; if `durable`, even after a power cut.
+    """
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     text: dict[str, Any] = {} if binary else {"encoding": "utf-8", "newline": ""}
     try:
@@ -29,7 +32,7 @@ def replacing(path: Path, binary: bool = False, durable: bool = True) -> Iterato
 
 
 def write_sealed(path: Path, content: bytes) -> None:
-    """For what can be made again. The file is the SHA-256 of the content, and then the content."""
+    """Write the SHA-256 of the content, and then the content. Use it for what can be made again."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, binary=True, durable=False) as file:
         file.write(hashlib.sha256(content).digest())
@@ -37,7 +40,7 @@ def write_sealed(path: Path, content: bytes) -> None:
 
 
 def read_sealed(path: Path) -> bytes | None:
-    """None if the file is missing or damaged."""
+    """Return a sealed file's content, or None if it is missing or damaged."""
     try:
         with path.open("rb") as file:
             seal, content = file.read(_SEAL_BYTES), file.read()

@@ -24,7 +24,7 @@ from rewardlab.core.usercode import FILE_REFERENCE, current_sources, is_handed_o
 
 
 def fingerprint(text: str) -> str | None:
-    """The SHA-256 of the code that a formula or a task's name refers to, and of what it imports."""
+    """Hash the code that a formula or a task's name refers to, and all that it imports."""
     sources = current_sources()
     if text in sources.objects:
         reader = _CodeReader()
@@ -46,7 +46,7 @@ def fingerprint(text: str) -> str | None:
 
 
 def has_changed(text: str, digest: str) -> bool:
-    """Whether the code has been edited since its fingerprint was taken."""
+    """Tell whether the code has been edited since its fingerprint was taken."""
     if is_handed_over(text):  # which was copied, so only the files behind it can change
         files = current_sources().files.get(text, {})
         return any(path.is_file() and _digest(path) != each for path, each in files.items())
@@ -69,7 +69,10 @@ def _entry_files(env_id: str) -> list[Path]:
 
 
 def state_digest(objects: Any, code: Any) -> str | None:
-    """Of what objects hold now, and of the globals that code reads. None if it cannot be told."""
+    """Hash what `objects` hold now, and the globals that `code` reads.
+
+    Return None if that fails.
+    """
     file = io.BytesIO()
     try:
         _StatePickler(file).dump(objects)
@@ -156,7 +159,7 @@ class _CodeReader:
 
 
 def _outside(function: FunctionType) -> list[Any]:
-    """What a function reads from its closure, its globals and the user's own modules."""
+    """Return what a function reads from its closure, its globals and the user's own modules."""
     names = _names_read(function.__code__)
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
@@ -179,7 +182,7 @@ def _entry_code(entry: Any) -> Any:
 
 
 def _users_code_in(value: Any, depth: int = 3) -> Iterator[Any]:
-    """The user's functions that a library's object holds."""
+    """Return the user's functions that a library's object holds."""
     inner = value.__closure__ or () if inspect.isfunction(value) else gc.get_referents(value)
     found: dict[int, Any] = {}
     for each in inner:

@@ -32,7 +32,7 @@ def is_users_file(path: Path) -> bool:
 
 
 def files_of_module(name: str, folders: Sequence[Path] = ()) -> list[Path]:
-    """The files that importing it runs: those of its packages, and then its own."""
+    """Return the files that importing it runs: those of its packages, and then its own."""
     top, _, rest = name.partition(".")
     spec = PathFinder.find_spec(top, [*sys.path, *map(str, folders)])
     with suppress(ImportError, ValueError):  # an editable install has a finder of its own
@@ -41,7 +41,7 @@ def files_of_module(name: str, folders: Sequence[Path] = ()) -> list[Path]:
 
 
 def imported_files(roots: Iterable[Path]) -> list[Path]:
-    """These files, and all of the user's that they import, even within a function.
+    """Return these files, and all of the user's that they import, even within a function.
 
     A root's own package counts as the user's, wherever it is installed.
     """
@@ -124,7 +124,7 @@ def _folders(spec: ModuleSpec | None) -> list[str]:
 
 
 def _package_of(path: Path) -> Path | None:
-    """The outermost package that holds the file."""
+    """Return the outermost package that holds the file."""
     package = None
     for folder in path.parents:
         if not (folder / "__init__.py").is_file():

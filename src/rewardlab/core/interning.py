@@ -33,7 +33,7 @@ def clear(distinct: InternTable) -> None:
 
 @inlined
 def intern(distinct: InternTable, words: np.ndarray) -> int:
-    """The index of this observation, which is added if it is new."""
+    """Return the index of this observation, which is added if it is new."""
     mixed = salt = np.uint64(0)
     for word in words:  # no product waits for the one before
         salt += _GOLDEN

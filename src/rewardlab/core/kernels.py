@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 @cache
 def source_digest(package: str) -> str:
-    """Of all that this package's kernels could use, and of what compiles them."""
+    """Hash all the source that this package's kernels could use, and what compiles them."""
     digest, own = hashlib.sha256(f"{sys.version} {numba.__version__}".encode()), Path(__file__)
     packages = {"core", "tasks", "rewards", package}
     sources = [path for name in packages for path in (own.parents[1] / name).rglob("*.py")]
@@ -88,15 +88,15 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that is copied into its callers, since passing its arrays would cost too much."""
+    """Compile a kernel that is copied into its callers, to save passing its arrays."""
     return _compiled(function, forceinline=True)
 
 
 def kernel_of(*arguments: Any) -> Callable[[Function], Function]:
-    """A kernel compiled once, for these types, to which callers' arguments are converted."""
+    """Compile a kernel once, for these types, to which callers' arguments are converted."""
     return lambda function: _compiled(function, arguments)
 
 
 def template(function: Function) -> Function:
-    """Like `kernel`, for a function that takes kernels as arguments and is compiled in place."""
+    """Mark a function that takes kernels as arguments, and is compiled within its caller."""
     return numba.njit(inline="always")(function)

@@ -11,7 +11,7 @@ def new_streams(rng: np.random.Generator, count: int) -> np.ndarray:
 
 @kernel
 def uniform(streams: np.ndarray, env: int) -> float:
-    """The next number in [0, 1), by SplitMix64."""
+    """Return the next number in [0, 1), by SplitMix64."""
     streams[env] += np.uint64(0x9E3779B97F4A7C15)
     return (scrambled(streams[env]) >> np.uint64(11)) * 2.0**-53
 

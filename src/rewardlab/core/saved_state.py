@@ -19,7 +19,7 @@ def saveable(kind: Kind) -> Kind:
 
 
 def to_bytes(state: Any) -> bytes:
-    """`state` is arrays and JSON's scalars, within lists, tuples and dicts."""
+    """Serialise arrays and JSON's scalars, nested in lists, tuples and dicts."""
     arrays: dict[str, np.ndarray] = {}
 
     def outline(part: Any) -> Any:

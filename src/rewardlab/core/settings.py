@@ -20,7 +20,7 @@ Real = Annotated[float, BeforeValidator(_not_a_flag)]
 
 
 def respelt(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """A key that differs from one of `names` only in case, or by - or a space for _, is that."""
+    """Respell each key that differs from one of `names` only in case, or by - or a space for _."""
     found: dict[str, Any] = {}
     for key, value in values.items():
         plain = re.sub("[- ]", "_", str(key).lower())

@@ -49,7 +49,9 @@ _imported: dict[str, tuple[Path, bytes | None]] = {}
 
 @contextmanager
 def using(sources: Sources) -> Iterator[None]:
-    """Files are run anew in each such block, so that their globals do not pass between runs.
+    """Resolve references against `sources` within this block.
+
+    Files are run anew in each such block, so that their globals do not pass between runs.
 
     Environments that are built in it are closed at its end.
     """
@@ -66,7 +68,7 @@ def current_sources() -> Sources:
 
 
 def when_done(callback: Callable[[], None]) -> None:
-    """Call this at the end of the current `using` block, if there is one."""
+    """Register a callback for the end of the current `using` block, if there is one."""
     if scope := _scope.get():
         scope.cleanup.callback(callback)
 
@@ -113,7 +115,7 @@ def is_handed_over(name: str) -> bool:
 
 
 def referring(value: Any, objects: dict[str, Any]) -> Any:
-    """A reference in place of a function or class, which is added to `objects`."""
+    """Add a function or class to `objects`, and return a reference to it. Other values stay."""
     if not callable(value):
         return value
     reference = _OBJECT_PREFIX + getattr(value, "__name__", type(value).__name__).strip("<>")
@@ -123,7 +125,7 @@ def referring(value: Any, objects: dict[str, Any]) -> Any:
 
 
 def resolve(reference: str) -> Any:
-    """The object that `file.py:name` names. If the file registers a Gymnasium id, that id."""
+    """Return the object that `file.py:name` names, or the Gymnasium id that the file registers."""
     scope = _scope.get() or _Scope()
     sources, modules = scope.sources, scope.modules
     if reference in sources.objects:
@@ -154,7 +156,7 @@ def read_source(path: Path, name: str) -> bytes:
 
 
 def blame(name: str, error: BaseException) -> UserCodeError:
-    """Names the last line outside the libraries that the exception came through."""
+    """Make an error that names the last line of users' code that the exception came through."""
     if isinstance(error, SyntaxError):
         return UserCodeError(f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}")
     frames = list(traceback.walk_tb(error.__traceback__))

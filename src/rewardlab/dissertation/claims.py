@@ -45,7 +45,7 @@ def _find(study: Summary, design: str, task: str | None = None, **swept: Any) ->
 
 
 def _lengths(outcome: Outcome) -> np.ndarray:
-    """Each seed's mean over training, where the intent is minus the length."""
+    """Return each seed's mean over training, where the intent is minus the length."""
     return -np.array(outcome.areas)
 
 
@@ -63,7 +63,7 @@ def time_cost(study: Summary) -> Iterator[Claim]:
 
 
 def _onset(study: Summary, outcome: Outcome) -> Estimate:
-    """From training episodes, as the published curves are."""
+    """Estimate when episodes become short. Like the published curves, it uses training episodes."""
     runs = (outcome.run.model_copy(update={"seed": seed}) for seed in outcome.seeds)
     curves = [read_scores(Store(study.folder).path(run, CURVES)).values() for run in runs]
     lengths = np.array([[score.length or np.inf for score in curve] for curve in curves])
@@ -107,7 +107,7 @@ def _early_mean(outcome: Outcome) -> Any:
 
 
 def _setbacks(outcome: Outcome) -> Any:
-    """The falls between one evaluation and the next, added up, over the mean intent."""
+    """Return the falls between one evaluation and the next, added up, over the mean intent."""
     return np.maximum(-np.diff(outcome.curves("intent")), 0).sum(axis=1) / outcome.areas
 
 
@@ -166,7 +166,7 @@ def lifetime(study: Summary) -> Iterator[Claim]:
 
 
 def shaping(studies: Mapping[str, Summary]) -> Iterator[Claim]:
-    """Not the dissertation's: whether a potential on energy cures the trouble with delay."""
+    """Judge our own claims: that a potential on energy cures the trouble with delay."""
     shaped_study = studies["lifetime-shaped"]
     pair = partial(_pair, shaped_study.name)
     for shaped, name in zip(shaped_study.outcomes, ("lifetime", "lifetime-bootstrap"), strict=True):

@@ -20,7 +20,7 @@ _TEXT_COLUMNS = ("env_id", "wandb_project", "preset", "network", "time_limit")
 
 
 def _rows(path: Path) -> dict[int, dict[str, Any]]:
-    """By line. An empty cell leaves its setting at the default."""
+    """Read each row's settings, by line. An empty cell leaves its setting at the default."""
     sheet = read_sheet(read_text(path, _MAX_MEGABYTES), ["env_id"], _MAX_ROWS)
     rows: dict[int, dict[str, Any]] = {line: {} for line in sheet.lines}
     for name, cells in sheet.columns.items():
@@ -80,7 +80,7 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
 
 
 def _task_name(entry: dict[str, Any], entries: dict[str, dict[str, Any]]) -> str:
-    """Its id, and if that stands for another task already, its options too."""
+    """Name a task by its id, and add its options if another task has that name already."""
     options = ", ".join(f"{key} = {value}" for key, value in entry.items() if key != "id")
     is_first = entries.setdefault(entry["id"], entry) == entry
     return entry["id"] if is_first else f"{entry['id']} ({options or 'plain'})"

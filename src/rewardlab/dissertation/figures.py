@@ -20,7 +20,7 @@ _PENS = {
 
 
 def study_figure(study: Summary) -> Any:
-    """As the dissertation has them: the episode's length, in a panel for each task and λ."""
+    """Draw the episode's length as the dissertation does, in a panel for each task and λ."""
     panels: dict[str, list[Outcome]] = {}
     for each in study.outcomes:
         task = each.run.task.name.removeprefix("MiniGrid-").removesuffix("-v0")
@@ -45,7 +45,7 @@ def study_figure(study: Summary) -> Any:
 
 
 def seed_rows(study: Summary) -> list[dict[str, Any]]:
-    """Every seed, beside the random policy and the optimum of its task."""
+    """Return every seed, beside the random policy and the optimum of its task."""
     references = [
         {"random_intent": each.evidence.random_intent, "possible_intent": each.possible}
         for each in study.outcomes

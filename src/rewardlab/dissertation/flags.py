@@ -102,7 +102,10 @@ class Flags(Settings):
         return name or "A", " - ".join([base, *(costs[each] for each in used)]), used
 
     def _check_unused(self, names: Iterable[str], where: str = "on this task") -> None:
-        """The original's files hold 0 where a flag does not apply, and its scripts the default."""
+        """Refuse a flag that would have no effect.
+
+        The original's files hold 0 where a flag does not apply, and its scripts the default.
+        """
         for name in names:
             if getattr(self, name) not in (0, type(self).model_fields[name].default):
                 raise InputError(f"{name} would have no effect {where}")

@@ -86,7 +86,7 @@ def _parameters(module: Any, prefix: str = "", depth: int = 3) -> Iterator[tuple
 
 
 def read_pth(path: Path) -> dict[str, np.ndarray]:
-    """Under our names, as views that the caller should check the shapes of before copying."""
+    """Read the weights under our names. They are views, so check their shapes before copying."""
     weights = {}
     try:
         with zipfile.ZipFile(path) as archive:

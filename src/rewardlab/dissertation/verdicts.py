@@ -1,4 +1,4 @@
-"""When a published claim counts as reproduced. Each claim is judged alone, at 5%."""
+"""Decides whether a published claim is reproduced. Each claim is judged alone, at 5%."""
 
 from typing import Literal, NamedTuple
 
@@ -25,7 +25,7 @@ class ClaimResult(NamedTuple):
 
 
 def within(ours: Estimate, target: float, factor: float) -> ClaimResult:
-    """Decided only if the whole interval lies on one side of the margin."""
+    """Judge a figure. It is decided only if its whole interval lies on one side of the margin."""
     low, high = ours.interval or (0, np.inf)
     if target / factor <= low and high <= target * factor:
         return ClaimResult(ours, None, "reproduced")
@@ -42,7 +42,7 @@ def about(first: Sample, second: Sample, target: float) -> ClaimResult:
 
 
 def larger(first: Sample, second: Sample) -> ClaimResult:
-    """It is not reproduced if the other is shown to be larger."""
+    """Judge the claim that `first` is larger. It is not reproduced if `second` is shown to be."""
     p, is_ahead = rank_test(first, second), improvement(first, second).value > 0.5
     verdict: ClaimVerdict = (
         "undecided" if p > LEVEL else "reproduced" if is_ahead else "not reproduced"

@@ -49,7 +49,7 @@ _NORTH = np.roll(_EAST, 2)
 
 @saveable
 class Field(NamedTuple):
-    """Arrays are by agent, unless they say otherwise."""
+    """The field's state. Arrays are by agent, unless they say otherwise."""
 
     positions: np.ndarray
     headings: np.ndarray
@@ -78,7 +78,7 @@ def new_field(rng: np.random.Generator) -> Field:
 
 @inlined
 def reward(field: Field, agent: int) -> float:
-    """Since birth."""
+    """Return an agent's total reward since birth."""
     return field.prizes[agent] - EFFORT * field.efforts[agent]
 
 
@@ -89,14 +89,17 @@ def _per_unit(step: float) -> float:
 
 @inlined
 def _between(start: float, per_unit: float, low: float, high: float) -> tuple[float, float]:
-    """At which shares of its way a line enters and leaves a strip."""
+    """Return the shares of its way at which a line enters and leaves a strip."""
     first, second = (low - start) * per_unit, (high - start) * per_unit
     return (first if first < second else second), (first if first > second else second)
 
 
 @inlined
 def _free_share(field: Field, agent: int, dx: float, dy: float, grown: float, but: int) -> float:
-    """How much of a way lies before the first solid on it. Trying them all beats branching."""
+    """Return how much of a way lies before the first solid on it.
+
+    Trying them all beats branching.
+    """
     x, y, share = field.positions[agent, 0], field.positions[agent, 1], 1.0
     per_x, per_y, margin = _per_unit(dx), _per_unit(dy), grown - _GRAZE
     for solid in range(len(SOLIDS)):
@@ -114,7 +117,7 @@ def _free_share(field: Field, agent: int, dx: float, dy: float, grown: float, bu
 
 @inlined
 def _free_way(field: Field, agent: int, length: float) -> float:
-    """How far the agent can go ahead, up to `length`."""
+    """Return how far the agent can go ahead, up to `length`."""
     heading, edge = field.headings[agent], RADIUS - _GRAZE
     dx, dy = length * _EAST[heading], length * _NORTH[heading]
     across = _between(field.positions[agent, 0], _per_unit(dx), edge, WIDTH - edge)
@@ -149,7 +152,7 @@ def is_in_sight(field: Field, agent: int, thing: int) -> bool:
 
 @inlined
 def sees(field: Field, agent: int, thing: int) -> bool:
-    """Whether it is close ahead."""
+    """Tell whether a thing is close ahead of the agent."""
     if thing == OBSTACLE:
         return _free_way(field, agent, _FEELS) < _FEELS
     if not _is_within(field, agent, thing, _SEES):
@@ -169,7 +172,7 @@ def turn(field: Field, agent: int, eighths: int) -> None:
 
 @inlined
 def turn_to(field: Field, agent: int, thing: int, eighths: int) -> None:
-    """Face it if it is in sight, and turn on from there."""
+    """Face a thing if it is in sight, and turn on from there."""
     if is_in_sight(field, agent, thing):
         dx, dy = _offset(field, agent, thing)
         nearest, most = 0, dx

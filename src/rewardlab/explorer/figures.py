@@ -51,7 +51,7 @@ def goals_figure(results: ExplorerResults, pens: dict[str, Pen], mean: bool) -> 
 
 
 def variant_figures(results: ExplorerResults, variant: str) -> Iterator[tuple[str, str, Any]]:
-    """Each one's name, caption and figure. They show the median run."""
+    """Yield the name, caption and figure of each picture of a variant's median run."""
     seed = results.median_seed(variant)
     life, curve = results.life(variant, seed), results.curves[variant][seed]
     yield "map", "Where moves ended, and the last moves of that tenth", _maps(results, life)

@@ -47,7 +47,7 @@ _ENABLES_BELOW, _COPIES_BELOW = 10, 5  # the arguments for which those instructi
 
 @kernel
 def explore(machine: Machine, until: int) -> None:
-    """Stops early if a stack needs more room."""
+    """Run the explorer's cycles, and stop early if a stack needs more room."""
     registers, arguments = machine.registers, machine.arguments
     while registers[TIME] < until and has_room(machine.stories):
         pointer, external = registers[POINTER], registers[EXTERNAL]
@@ -64,7 +64,7 @@ def explore(machine: Machine, until: int) -> None:
 
 @inlined
 def draw(machine: Machine, column: int) -> int:
-    """A value, with a chance in proportion to the product of both modules' probabilities."""
+    """Draw a value, with a chance in proportion to the product of both modules' probabilities."""
     if machine.joined[column] != machine.stories.writes[column]:
         _join(machine.stories.columns, column, machine.thresholds[column])
         machine.joined[column] = machine.stories.writes[column]
@@ -85,7 +85,7 @@ def _join(columns: np.ndarray, column: int, thresholds: np.ndarray) -> None:
 
 @inlined
 def _execute(machine: Machine, op: int) -> bool:
-    """Returns whether it has set the instruction pointer."""
+    """Execute one instruction, and return whether it has set the instruction pointer."""
     storage = machine.storage
     x1, x2, y1, y2, z1, z2 = _six(machine.arguments)
     x, y, z = _address(x1, x2), _address(y1, y2), _address(z1, z2)
@@ -148,7 +148,7 @@ def _jump(machine: Machine, address: int) -> None:
 
 @inlined
 def _wrapped(number: int) -> int:
-    """C's remainder, which keeps the sign."""
+    """Return C's remainder, which keeps the sign."""
     return number % LARGEST if number >= 0 else -(-number % LARGEST)
 
 

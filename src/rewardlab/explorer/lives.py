@@ -49,7 +49,7 @@ EXPERIMENTS = {
 
 
 class Life(ABC):
-    """`parts` and `notes` are all its state, and can be saved."""
+    """One run of an experiment. `parts` and `notes` are all its state, and can be saved."""
 
     def __init__(self, parts: Any) -> None:
         self.parts = parts
@@ -76,7 +76,7 @@ class Life(ABC):
         }
 
     def by_tenth(self) -> dict[str, np.ndarray]:
-        """Each [tenth, ...], with the counts of that tenth alone."""
+        """Return the arrays [tenth, ...], each with the counts of that tenth alone."""
         tenths = self.notes["tenths"]
         arrays = {name: np.stack([each[name] for each in tenths]) for name in tenths[0]}
         counts = ("visits", "instructions")
@@ -87,7 +87,7 @@ class Life(ABC):
 
     @abstractmethod
     def counts(self) -> dict[str, int]:
-        """Since birth, or as they stand."""
+        """Return the totals since birth, and the current value of whatever is no total."""
 
     @abstractmethod
     def tracks(self) -> Sequence[Tracks]: ...

@@ -20,7 +20,7 @@ REMEMBERED = 81  # cells that move up by NUM_INPUTS when an input changes
 
 
 class Op(IntEnum):
-    """A Right form follows its Left form."""
+    """The explorer's instructions. A Right form follows its Left form."""
 
     Jmpl = 0
     Jmpeq = 1

@@ -139,7 +139,7 @@ def _sum_up(programs: Programs, agent: int) -> None:
 
 @inlined
 def _execute(programs: Programs, field: Field, agent: int) -> int:
-    """Returns the next cell."""
+    """Execute one instruction, and return the next cell."""
     # Drawn even if it is not needed, as that costs less than asking.
     op, argument = _draw(programs, field, agent, 0), _draw(programs, field, agent, 1)
     programs.executed[op] += 1

@@ -22,7 +22,7 @@ _TRACE = 64  # steps; (GAMMA * LAMBDA) ** 64 is under a thousandth
 
 @saveable
 class Tables(NamedTuple):
-    """All by agent."""
+    """The Q-values and their traces. Every array is by agent."""
 
     values: np.ndarray  # [state, action]
     recent: np.ndarray  # [step, state or action], a ring of the steps since the last random one
@@ -73,7 +73,7 @@ def _best(values: np.ndarray, favoured: int) -> int:
 
 @inlined
 def learn(tables: Tables, agent: int, reward: float, next_value: float) -> None:
-    """`reward` is the total since birth. Traces accumulate."""
+    """Update the Q-values, with accumulating traces. `reward` is the total since birth."""
     count, recent, values = tables.num_recent[agent], tables.recent[agent], tables.values[agent]
     if count:
         state, action = recent[(count - 1) % _TRACE, 0], recent[(count - 1) % _TRACE, 1]

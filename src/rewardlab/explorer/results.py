@@ -43,11 +43,11 @@ class ExplorerResults(Shown):
         return self.folder / "report.html"
 
     def goals(self, variant: str) -> np.ndarray:
-        """[seed, tenth]"""
+        """Return a variant's goals as [seed, tenth]."""
         return np.array([goals_by_tenth(curve) for curve in self.curves[variant].values()])
 
     def gain(self, variant: str) -> float | None:
-        """The median run's rate of goals in its last tenth, over the rate without learning."""
+        """Return the median run's last rate of goals, over the rate without learning."""
         base = self.goals("random").mean() if "random" in self.curves else 0
         return float(np.median(self.goals(variant)[:, -1]) / base) if base else None
 

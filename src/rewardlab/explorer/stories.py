@@ -22,7 +22,7 @@ LEARNERS = 2
 
 @saveable
 class Stories(NamedTuple):
-    """Every array but `writes` is [learner, ...]."""
+    """The learners' stacks of changes. Every array but `writes` is [learner, ...]."""
 
     columns: np.ndarray  # [column, value]
     writes: np.ndarray  # [column], a count, by which others know that their work is out of date
@@ -64,7 +64,7 @@ def with_more_room(stories: Stories) -> Stories:
 
 @inlined
 def has_room(stories: Stories) -> bool:
-    """For one more block, with every column in it."""
+    """Tell whether the stacks have room for one more block with every column in it."""
     used = max(stories.height[0], stories.height[1], stories.depth[0], stories.depth[1])
     return used + len(stories.writes) < stories.saved.shape[1]
 
@@ -144,7 +144,7 @@ def any_below(column: np.ndarray, floor: float) -> bool:
 
 @inlined
 def count_passed(thresholds: np.ndarray, count: int, luck: float) -> int:
-    """The value that `luck` draws from a column that is summed up, of a multiple of four values.
+    """Return the value that `luck` draws from a cumulative column of a multiple of four values.
 
     Counting, first by fours and then by ones, has no branch for the processor to guess wrong.
     """

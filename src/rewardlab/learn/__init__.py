@@ -1,1 +1,1 @@
-"""What an agent makes of it: PPO that evaluates each distinct observation once."""
+"""Trains and evaluates agents, with a PPO that looks at each distinct observation once."""

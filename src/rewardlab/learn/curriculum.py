@@ -20,7 +20,7 @@ class Pace(Settings):
     replay: Real = Field(0.2, ge=0, le=0.9)
 
     def shares(self, stage: int, num_envs: int) -> list[int]:
-        """The number of environments of that stage, then of the one before it, and so on."""
+        """Return the number of environments of that stage, then of the one before it, and so on."""
         replayed = min(max(round(self.replay * num_envs), self.replay > 0), num_envs - 1)
         earlier = [len(range(back, replayed, stage)) for back in range(stage)]
         return [num_envs - sum(earlier), *earlier]
@@ -29,7 +29,10 @@ class Pace(Settings):
 def stage_environments(
     tasks: Sequence[Task], pace: Pace, settings: PPOConfig, rng: np.random.Generator
 ) -> tuple[Environments, int]:
-    """For the last of these tasks. Its own environments come first; also returns how many."""
+    """Build the environments for training on the last of these tasks, and count its own.
+
+    Its own environments come first.
+    """
     shares = pace.shares(len(tasks) - 1, settings.num_envs)
     parts = [
         task.environments(rng, count, settings.num_steps, settings.levels)

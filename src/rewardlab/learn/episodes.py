@@ -49,7 +49,10 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """All by the number of steps trained, and of the study's own task."""
+    """The curves and weights of one run.
+
+    Each mapping is by step, and covers the study's own task.
+    """
 
     curve: dict[int, Score]
     evaluations: dict[int, Score]
@@ -66,7 +69,7 @@ class EpisodeStats:
     def __init__(
         self, problem: Problem, num_envs: int, rng: np.random.Generator | None = None
     ) -> None:
-        """`rng` is for curiosity."""
+        """`rng` seeds the reward's curiosity."""
         self._problem = problem
         self._reward_state = problem.reward.initial_state(
             num_envs, int(rng.integers(2**62)) if rng else 0
@@ -87,7 +90,7 @@ class EpisodeStats:
         self._carried.fill(0)
 
     def add(self, batch: Batch, context: RewardContext) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's reward, and the totals [measure, episode] of the episodes that ended.
+        """Return each step's reward, and the totals [measure, episode] of the episodes that ended.
 
         Each term's pay follows the measures. The episodes are in the order of their environments.
         """
@@ -109,7 +112,7 @@ class EpisodeStats:
         self._term_sums.append(np.append(totals[_MEASURES:].sum(axis=1), totals.shape[1]))
 
     def take_term_returns(self) -> dict[str, float]:
-        """What each term paid per episode accounted for since the last call, if there was one."""
+        """Return what each term paid per episode since the last call, if an episode has ended."""
         *sums, episodes = np.sum(self._term_sums, axis=0).tolist() if self._term_sums else [0]
         self._term_sums = []
         term_returns: dict[str, float] = {}
@@ -130,9 +133,9 @@ class EpisodeStats:
 def whole_episodes(
     task: Task, policy: Policy, rng: np.random.Generator, num_episodes: int, levels: LevelSeeds
 ) -> Episodes:
-    """An episode in each environment, played to its end, and which steps of a batch belong to it.
+    """Play one episode to its end in each environment.
 
-    Taking the first episodes to end instead would favour short ones, which are the successes.
+    Taking the first episodes to end would favour short ones, which are the successes.
     """
     steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, task.max_steps)
     environments = task.environments(rng, num_episodes, steps, levels, one_episode=True)
@@ -155,7 +158,7 @@ def play_episodes(
     num_episodes: int,
     levels: LevelSeeds,
 ) -> np.ndarray:
-    """The totals [measure, episode]."""
+    """Play whole episodes, and return their totals [measure, episode]."""
     stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
     totals = np.zeros((_MEASURES, num_episodes))
     for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):

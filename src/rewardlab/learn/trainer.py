@@ -73,7 +73,7 @@ class Trainer:
             "world_rng": self._world_rng.bit_generator.state,
             "shuffle_rng": self._shuffle_rng.bit_generator.state,
             "environments": self._environments.state(),
-            "ledger": self._stats.state(),
+            "stats": self._stats.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -87,10 +87,10 @@ class Trainer:
         self._world_rng.bit_generator.state = state["world_rng"]
         self._shuffle_rng.bit_generator.state = state["shuffle_rng"]
         self._environments.restore(state["environments"])
-        self._stats.restore(state["ledger"])
+        self._stats.restore(state["stats"])
 
     def evaluate(self, task: Task | None = None) -> Score:
-        """Sampled actions, on levels outside the training pool and the same ones each time."""
+        """Score sampled actions, each time on the same levels outside the training pool."""
         problem = replace(self.problem, task=task or self._tasks[-1])
         rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
         policy = self.network.policy
@@ -191,7 +191,7 @@ class Trainer:
 
 
 def train(trainer: Trainer) -> TrainingResult:
-    """On the CPU."""
+    """Train one seed to its end, on the CPU."""
     update = Updater(trainer.network, trainer.settings)
     for experience in trainer.experiences():
         update(experience)

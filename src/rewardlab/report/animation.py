@@ -36,7 +36,7 @@ def save_agent_animation(
 
 
 def _panel(title: str, episode: Witness, step: int) -> np.ndarray:
-    """An episode that is over stays on its last scene."""
+    """Draw one step of an episode. An episode that is over stays on its last scene."""
     step = min(step, len(episode.frames) - 1)
     scene, reward = episode.frames[step]
     total = sum(paid for _, paid in episode.frames[: step + 1])

@@ -16,7 +16,7 @@ _HEAT = ListedColormap(colormaps["YlGnBu"](np.linspace(0.15, 1, 256)))
 
 
 def draw_heat(axes: Axes, shares: np.ndarray, edges: Any, least: float, most: float) -> Any:
-    """`shares` is [x, y]. A cell that was never visited stays blank."""
+    """Draw the shares [x, y] as a heat map. A cell that was never visited stays blank."""
     return axes.imshow(
         np.ma.masked_equal(shares.T, 0),
         cmap=_HEAT,

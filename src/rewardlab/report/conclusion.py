@@ -1,4 +1,4 @@
-"""From a study's finished runs to its summary and its report."""
+"""Writes the summary and the report of a study's finished runs."""
 
 from collections.abc import Hashable, Mapping, Sequence
 

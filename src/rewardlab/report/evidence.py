@@ -42,7 +42,10 @@ def gather_evidence(
     store: Store,
     plugins: Sequence[BehaviourPlugin],
 ) -> list[Outcome]:
-    """`known` is by condition. Each design that it lacks needs its audit and its task."""
+    """Give each trained design its evidence, and store what is new.
+
+    `known` is by condition. Each design that it lacks needs its audit and its task.
+    """
     watched, found = _worth_watching(trained), []
     random_intents: dict[str, float | None] = {}
     for each in trained:
@@ -65,7 +68,7 @@ def gather_evidence(
 
 
 def _worth_watching(trained: Sequence[TrainedDesign]) -> set[str]:
-    """In a large study, the best point of each design's sweep."""
+    """Choose the designs whose agents are shown. In a large study, each sweep's best point is."""
     if len(trained) > _MOST_WATCHED:
         rising = sorted(trained, key=lambda each: each.median("intent") or 0)
         best = {(each.run.task.name, each.run.design): each.run.condition for each in rising}
@@ -79,7 +82,7 @@ def _context(run: Run) -> RewardContext:
 
 
 def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
-    """Exact if the audit covers the whole task, and otherwise from play."""
+    """Return the random policy's intent. It is exact if the audit covers the whole task."""
     if audit.learnability and audit.coverage and not audit.coverage.levels:
         return audit.learnability.random_intent
     count = min(run.evaluations.episodes * (4 if task.compiled else 1), 4096)

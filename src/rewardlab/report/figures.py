@@ -25,7 +25,7 @@ _MOST_PANELS, _MOST_DESIGNS = 24, 8
 
 
 def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
-    """One scale for all designs of a task, so that their panels can be compared by eye."""
+    """Return one scale for all designs of a task, so that their panels can be compared by eye."""
     curves = [np.ravel(outcome.curves("intent")) for outcome in outcomes]
     values = np.concatenate([*curves, list(_references(outcomes).values())])
     low, high = min(0.0, values.min()), max(0.0, values.max())
@@ -52,19 +52,19 @@ def _draw_references(axes: Axes, outcomes: Sequence[Outcome], upright: bool = Fa
 
 
 def shown_terms(outcome: Outcome) -> dict[str, dict[int, float]]:
-    """A reward of one term has nothing to break down."""
+    """Return each term's curve, or nothing for a reward of one term."""
     return outcome.term_curves if len(outcome.term_curves) > 1 else {}
 
 
 def term_pen(index: int) -> Pen:
-    """CSS draws the key, and has no line of dashes and dots."""
+    """Choose a term's colour and dashes. CSS draws the key, and has no line of dashes and dots."""
     return Pen(pen(index - 1).color, ("solid", "dashed", "dotted")[index % 3])
 
 
 def design_figure(
     outcome: Outcome, colour: str, limits: tuple[float, float], mean: bool = False
 ) -> Figure:
-    """The intent above the design's own return: a farmed reward shows as one rising alone."""
+    """Draw the intent above the design's own return, which rises alone if the reward is farmed."""
     terms = shown_terms(outcome)
     heights = [2, 1, *[1] * bool(terms)]
     figure = Figure(figsize=(3.7, height := sum(heights) + 0.7))
@@ -88,7 +88,7 @@ def design_figure(
 
 
 def overlay_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen], mean: bool) -> Any:
-    """The designs together, in a panel for each point of a sweep. None if that would not help."""
+    """Draw the designs together, in a panel for each point of a sweep, unless they are too many."""
     points = [each.run.swept for each in outcomes]
     distinct = [point for at, point in enumerate(points) if point not in points[:at]]
     panels = [one for one in distinct if not any(one.items() < o.items() for o in distinct)]
@@ -120,7 +120,7 @@ Scores = Mapping[str, tuple[Sequence[float], Estimate]]  # each seed's and their
 def scores_figure(
     columns: Mapping[str, Scores], colours: Sequence[str], outcomes: Sequence[Outcome] = ()
 ) -> Any:
-    """A row for each design, with a dot for each seed, and the estimate in its interval."""
+    """Draw a row for each design, with a dot for each seed and the estimate in its interval."""
     labels = [shortened(label) for label in next(iter(columns.values()))]
     width = 2.2 + 0.07 * max(map(len, labels)) / len(columns)
     grid = grid_of_axes(len(columns), len(columns), (width, 0.3 * len(labels) + 0.3), sharey=True)

@@ -63,7 +63,7 @@ def save_gif(frames: Sequence[np.ndarray], path: Path) -> None:
 
 @contextmanager
 def window(title: str) -> Iterator[Callable[[np.ndarray], bool]]:
-    """Gives a function that shows a frame, and says whether the window is still open."""
+    """Open a window. The function that this gives shows a frame, and says if it is still open."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     import pygame
 

@@ -21,7 +21,10 @@ _MOST_PANELS, _MOST_ROWS_DRAWN = 120, 40
 
 
 def write_report(results: Summary, plugins: Sequence[BehaviourPlugin], mean: bool = False) -> None:
-    """With `mean`, curves show the mean and a standard deviation."""
+    """Write the page and its figures.
+
+    With `mean`, curves show the mean and a standard deviation.
+    """
     designs = dict.fromkeys(outcome.run.design for outcome in results.outcomes)
     pens = {name: pen(index) for index, name in enumerate(designs)}
     tasks = results.by_task()

@@ -51,7 +51,7 @@ def pen(index: int) -> Pen:
 
 
 def shortened(name: str) -> str:
-    """SVG cannot hold control characters."""
+    """Shorten a name for a figure, and drop the control characters that SVG cannot hold."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     half = _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
@@ -65,7 +65,7 @@ def styled() -> Iterator[None]:
 
 
 def grid_of_axes(count: int, columns: int, size: tuple[float, float], **shared: Any) -> list[Axes]:
-    """Small multiples, each of this size in inches."""
+    """Make a figure of small multiples, each of this size in inches."""
     columns = min(count, columns)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns + 0.5, size[1] * rows + 0.5), layout="constrained")
@@ -85,7 +85,7 @@ def step_axis(axes: Axes, last: float, label: str = "training steps") -> None:
 def draw_seeds(
     axes: Axes, steps: Any, curves: Any, style: Pen, mean: bool = False, faintness: float = 0.35
 ) -> None:
-    """Every seed, under the median and its interval, or the mean and a standard deviation."""
+    """Draw every seed under their median and its interval, or their mean and standard deviation."""
     curves, band = np.asarray(curves, float), None
     middle = curves.mean(axis=0) if mean else np.median(curves, axis=0)
     if not mean:
@@ -112,7 +112,7 @@ def data_address(kind: str, content: bytes) -> str:
 
 
 def save_figure(figure: Any, folder: Path, name: str) -> str:
-    """As SVG and PDF. Returns the SVG as an address that holds it."""
+    """Save a figure as SVG and PDF, and return a data address that holds the SVG."""
     folder.mkdir(exist_ok=True)
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None, "Creator": None}}
     for kind, metadata in undated.items():

@@ -1,1 +1,1 @@
-"""What it is worth: formulas that price the facts."""
+"""Formulas that turn a task's facts into a reward."""

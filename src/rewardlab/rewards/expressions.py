@@ -76,7 +76,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 
 def calls(expression: Expression, operation: str) -> list[Apply]:
-    """The distinct calls of one operation."""
+    """Return the distinct calls of one operation."""
     found = (node for node in walk(expression) if isinstance(node, Apply))
     return list(dict.fromkeys(node for node in found if node.operation == operation))
 

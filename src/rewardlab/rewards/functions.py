@@ -33,7 +33,7 @@ class Function:
 
 
 def load_function(reference: str, is_known: Callable[[str], bool]) -> Function:
-    """A parameter that has a default keeps it, unless it is the name of something known."""
+    """Load a user's reward. A parameter with a default keeps it, unless its name is a known one."""
     code = resolve(reference)
     if not callable(code):
         raise InputError(f"{reference} is not a function")

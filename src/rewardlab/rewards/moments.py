@@ -51,7 +51,7 @@ def at_progress(text: str, parameters: Mapping[str, float], progress: float, suc
 
 
 def turning_points(text: str, parameters: Mapping[str, float]) -> set[float]:
-    """The shares of training at which a schedule jumps or comes to rest."""
+    """Return the shares of training at which a schedule jumps or comes to rest."""
     points, parser = set[float](), Parser((), (), parameters)
     for node in ast.walk(syntax_tree(text)):
         match node:

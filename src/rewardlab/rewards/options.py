@@ -1,4 +1,4 @@
-"""A reward, and what it must know of a trainer that is not ours."""
+"""The options of a reward that is paid to another library's trainer."""
 
 from pydantic import Field
 

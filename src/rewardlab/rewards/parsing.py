@@ -78,7 +78,7 @@ class Parser:
         self._is_in_schedule = False
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
-        """The formula's top-level summands, each with its sign and its name."""
+        """Return the formula's top-level summands, each with its sign and its name."""
         if is_reference(text):
             return [(text.strip(), self._python(text))]
         summands = top_summands(text)
@@ -198,7 +198,7 @@ class Parser:
 
 
 def names_in(text: str) -> set[str]:
-    """The facts and parameters that a formula cannot do without, in lower case."""
+    """Return the facts and parameters that a formula cannot do without, in lower case."""
     if is_reference(text):
         names = load_function(text, lambda name: False).names
         return {name.lower().removeprefix(_PREVIOUS) for name in names}

@@ -19,7 +19,7 @@ class StatefulOperator:
         raise NotImplementedError
 
     def abandoned(self, state: Any) -> Any:
-        """With the running episodes forgotten."""
+        """Return the state with the running episodes forgotten."""
         return np.zeros_like(state)
 
     def __call__(

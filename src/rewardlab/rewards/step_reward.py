@@ -23,7 +23,10 @@ class StepReward:
         return paid.item()
 
     def flags(self, terminated: bool, truncated: bool) -> tuple[bool, bool]:
-        """A timeout that settles a potential or a refund is final, so no trainer may bootstrap."""
+        """Return the `terminated` and `truncated` that a trainer should see.
+
+        A timeout that settles a potential or a refund is final, so no trainer may bootstrap.
+        """
         return (
             (True, False)
             if self._settles and truncated and not terminated

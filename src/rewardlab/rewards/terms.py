@@ -34,7 +34,7 @@ class RewardContext:
     success: float = 0.0  # the highest rate that an evaluation has confirmed
 
     def discount(self, batch: Batch) -> np.ndarray:
-        """What the state after each step counts for: gamma^duration, or 0 if nothing follows."""
+        """Return the weight of the state after each step: gamma^duration, or 0 at an end."""
         final = batch.ended if self.time_limit == "deadline" else batch.terminated
         return np.where(final, 0.0, self.gamma**batch.duration)
 
@@ -49,12 +49,12 @@ class Term(Protocol):
     def initial_state(self, num_envs: int, seed: int = 0) -> State: ...
 
     def abandoned(self, state: State) -> State:
-        """With the running episodes forgotten, and all else kept."""
+        """Return the state with the running episodes forgotten, and all else kept."""
 
     def __call__(
         self, batch: Batch, context: RewardContext, state: State
     ) -> tuple[np.ndarray, State]:
-        """The value of each step [environment, step], and the state for the next batch."""
+        """Return the value of each step [environment, step], and the state for the next batch."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,10 @@ class TermSum:
     terms: Sequence[Term]
 
     def time_limit(self, chosen: TimeLimit | None, gamma: float) -> TimeLimit:
-        """By default a deadline, if the reward reads the clock or nothing else bounds a return."""
+        """Return the rule for the time limit.
+
+        The default is a deadline if the reward reads the clock, or if nothing else bounds a return.
+        """
         reads_clock = any(Reads.CLOCK in term.reads for term in self.terms)
         return chosen or ("deadline" if reads_clock or gamma == 1 else "bootstrap")
 
@@ -75,7 +78,7 @@ class TermSum:
     def payments(
         self, batch: Batch, context: RewardContext, state: Sequence[State]
     ) -> tuple[list[np.ndarray], list[State]]:
-        """Each term's values, and the state for the next batch."""
+        """Return each term's values, and the state for the next batch."""
         paid, next_state = [], []
         for term, term_state in zip(self.terms, state, strict=True):
             values, term_state = term(batch, context, term_state)

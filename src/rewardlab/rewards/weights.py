@@ -16,7 +16,7 @@ _LARGEST_WEIGHT = 10**300
 
 
 def nearest_fraction(value: float) -> Fraction:
-    """The number that a float stands for: 3/10 for 0.1 + 0.2, and 1/3 for 1 / 3."""
+    """Return the number that a float stands for: 3/10 for 0.1 + 0.2, and 1/3 for 1 / 3."""
     exact = Fraction(value)
     margin = abs(exact) * _ROUNDING
     guess, denominator = Fraction(f"{value:.11e}"), 1000
@@ -53,7 +53,7 @@ def _weights(expression: Expression, max_steps: int) -> Weights:
 
 
 def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
-    """The result, if it is a constant or a multiple of one argument."""
+    """Return the result, if it is a constant or a multiple of one argument."""
     constants = [each.get(ONE, Fraction(0)) if each.keys() <= {ONE} else None for each in arguments]
     match operation, constants:
         case "negate", _:

@@ -1,1 +1,1 @@
-"""Designs x seeds: the study file, running, storing and summing up."""
+"""Studies, which train every design on every seed and compare the results."""

@@ -1,1 +1,1 @@
-"""What happens: worlds that report facts and pay nothing."""
+"""Tasks: worlds that report facts about each step, and pay nothing."""

@@ -26,7 +26,7 @@ BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
 
 
 class RolloutBuffer(NamedTuple):
-    """A rollout in the making."""
+    """The arrays into which a compiled simulator writes a rollout."""
 
     distinct: InternTable
     outputs: np.ndarray
@@ -121,7 +121,7 @@ class CompiledTask(Task):
         return self.state_readers.keys()
 
     def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
-        """The facts in records of the shape [environment, step, field]."""
+        """Return the facts in records of the shape [environment, step, field]."""
         return Batch(
             facts=Facts(self.readers, after),
             before=Facts(self.state_readers, before),
@@ -131,7 +131,7 @@ class CompiledTask(Task):
         )
 
     def steps_at(self, records: np.ndarray, clock: np.ndarray, limited: bool) -> Batch:
-        """Steps [..., before or after, field] as if they began with `clock` time gone."""
+        """Report steps [..., before or after, field] as if they began with `clock` time gone."""
         before, after = records[..., 0, :], records[..., 1, :].copy()
         after[..., CLOCK] = clock + after[..., DURATION]
         if limited:

@@ -24,7 +24,10 @@ class EnvFactory:
         return id(env) in self._open
 
     def close(self) -> None:
-        """One copy that fails to close must not keep the others open, or undo finished work."""
+        """Close every open copy.
+
+        One copy that fails to close must not keep the others open, or undo finished work.
+        """
         failures = set()
         while self._open:
             try:

@@ -65,7 +65,7 @@ class Batch:
     def episode_totals(
         self, values: np.ndarray, carried: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The running sum of `values` within each episode, and what to carry to the next batch."""
+        """Return the running sum of `values` in each episode, and the sums for the next batch."""
         totals = np.empty(self.duration.shape)
         carried = carried.astype(np.float64)
         _accumulate(np.ascontiguousarray(values, np.float64), self.ended, carried, totals)

@@ -1,4 +1,4 @@
-"""From the name that a user gives to a task."""
+"""Loads the task that a user names."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def task_names() -> list[str]:
 
 
 def known_spelling(name: str) -> str:
-    """A built-in task's name, in whatever letter case it was typed."""
+    """Return a built-in task's name, in whatever letter case it was typed."""
     if name in gymnasium.registry:
         return name
     return {each.lower(): each for each in task_names()}.get(name.strip().lower(), name)
@@ -47,7 +47,7 @@ def is_csv(name: str) -> bool:
 
 
 def file_kind(name: str, folder: Path = Path()) -> Literal["table", "map"] | None:
-    """What the file of this name holds, or None if it is the name of another kind of task."""
+    """Return what the file of this name holds, or None if the name is not a file's."""
     if is_csv(name):
         return "table"
     if name.lower().endswith(".map"):
@@ -62,7 +62,7 @@ def file_kind(name: str, folder: Path = Path()) -> Literal["table", "map"] | Non
 
 
 def _is_drawn(name: str) -> bool:
-    """Whether a `map` among its options is a drawing, and not an argument of a constructor."""
+    """Tell whether a `map` among its options is a drawing, and not an argument of a constructor."""
     return name.lower().endswith((".map", ".txt")) or not (
         ":" in name or name in gymnasium.registry
     )
@@ -79,7 +79,9 @@ def load_task(
     table_text: str | None = None,
     other_keys: Iterable[str] = (),
 ) -> Task:
-    """`options` are `max_steps` and the task's own. A table is read unless its text is given.
+    """Load a task by its name.
+
+    `options` are `max_steps` and the task's own. A table is read unless its text is given.
 
     `other_keys` are the caller's own keys, of which an unknown option may be a misspelling.
     """

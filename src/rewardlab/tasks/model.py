@@ -14,7 +14,7 @@ OUTCOMES_PER_STATE = 10  # how the limit on states limits transitions
 
 
 class Graph(NamedTuple):
-    """Choices are sorted by state, and outcomes by choice.
+    """The transitions of a model. Choices are sorted by state, and outcomes by choice.
 
     Steps that report the same facts are of one *kind*, so a reward prices each kind only once.
     """
@@ -32,7 +32,7 @@ class Graph(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What a model is wanted for."""
+    """What the caller needs of a model."""
 
     level_seed: int | None  # None for a task whose starts are all known, with their chances
     facts: frozenset[str]  # those that a kind of step must get right

@@ -12,7 +12,7 @@ _BASES = ("builtins", "typing", "gymnasium")
 def patched_method(
     classes: Iterable[type], library: str, names: Container[str] | None = None
 ) -> str | None:
-    """The first method of the library's classes among these, or their bases, that was replaced."""
+    """Return the first replaced method of the library's classes among these and their bases."""
     home = Path(str(sys.modules[library].__file__)).parent
     for owner in dict.fromkeys(base for each in classes for base in each.__mro__):
         if owner.__module__.partition(".")[0] != library:
@@ -36,7 +36,7 @@ def patched_method(
 
 
 def own_version(env: Any, names: Iterable[str], library: str) -> str | None:
-    """The first of these attributes that the user has made a method or property of their own."""
+    """Return the first of these attributes that the user has replaced by a method or property."""
     own = [each for each in type(env).__mro__ if each.__module__.partition(".")[0] != library]
     own = [each for each in own if each.__module__.partition(".")[0] not in _BASES]
     for name in (*names, "__getattribute__", "__setattr__"):
@@ -49,7 +49,7 @@ def own_version(env: Any, names: Iterable[str], library: str) -> str | None:
 
 
 def names_used(kind: type, methods: Iterable[str]) -> list[str]:
-    """Every attribute that these methods of a class name, or any other method that they call."""
+    """List every attribute that these methods of a class name, or any method that they call."""
     names = list(methods)
     for name in names:  # which grows
         for owner in kind.__mro__:

@@ -1,4 +1,4 @@
-"""A task from a Gymnasium id or a user's class: compiled if that changes nothing, else adapted."""
+"""Builds a task from a Gymnasium id or a user's class, compiled if that changes nothing."""
 
 import inspect
 import warnings

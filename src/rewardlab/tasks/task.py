@@ -86,7 +86,7 @@ class Environments(ABC):
 
     @abstractmethod
     def state(self) -> Any:
-        """All that the next rollout depends on, in a form that can be saved."""
+        """Return all that the next rollout depends on, in a form that can be saved."""
 
     @abstractmethod
     def restore(self, state: Any) -> None: ...
@@ -97,21 +97,21 @@ class Episode(ABC):
 
     @abstractmethod
     def observation(self) -> Any:
-        """A member of the task's observation space."""
+        """Return a member of the task's observation space."""
 
     @abstractmethod
     def packed(self) -> np.ndarray:
-        """The same as the bytes that a policy reads."""
+        """Return the observation as the bytes that a policy reads."""
 
     @abstractmethod
     def step(self, action: Any) -> Batch:
-        """Takes a member of the task's action space."""
+        """Take an action, which is a member of the task's action space."""
 
     def picture(self) -> Scene | np.ndarray | None:
         return None
 
     def info(self) -> dict[str, Any]:
-        """What the last reset or step reports besides its facts."""
+        """Return what the last reset or step reports besides its facts."""
         return {}
 
 
@@ -153,7 +153,7 @@ class Task(ABC):
     def episode(
         self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
     ) -> Episode:
-        """`seed` is the one from which `rng` has just been made, if it has.
+        """Start an episode. If `rng` has just been made from a seed, `seed` is that seed.
 
         `options` are for the `reset` of a real environment. A compiled one has none, like MiniGrid.
         """
@@ -167,7 +167,7 @@ class Task(ABC):
         return gymnasium.spaces.Discrete(self.layout.num_actions)
 
     def to_action(self, chosen: np.ndarray) -> Any:
-        """From what a policy chose to a member of the action space."""
+        """Turn what a policy chose into a member of the action space."""
         return int(chosen)
 
     @abstractmethod
@@ -179,22 +179,25 @@ class Task(ABC):
         levels: LevelSeeds,
         one_episode: bool = False,
     ) -> Environments:
-        """With `one_episode`, an environment repeats its last step instead of resetting."""
+        """Build copies of the task.
+
+        With `one_episode`, each repeats its last step and never resets.
+        """
 
     def for_reading(self, facts: Collection[str]) -> "Task":
-        """The same task, which may save itself the work of other facts."""
+        """Return the same task, which may save itself the work of other facts."""
         return self
 
     def for_audit(self) -> "Task":
-        """The task whose `model` is this one's. Raises Undecided if there is none."""
+        """Return the task whose `model` is this one's. Raises Undecided if there is none."""
         return self
 
     @abstractmethod
     def model(self, request: ModelRequest) -> Model:
-        """Raises Undecided if the task cannot be spelt out."""
+        """Enumerate the task's states, or raise Undecided if that cannot be done."""
 
     def level_key(self, seed: int) -> Hashable:
-        """Equal for seeds that give the same level."""
+        """Return a key that is equal for seeds that give the same level."""
         return None
 
     def random_policy(self, observations: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Whether two rewards ask for the same, and the regret of optimising one for the other."""
+"""Compares two rewards: their optimal policies, and the regret of optimising the wrong one."""
 
 import math
 from collections import defaultdict
@@ -28,7 +28,7 @@ _COST_OF_A_TIME_STEP = 20_000
 def compare(
     judge: Judge, spec: RewardSpec, other: str, levels: Sequence[int | None], budget: Budget
 ) -> RewardComparison:
-    """Both are solved under one rule: the deadline, if either reward needs it."""
+    """Compare two rewards under one time-limit rule, which is the deadline if either needs it."""
     formulas = [spec.formula(judge.task), replace(spec, reward=other).formula(judge.task)]
     objectives = [spec.objective(formula) for formula in formulas]
     objective = max(objectives, key=lambda each: each.rule == "deadline")
@@ -114,7 +114,7 @@ _DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
 def _equivalence(
     mdp: ProductMDP, own: RewardTable, other: RewardTable, objective: Objective
 ) -> str | None:
-    """Why every policy's return under one is a rising linear function of that under the other."""
+    """Explain why the two rewards rank all policies alike, or return None if nothing shows that."""
     why = "They differ only by scale or by potentials"
     factor = scale_between(own, other)
     if factor is None and objective.rule != "deadline" and objective.gamma < 1:
@@ -130,7 +130,7 @@ def _equivalence(
 
 
 def scale_between(own: RewardTable, other: RewardTable) -> float | None:
-    """The positive number by which one's pay is the other's, if there is one."""
+    """Return the positive number by which one's pay is the other's, if there is one."""
     ours, theirs = own.pay, other.pay
     if ours.timed != theirs.timed or ours.values.shape != theirs.values.shape:
         return None
@@ -159,7 +159,7 @@ def _regret(
 def _agree(
     space: StateSpace, first: OptimalActions, second: OptimalActions, anywhere: bool, budget: Budget
 ) -> bool:
-    """Whether they allow the same choices wherever the first, or else any policy, can get to."""
+    """Tell whether both allow the same choices wherever the first, or any policy, can go."""
     graph = space.graph
     if not len(first.changes) and not len(second.changes):
         differs = first.opening != second.opening

@@ -1,4 +1,4 @@
-"""What went wrong, in plain words, read off an episode of the optimal policy."""
+"""Turns an episode of an optimal policy into findings, which say what went wrong."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -59,7 +59,7 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
 
 
 def intents_own_failure(judgement: Judgement) -> str:
-    """What the intent's own best policy does instead of succeeding."""
+    """Return what the intent's own best policy does instead of succeeding."""
     ideal, mdp = judgement.ideal, judgement.mdp
     walk = typical_walk(ideal.best.policies, ideal.table, ideal.best.value, below=False)
     if mdp.space.has_chance or not _has_terminated(walk, judgement):
@@ -85,7 +85,7 @@ def _fault(judgement: Judgement) -> dict[str, str]:
 
 
 def _is_typical(walk: Walk, policies: PolicySet, judgement: Judgement, budget: Budget) -> bool:
-    """Under chance, one episode explains a shortfall only if it is large and most end that way."""
+    """Tell whether one episode may explain the shortfall: it is large, and most end alike."""
     mdp, ideal = judgement.mdp, judgement.ideal
     if mdp.space.is_deterministic:
         return True
@@ -134,7 +134,7 @@ def _behaviour(
 
 
 def _last_facts(walk: Walk, judgement: Judgement) -> set[str]:
-    """The facts of endings that hold on the last step."""
+    """Return the facts of endings that hold on the last step."""
     mdp, last = judgement.mdp, walk.kinds[-1:]
     facts = mdp.model.steps(mdp.model_kind[last], mdp.earliest[last], False).facts
     names = {*endings_of(mdp.task), "success", "failure"}
@@ -147,7 +147,7 @@ def _has_terminated(walk: Walk, judgement: Judgement) -> bool:
 
 
 def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
-    """Whether it ends in success, or on a task with no such fact, as the intended episode does."""
+    """Tell whether the episode ends in success, or failing such a fact, as the intended one does."""
     if not _has_terminated(walk, judgement):
         return False
     facts, goal = _last_facts(walk, judgement), judgement.ideal.goal
@@ -158,12 +158,12 @@ def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
 
 
 def _earned_later(walk: Walk, intended: Walk, judgement: Judgement) -> np.ndarray:
-    """The intent of each step that the intended episode takes after this one is over."""
+    """Return the intent of each step that the intended episode takes after this one is over."""
     return intended.paid(judgement.ideal.table)[intended.time_left < walk.time_left[-1]]
 
 
 def _forgoes(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
-    """Whether ending the episode is itself the loss."""
+    """Tell whether ending the episode is itself the loss."""
     ideal = judgement.ideal
     return bool(
         ideal.fastest
@@ -173,7 +173,7 @@ def _forgoes(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
 
 
 def _is_too_early(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
-    """Whether the same steps would have earned the whole intent at another time."""
+    """Tell whether the same steps would have earned the whole intent at another time."""
     table = judgement.ideal.table
     delay = walk.time_left[-1] - intended.time_left[-1]
     if delay <= 0 or not table.timed:
@@ -207,7 +207,7 @@ def _idling(walk: Walk, cycle: _Cycle, judgement: Judgement) -> str:
 
 
 def _main_cycle(walk: Walk, judgement: Judgement) -> _Cycle | None:
-    """The cycle that takes the most time, if cycles take at least half of it."""
+    """Return the cycle that takes the most time, if cycles take at least half of it."""
     duration, paid = judgement.table.duration[walk.kinds], walk.paid(judgement.table)
     # Whenever a state comes round again, the steps since then are a lap, and are struck out.
     steps: list[int] = []

@@ -1,4 +1,4 @@
-"""The first line of an audit."""
+"""Words the first line of an audit."""
 
 from rewardlab.analysis.explain.findings import Explanation, intents_own_failure
 from rewardlab.analysis.explain.wording import figure, share
@@ -38,7 +38,7 @@ def _verdict(judgement: Judgement, explanation: Explanation | None, coverage: Co
 
 
 def _sampled(levels: Levels | None, verdict: Verdict) -> str:
-    """The headline alone must not pass a sample off as the whole task."""
+    """Say which levels the verdict covers, so that a sample cannot pass for the whole task."""
     if levels is None or len(levels.seeds) == 1:
         return f" on level {levels.worst}" if levels else ""
     count = len(levels.seeds)

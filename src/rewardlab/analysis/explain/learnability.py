@@ -1,4 +1,4 @@
-"""What an untrained agent meets, whatever the optimum is."""
+"""Works out what a random policy earns, and whether idling or quitting would pay more."""
 
 from dataclasses import replace
 
@@ -59,7 +59,7 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
 
 
 def _quitters(judgement: Judgement, budget: Budget) -> PolicySet | None:
-    """On a task with a goal, the policies that are quickest to fail for certain."""
+    """Return the policies that fail soonest and for certain, on a task with a goal."""
     mdp, ideal = judgement.mdp, judgement.ideal
     failing = mdp.terminated & ~ideal.goal.pay.values.any(axis=0)
     if not ((ideal.is_goal or ideal.fastest) and failing.any()):
@@ -70,7 +70,7 @@ def _quitters(judgement: Judgement, budget: Budget) -> PolicySet | None:
 
 
 def _inert(judgement: Judgement) -> np.ndarray:
-    """[choice]. On a table: from the start, to stay or to leave without anything intended."""
+    """Mark the choices that do nothing. On a table, they stay at the start or leave it unpaid."""
     space, idle_action = judgement.mdp.space, judgement.mdp.task.idle_action
     graph = space.graph
     if idle_action is not None:

@@ -1,4 +1,4 @@
-"""Where a policy loses intent: on which term, and through which ending."""
+"""Finds where a policy loses intent: on which term, and through which ending."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -42,12 +42,15 @@ class IntentLoss(NamedTuple):
 
 
 def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> IntentLoss:
-    """Each measure narrows the policies down, so that the same ones have all the values."""
+    """Measure the worst optimal policy's loss on each term and ending.
+
+    Each measure narrows the policies down, so that the same ones have all the values.
+    """
     mdp, ideal = judgement.mdp, judgement.ideal
     poorest, intended = judgement.poorest, ideal.best.policies
 
     def measure(table: RewardTable) -> tuple[float, float]:
-        """The lowest value among the worst optimal policies, and its gap to the intended ones."""
+        """Return the worst optimal policies' lowest value, and its gap to the intended ones."""
         nonlocal poorest, intended
         lowest, error, poorest = best_within(poorest, -table, budget)
         highest, other_error, intended = best_within(intended, table, budget)

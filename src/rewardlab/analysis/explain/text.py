@@ -1,4 +1,4 @@
-"""Each part of an audit's result as lines of text."""
+"""Words each part of an audit's result as lines of text."""
 
 import re
 import shlex
@@ -93,7 +93,7 @@ def repair_lines(coverage: Coverage | None, repairs: list[Repair] | None) -> Ite
 
 
 def _arguments(repair: Repair, before: Coverage) -> str:
-    """What to type in place of the formula."""
+    """Return what to type in place of the formula."""
     words = [shlex.quote(repair.reward)]
     words += [f"--set {name}={value:.15g}" for name, value in repair.parameters.items()]
     if repair.gamma != before.gamma:

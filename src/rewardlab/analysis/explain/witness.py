@@ -30,14 +30,14 @@ class Walk(NamedTuple):
     time_left: np.ndarray
 
     def paid(self, table: RewardTable) -> np.ndarray:
-        """Without potentials."""
+        """Return each step's reward, without potentials."""
         pay = table.pay
         values = pay.values[np.minimum(self.time_left, len(pay.values)) - 1, self.kinds]
         return values * (pay.timed | (table.duration[self.kinds] <= self.time_left))
 
 
 def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
-    """Of equal actions it takes the last, which on a grid is to do nothing."""
+    """Sample an episode. Among equal actions the last is taken, which on a grid does nothing."""
     space, actions = policies
     graph, moments = space.graph, actions.forwards()
     start = int(rng.choice(len(space.starts), p=space.start_chances / space.start_chances.sum()))
@@ -59,7 +59,7 @@ def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
 
 
 def typical_walk(policies: PolicySet, intent: RewardTable, mean: float, below: bool) -> Walk:
-    """Under chance: of some episodes, the nearest to the mean intent on one side of it."""
+    """Sample episodes, and return the one whose intent is nearest to `mean` on the given side."""
     rng, space = np.random.default_rng(0), policies.space
     walks = [_walk(policies, rng)]
     while (
@@ -106,7 +106,7 @@ def witness_of(walk: Walk, judgement: Judgement, intent: Formula) -> Witness:
 
 
 def in_words(actions: np.ndarray, names: Sequence[str]) -> str:
-    """Such as `left, forward x3, (drop, pickup) x120`."""
+    """Summarise a sequence of actions, as in `left, forward x3, (drop, pickup) x120`."""
     phrases: list[str] = []
     while len(actions) and len(phrases) < _MOST_PHRASES:
         period, laps = 1, 1

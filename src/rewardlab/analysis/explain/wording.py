@@ -1,4 +1,4 @@
-"""Numbers as the audit's sentences give them."""
+"""Formats the numbers in an audit's sentences."""
 
 Ranges = list[tuple[float, float]]
 
@@ -8,7 +8,7 @@ def figure(value: float, digits: int = 4) -> str:
 
 
 def share(chance: float) -> str:
-    """Never rounded to 0% or 100% unless it is that."""
+    """Format a chance as a percentage, which is 0% or 100% only if it is exactly that."""
     text = f"{100 * chance + 0.0:.3g}"
     return "over 99.9%" if text == "100" and chance < 1 - 1e-9 else f"{text}%"
 
@@ -18,7 +18,10 @@ def counted(number: float, unit: str) -> str:
 
 
 def ranges_in_words(name: str, ranges: Ranges, span: tuple[float, float]) -> str:
-    """An end of the scanned span is itself aligned, and is no edge: it gets <= in place of <."""
+    """Describe the aligned ranges of a scanned parameter.
+
+    An end of the scanned span is itself aligned, and is no edge: it gets <= in place of <.
+    """
 
     def words(low: float, high: float) -> str:
         if low == high:

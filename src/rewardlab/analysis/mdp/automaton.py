@@ -24,7 +24,7 @@ def _once(call: Apply, gamma: float) -> Once:
 
 
 def onces_of(formulas: Iterable[tuple[Formula, float]]) -> tuple[Once, ...]:
-    """The distinct ones of these formulas, each given with its gamma."""
+    """Return the distinct ones of these formulas, each given with its gamma."""
     found = (
         _once(call, gamma)
         for formula, gamma in formulas
@@ -37,7 +37,7 @@ def onces_of(formulas: Iterable[tuple[Formula, float]]) -> tuple[Once, ...]:
 def term_state(
     term: FormulaTerm, gamma: float, onces: Sequence[Once], flags: np.ndarray
 ) -> np.ndarray:
-    """A term's own state, out of the flags [step, once] of all."""
+    """Return a term's own state, out of the flags [step, once] of all."""
     return flags[:, [onces.index(_once(call, gamma)) for call in term.onces]].T
 
 
@@ -49,7 +49,10 @@ class Automaton:
 
 
 def build_automaton(task: Task, model: Model, onces: tuple[Once, ...]) -> Automaton:
-    """If a `once` reads the clock, the memory also counts time for as long as that matters."""
+    """Build the automaton of these calls.
+
+    If a `once` reads the clock, the memory also counts time for as long as that matters.
+    """
     duration = model.graph.duration
     if not onces:
         return Automaton(onces, np.zeros((1, 0), bool), np.zeros((1, len(duration)), np.int32))

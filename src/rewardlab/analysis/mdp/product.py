@@ -1,4 +1,4 @@
-"""One level, spelt out for a set of formulas, which it prices with the learner's own code."""
+"""Builds the MDP of one level for a set of formulas, and evaluates them on its steps."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _ENTRIES_AT_A_TIME = 200_000
 
 
 def split_potentials(formula: Formula, objective: Objective, task: Task) -> tuple[Weights, Weights]:
-    """The parts that can change the best policy, and the weight of each phi that cannot."""
+    """Return the parts that can change the best policy, and the weight of each phi that cannot."""
     parts: Weights = {}
     potentials: Weights = {}
     terms = (term.expression for term in formula.terms)
@@ -99,27 +99,27 @@ class ProductMDP:
         )
 
     def fact(self, name: str) -> RewardTable:
-        """A fact that ignores the clock, to be summed over an episode."""
+        """Return a fact that ignores the clock as a table, to be summed over an episode."""
         return self.counting(self.steps().facts[name][:, 0])
 
     def success(self) -> RewardTable | None:
-        """The fact `success`, if the task has it and it ends the episode."""
+        """Return the table of the fact `success`, if the task has it and it ends the episode."""
         is_ending = self.task.has_goal and "success" in self.task.ending_facts
         return self.fact("success") if is_ending else None
 
     def counting(self, by_kind: np.ndarray) -> RewardTable:
-        """A number for each kind of step, to be summed over an episode."""
+        """Make a table of one number for each kind of step, to be summed over an episode."""
         column = by_kind[None].astype(float)
         return RewardTable([(Fraction(1), column)], 0.0, 1.0, self.space.graph.duration)
 
     def steps(self) -> Batch:
-        """One step [kind, 1] of each kind, as early as it can happen."""
+        """Return one step [kind, 1] of each kind, as early as it can happen."""
         return self.model.steps(self.model_kind, self.earliest, False)
 
     def decisive_pay(
         self, formula: Formula, objective: Objective, steps: Batch, flags: np.ndarray
     ) -> np.ndarray:
-        """What these steps [step, 1] pay without potentials. It need not be finite."""
+        """Return what these steps [step, 1] pay without potentials. That need not be finite."""
         total = np.zeros(len(flags))
         for part, weight in split_potentials(formula, objective, self.task)[0].items():
             term = FormulaTerm("", part, self.task)
@@ -128,7 +128,7 @@ class ProductMDP:
         return total
 
     def _rows(self, terms: Iterable[FormulaTerm], objective: Objective) -> int:
-        """How many amounts of time left pay differently, or 0 if the time does not matter."""
+        """Return how many amounts of time left pay differently, or 0 if time does not matter."""
         rows = 0
         for term in terms if objective.rule == "deadline" else ():
             if Reads.CLOCK in term.reads:
@@ -166,7 +166,7 @@ class ProductMDP:
         check_purity(term.name, evaluate, len(entries))
 
     def _entries(self, rows: int, objective: Objective) -> tuple[np.ndarray, np.ndarray]:
-        """The time gone [row, kind], and the flat places of the steps that can happen by then."""
+        """Return the time gone [row, kind], and the flat places of the steps possible by then."""
         limit = self.task.max_steps
         clock = limit - 1 - np.arange(rows)[:, None] if rows else self.earliest[None]
         clock = np.broadcast_to(clock, (len(clock), len(self.earliest))).copy()
@@ -179,7 +179,7 @@ class ProductMDP:
     def _table(
         self, evaluate: Callable[[Batch, np.ndarray], np.ndarray], rows: int, objective: Objective
     ) -> np.ndarray:
-        """[row, kind], with 0 for steps that cannot happen so early."""
+        """Evaluate every [row, kind], and leave 0 for steps that cannot happen so early."""
         clock, entries = self._entries(rows, objective)
         table = np.zeros(clock.shape)
         for first in range(0, len(entries), _ENTRIES_AT_A_TIME):

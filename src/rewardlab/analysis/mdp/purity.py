@@ -1,4 +1,4 @@
-"""Whether a Python reward prices each step by that step alone, as the audit must assume."""
+"""Checks that a Python reward depends on each step alone, as the audit must assume."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,10 @@ _PIECES = (1, 2, 3, 7, 50)
 
 
 def check_purity(name: str, evaluate: Callable[[np.ndarray], np.ndarray], count: int) -> None:
-    """`evaluate` gives the values of some of `count` steps, by their numbers."""
+    """Raise Undecided if a step's value depends on the other steps in its batch.
+
+    `evaluate` gives the values of some of `count` steps, by their numbers.
+    """
     rng = np.random.default_rng(0)
     distinct = rng.choice(count, min(count, _SAMPLE), replace=False)
     expected = evaluate(distinct)

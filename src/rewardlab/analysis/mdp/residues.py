@@ -19,7 +19,7 @@ _MOST_ELIMINATIONS = 3_000_000
 
 
 class Residue:
-    """Held in NumPy arrays of objects, so that formulas written for floats also run exactly."""
+    """A number modulo PRIME. In a NumPy array of objects, it lets code for floats run exactly."""
 
     __slots__ = ("value",)
 
@@ -56,7 +56,7 @@ def residue(fraction: Fraction) -> int:
 
 
 def mapped(function: Callable[..., int], values: np.ndarray) -> np.ndarray:
-    """`function` of each entry, called once for each distinct one."""
+    """Apply `function` to each entry, calling it once for each distinct value."""
     distinct, which = np.unique(values, return_inverse=True)
     return np.array([function(value) for value in distinct.tolist()], np.int64)[which]
 

@@ -1,4 +1,4 @@
-"""What each kind of step pays, in the form that the solvers read."""
+"""Holds the reward for each kind of step, in the form that the solvers read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +48,10 @@ OVER_AN_EPISODE = Objective(1.0, "deadline")
 
 
 class RewardArrays(NamedTuple):
-    """With r units of time left, a step pays by the row min(r, rows) - 1."""
+    """The rewards as the arrays that kernels read.
+
+    With r units of time left, a step pays by the row min(r, rows) - 1.
+    """
 
     values: np.ndarray  # [row, kind]
     sizes: np.ndarray  # the same with every part counted as positive, for the rounding error
@@ -58,7 +61,10 @@ class RewardArrays(NamedTuple):
 
 @dataclass(frozen=True)
 class RewardTable:
-    """A formula's return is `offset`, which no policy can change, plus that of the parts."""
+    """The reward for each kind of step, as a weighted sum of parts.
+
+    A formula's return is `offset`, which no policy can change, plus that of the parts.
+    """
 
     parts: Sequence[tuple[Fraction, np.ndarray]]  # each a weight and its values [row or 1, kind]
     offset: float
@@ -75,7 +81,7 @@ class RewardTable:
         return RewardArrays(values, sizes, self.gamma**self.duration, self.timed)
 
     def exact(self) -> RewardArrays:
-        """The same as residues."""
+        """Return the same rewards as residues."""
         values = np.zeros((1, len(self.duration)), np.int64)
         for weight, part in self.parts:
             values = (values + residue(weight) * residues(part)) % PRIME
@@ -90,7 +96,9 @@ class RewardTable:
         return replace(self, parts=parts, offset=-self.offset)
 
     def without_baseline(self, terminated: np.ndarray) -> "RewardTable":
-        """With no deadline, c on every step is c / (1 - gamma), less the same when it all ends.
+        """Move a constant reward per step to the end of the episode.
+
+        With no deadline, c on every step is c / (1 - gamma), less the same when it all ends.
 
         Written so, a step cost no longer drowns a goal that is worth 0.5^60.
         """
@@ -108,7 +116,7 @@ class RewardTable:
 
 
 def exact_probabilities(space: StateSpace) -> np.ndarray:
-    """Residues that sum to 1 in each choice, even where the floats stand for no simple fraction."""
+    """Return the probabilities as residues that sum to exactly 1 in each choice."""
     chances = residues(space.graph.probability)
     totals = space.over_outcomes(np.add, chances) % PRIME
     return chances * space.spread(mapped(inverse, totals)) % PRIME

@@ -1,4 +1,4 @@
-"""The states that can be reached, nearest first, and what solvers need to know of their links."""
+"""Finds the reachable states, nearest first, and the links between them that solvers need."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,13 +49,13 @@ class StateSpace:
 
     @cached_property
     def owner(self) -> np.ndarray:
-        """[choice], the state that offers it."""
+        """For each choice, the state that offers it."""
         counts = np.diff(self.graph.first_choice)
         return np.repeat(np.arange(self.num_states, dtype=np.int32), counts)
 
     @cached_property
     def source(self) -> np.ndarray:
-        """[outcome], the state that it leaves."""
+        """For each outcome, the state that it leaves."""
         return self.spread(self.owner)
 
     @cached_property
@@ -72,7 +72,7 @@ class StateSpace:
         return self.links(np.ones(self.num_choices, bool)).tocsc()
 
     def links(self, allowed: np.ndarray) -> sparse.csr_array:
-        """[state, state], whether an allowed choice can lead from one to the other."""
+        """Mark each pair [state, state] that an allowed choice can link."""
         kept = self.spread(allowed) & (self.graph.target != END)
         ends = (self.source[kept], self.graph.target[kept])
         return sparse.csr_array((np.ones(len(ends[0]), bool), ends), (self.num_states,) * 2)
@@ -87,7 +87,7 @@ class StateSpace:
         return operation.reduceat(by_choice, self.graph.first_choice[:-1])
 
     def first_of(self, allowed: np.ndarray) -> np.ndarray:
-        """The policy [state] that takes each state's first allowed choice."""
+        """Return the policy [state] that takes each state's first allowed choice."""
         choices = np.flatnonzero(allowed)
         return choices[np.searchsorted(choices, self.graph.first_choice[:-1])]
 
@@ -95,7 +95,7 @@ class StateSpace:
         return float(self.start_chances @ by_state[self.starts])
 
     def cut_to(self, allowed: np.ndarray) -> "StateSpace":
-        """What the allowed choices reach. Kinds keep their numbers."""
+        """Return the part of the space that the allowed choices reach. Kinds keep their numbers."""
         forgetful = np.zeros((1, len(self.graph.duration)), np.int32)
         found = reachable_states(
             self.graph, self.starts, self.start_chances, allowed, forgetful, self.num_states
@@ -104,7 +104,7 @@ class StateSpace:
         return found
 
     def repeatable(self, allowed: np.ndarray) -> np.ndarray:
-        """Those of the allowed choices that a policy can go on taking for ever."""
+        """Return those of the allowed choices that a policy can go on taking for ever."""
         while True:
             _, group = csgraph.connected_components(self.links(allowed), connection="strong")
             stays = np.append(group, -1)[self.graph.target] == group[self.source]
@@ -126,7 +126,7 @@ def _number(visit: _Visit, state: Any, memory: Any, depth: Any) -> Any:
 
 @kernel
 def _search(graph: Graph, allowed: np.ndarray, following: np.ndarray, visit: _Visit) -> bool:
-    """Breadth first. Returns whether there was room."""
+    """Search breadth first, and return whether there was room."""
     current = num_choices = num_outcomes = 0
     while current < visit.found.used[0]:
         word = np.int64(visit.found.words[current, 0])
@@ -161,7 +161,7 @@ def reachable_states(
     following: np.ndarray,
     max_states: int,
 ) -> StateSpace | None:
-    """The reachable pairs of a state and a memory, or None if they are too many.
+    """Return the reachable pairs of a state and a memory, or None if they are too many.
 
     `following` [memory, kind] is the memory after a step; episodes start with memory 0. A step of
     kind k taken with memory m gets the kind m * kinds + k.

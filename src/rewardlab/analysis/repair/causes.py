@@ -1,4 +1,4 @@
-"""Faults that lie with the discount or the time limit, found by changing only those."""
+"""Finds faults that lie with the discount or the time limit, by changing only those."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ _MOST_TRIED = 3
 
 
 def more_patient(spec: RewardSpec, rule: LimitRule) -> list[RewardSpec]:
-    """With larger gammas, smallest first. Gamma 1 needs the deadline."""
+    """Return the reward under larger gammas, smallest first. Gamma 1 needs the deadline."""
     larger = [gamma for gamma in _GAMMAS if gamma > spec.gamma][:_MOST_TRIED]
     found = [spec.setting(GAMMA, gamma) for gamma in larger]
     if spec.gamma < 1 and rule != "none":
@@ -25,7 +25,7 @@ def more_patient(spec: RewardSpec, rule: LimitRule) -> list[RewardSpec]:
 def causes(
     judge: Judge, spec: RewardSpec, rule: LimitRule, level: int | None, budget: Budget
 ) -> Iterator[tuple[str, str]]:
-    """Kinds of finding with their messages. A later message of a kind replaces an earlier one."""
+    """Yield each finding's kind and message. A later message of a kind replaces an earlier one."""
 
     def is_aligned(gamma: float) -> bool:
         return judge.passes(spec.setting(GAMMA, gamma), level, budget)

@@ -58,7 +58,7 @@ def _replacing(summands: Sequence[ast.expr], changes: Mapping[int, ast.expr]) ->
 
 
 def _trend(values: np.ndarray, cause: np.ndarray) -> int:
-    """1 if the values rise with the cause, -1 if they fall, and 0 if that is not clear."""
+    """Return 1 if the values rise with the cause, -1 if they fall, and 0 if that is not clear."""
     if not (np.ptp(values) and np.ptp(cause)):
         return 0
     correlation = np.corrcoef(values, cause)[0, 1]

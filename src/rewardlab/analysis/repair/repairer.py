@@ -32,7 +32,7 @@ class Repairer:
     budget: Budget
 
     def __iter__(self) -> Iterator[Repair]:
-        """Removing a term is the last resort."""
+        """Yield the mends that pass. Removing a term is the last resort."""
         mender, is_mended = self._mender(), False
         for repair in self._keeping_the_terms(mender):
             is_mended = True
@@ -41,7 +41,7 @@ class Repairer:
             yield from self._first("removal", f"remove {term}", self._reworded([rest]))
 
     def _mender(self) -> Mender | None:
-        """None for a reward in Python, which is not rewritten."""
+        """Return None for a reward in Python, which cannot be rewritten."""
         task, spec = self.judge.task, self.spec
         if is_reference(spec.reward):
             return None
@@ -61,7 +61,10 @@ class Repairer:
         return Mender(spec.reward, facts, task.ending_facts, varying & facts, values)
 
     def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
-        """The cheap ones come first, in case the budget ends."""
+        """Yield the mends that remove no term.
+
+        The cheap ones come first, in case the budget ends.
+        """
         task, spec = self.judge.task, self.spec
         if self.judgement.fault == "unbounded":
             discounted = replace(spec, gamma=0.99)
@@ -148,7 +151,7 @@ class Repairer:
 
 
 def _well_inside(ranges: Ranges, value: float) -> float:
-    """A round number in the nearest range."""
+    """Return a round number in the nearest range."""
     low, high = min(ranges, key=lambda span: min(abs(span[0] - value), abs(span[1] - value)))
     near, far = (high, low) if value > high else (low, high)
     step = min(abs(near) / 2 or abs(far - near) / 10, abs(far - near) / 2)

@@ -1,4 +1,4 @@
-"""The values of a weight, or of gamma, for which a reward is aligned.
+"""Finds the values of a weight, or of gamma, for which a reward is aligned.
 
 If the reward is linear in a weight, the optimal return is convex in it. Three probes on one line
 then prove that the optimal policies are the same all the way between them, so nothing can hide
@@ -58,7 +58,10 @@ def scan(
     budget: Budget,
     most_probes: int = 400,
 ) -> Scan:
-    """Each level is scanned only where those before it were aligned."""
+    """Find the aligned ranges of one parameter.
+
+    Each level is scanned only where those before it were aligned.
+    """
     linear, floor = _is_linear(spec, name, judge.task), _NEAR_ZERO * (span[1] - span[0])
     ranges, resolution, undecided = [span], 0.0, []
     for level in levels:
@@ -83,7 +86,7 @@ def scan(
 
 
 def edge(is_aligned: Callable[[float], bool], bad: float, good: float) -> float:
-    """One value between these two at which the verdict changes."""
+    """Return one value between these two at which the verdict changes."""
     while _is_wide(min(bad, good), max(bad, good), _EDGE, _NEAR_ZERO):
         middle = (bad + good) / 2
         bad, good = (bad, middle) if is_aligned(middle) else (middle, good)
@@ -97,7 +100,10 @@ def _is_wide(low: float, high: float, precision: float, floor: float) -> bool:
 def _refined(
     probe: Callable[[float], _Probe], start: list[float], linear: bool, floor: float, most: int
 ) -> tuple[list[_Probe], float]:
-    """Edges are always located. Other changes of policy are, widest first, up to `most` probes."""
+    """Add probes between these until nothing can hide.
+
+    Edges are always located. Other changes of policy are, widest first, up to `most` probes.
+    """
     probes = [probe(value) for value in start]
     while True:
         straight = [linear and _on_a_line(*probes[i : i + 3]) for i in range(len(probes) - 2)]
@@ -126,7 +132,7 @@ def _refined(
 
 
 def _corner(first: _Probe, second: _Probe, third: _Probe, fourth: _Probe) -> float:
-    """Where two straight stretches would meet: a guess that saves most of a bisection."""
+    """Guess where two straight stretches meet, which saves most of a bisection."""
     before = (second.value - first.value) / (second.at - first.at)
     after = (fourth.value - third.value) / (fourth.at - third.at)
     rise = third.value - after * (third.at - second.at) - second.value

@@ -36,7 +36,7 @@ def back_up_best(
     chosen: np.ndarray,
     changes: np.ndarray,
 ) -> int:
-    """Also keeps `chosen` up to date. Returns how many choices it wrote to `changes` for that.
+    """Back up the best choices and note them in `chosen`. Return how many `changes` that took.
 
     `slack` is the share of its size by which rounding can have moved a value. `returns` is room
     for the choices of one state.
@@ -74,7 +74,7 @@ def back_up_best(
 
 @kernel
 def back_up_mean(graph: Graph, inputs: BackupInputs, now: int, states: np.ndarray) -> None:
-    """For a graph whose probabilities already include the chance of each choice."""
+    """Back up the mean, on a graph whose probabilities include the chance of each choice."""
     terms, lag, values, _ = inputs
     for state in states:
         first, last = graph.first_choice[state], graph.first_choice[state + 1]
@@ -88,7 +88,7 @@ def back_up_mean(graph: Graph, inputs: BackupInputs, now: int, states: np.ndarra
 
 @kernel
 def back_up_exactly(graph: Graph, inputs: BackupInputs, now: int, states: np.ndarray) -> None:
-    """Every number is a residue, held in a float."""
+    """Back up in exact arithmetic. Every number is a residue, held in a float."""
     terms, lag, values, allowed = inputs
     for state in states:
         common, agree = -1, True

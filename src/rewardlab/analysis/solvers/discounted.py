@@ -1,4 +1,4 @@
-"""The discounted optimum with no deadline, by policy iteration.
+"""Finds the discounted optimum with no deadline, by policy iteration.
 
 Beside each value goes a bound on its error, which grows only with the sizes of what was summed to
 get it. So ties are judged on each state's own scale.

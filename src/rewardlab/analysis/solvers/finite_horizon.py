@@ -1,4 +1,4 @@
-"""Backward induction over one episode, among the policies of a schedule.
+"""Backward induction over one episode, within a given set of policies.
 
 With r units of time left, Q(s, a) = E[pay + gamma^duration * V(s', r - duration)], and V is 0 after
 termination or with no time left. A state is looked at again only while something that it depends on
@@ -95,7 +95,10 @@ def _keep_due(agenda: _Agenda, left: int, reachable: int) -> None:
 def _spread_changes(
     agenda: _Agenda, values: np.ndarray, states: np.ndarray, left: int, reachable: int
 ) -> None:
-    """A new value must reach every row of the ring, and every state that reads one of those."""
+    """Put on the agenda whatever a changed value can affect.
+
+    A new value must reach every row of the ring, and every state that reads one of those.
+    """
     now, until = left % len(values), left + len(values) - 1
     new, old, num_changed = values[now], values[now - 1], 0
     for state in states:
@@ -162,7 +165,7 @@ def _advance(graph: Graph, sweep: _Sweep, left: int) -> tuple[int, float]:
 def _run(
     policies: PolicySet, graph: Graph, pay: RewardArrays, mode: int, budget: Budget
 ) -> tuple[np.ndarray, float, OptimalActions]:
-    """The values [state, VALUE or SIZE] at time 0, their slack, and the best choices."""
+    """Return the values [state, VALUE or SIZE] at time 0, their slack, and the best choices."""
     space, given = policies
     horizon, num_states = given.horizon, space.num_states
     lag = np.minimum(graph.duration, horizon).astype(np.uint32)
@@ -220,7 +223,10 @@ def best_within(given: PolicySet, table: RewardTable, budget: Budget) -> Solutio
 
 
 def mean_within(given: PolicySet, table: RewardTable, budget: Budget) -> float:
-    """The return of taking each allowed action equally often. They must not vary with the time."""
+    """Return the return of taking each allowed action equally often.
+
+    They must not vary with the time.
+    """
     space = given.space
     copies = space.graph.copies * given.actions.opening.astype(float)
     chances = copies / space.over_choices(np.add, copies)[space.owner]
@@ -230,7 +236,7 @@ def mean_within(given: PolicySet, table: RewardTable, budget: Budget) -> float:
 
 
 def all_equal_within(given: PolicySet, table: RewardTable, budget: Budget) -> bool:
-    """Whether all these policies earn exactly the same."""
+    """Tell whether all these policies earn exactly the same."""
     space = given.space
     graph = space.graph._replace(probability=exact_probabilities(space).astype(float))
     values, _, _ = _run(given, graph, table.exact(), _EXACT, budget)

@@ -24,7 +24,7 @@ _MOST_DOUBLINGS = 70
 def float_solver(
     size: int, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, budget: Budget
 ) -> Solver:
-    """`rows` are in rising order."""
+    """Return a solver of x = b + W x in floats. `rows` must be in rising order."""
     kept = weights != 0
     rows, columns, weights = rows[kept], columns[kept], weights[kept]
     if (rows[1:] != rows[:-1]).all():
@@ -38,7 +38,10 @@ def float_solver(
 def _by_doubling(
     following: np.ndarray, weight: np.ndarray, x: np.ndarray, budget: Budget
 ) -> np.ndarray:
-    """With one successor each, round k has summed the first 2^k steps from every state."""
+    """Solve for a policy without chance.
+
+    With one successor each, round k has summed the first 2^k steps from every state.
+    """
     for _ in range(_MOST_DOUBLINGS):
         if not weight.any():
             return x
@@ -49,7 +52,10 @@ def _by_doubling(
 
 
 class _Sparse:
-    """Factors fill memory on well-mixed graphs, just those where Krylov steps are quick."""
+    """Solves a sparse system by Krylov steps, or else by factorising it.
+
+    Factors fill memory on well-mixed graphs, just those where Krylov steps are quick.
+    """
 
     def __init__(self, links: sparse.csr_array, budget: Budget) -> None:
         self._links = links

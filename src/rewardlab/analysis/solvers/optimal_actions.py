@@ -1,4 +1,4 @@
-"""A set of policies: the choices that are allowed, for each amount of time left."""
+"""Represents a set of policies by the choices that it allows with each amount of time left."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from rewardlab.analysis.mdp.state_space import StateSpace
 
 
 class OptimalActions(NamedTuple):
-    """Few choices change from one moment to the next, so only the changes are kept.
+    """The choices that are allowed with each amount of time left.
+
+    Few choices change from one moment to the next, so only the changes are kept.
 
     Those of `changes[first_change[r]:first_change[r + 1]]` differ between r and r - 1 left.
     """
@@ -28,7 +30,7 @@ class OptimalActions(NamedTuple):
         return len(self.first_change) - 2
 
     def forwards(self) -> Iterator[np.ndarray]:
-        """The allowed choices at the times 0, 1, ... The array is reused."""
+        """Yield the allowed choices at the times 0, 1, ... The array is reused."""
         allowed = self.opening.copy()
         for left in range(self.horizon, 0, -1):
             yield allowed

@@ -1,4 +1,4 @@
-"""All optimal policies of a formula, by whichever solver its objective needs."""
+"""Finds all optimal policies of a reward, with the solver that its objective needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +20,10 @@ _NEARLY_ONE = 1 - 1e-5
 
 @dataclass(frozen=True)
 class Optimum:
-    """`actions` holds every optimal policy, and any that floats cannot tell from one."""
+    """The optimal policies.
+
+    `actions` also holds any that floats cannot tell from an optimal one.
+    """
 
     value: float  # from the start; infinite if no return is finite
     error: float
@@ -49,7 +52,7 @@ def optimise(mdp: ProductMDP, table: RewardTable, objective: Objective, budget: 
 def least_within(
     mdp: ProductMDP, table: RewardTable, objective: Objective, given: PolicySet, budget: Budget
 ) -> tuple[float, float]:
-    """The lowest return among these policies, and its error."""
+    """Return the lowest return among these policies, and its error."""
     if objective.rule == "deadline":
         value, error, _ = best_within(given, -table, budget)
         return -value, error

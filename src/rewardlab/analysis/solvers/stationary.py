@@ -66,11 +66,11 @@ class ChoiceOutcomes:
         return np.add.reduceat(self.probability * by_outcome, self.first_outcome[:-1])
 
     def ahead(self, by_state: np.ndarray) -> np.ndarray:
-        """[outcome], the value of its target."""
+        """Return the value of each outcome's target."""
         return np.append(by_state, 0)[self.target]
 
     def summing(self, factor: np.ndarray) -> Solver:
-        """For a policy's steps: solves x = b + E[factor * x(next state)]."""
+        """Return a solver of x = b + E[factor * x(next state)], for the choices of one policy."""
         goes_on = self.target != END
         weights = (self.probability * factor)[goes_on]
         size = len(self.first_outcome) - 1
@@ -78,7 +78,7 @@ class ChoiceOutcomes:
 
 
 def exact_pay(table: RewardTable) -> tuple[np.ndarray, np.ndarray]:
-    """The pay and the discount of each kind, as arrays of residues."""
+    """Return the pay and the discount of each kind, as arrays of residues."""
     pay = table.exact()
     return as_objects(pay.values[0]), as_objects(pay.discount)
 
@@ -86,12 +86,12 @@ def exact_pay(table: RewardTable) -> tuple[np.ndarray, np.ndarray]:
 def near_best(
     space: StateSpace, values: np.ndarray, errors: np.ndarray, among: np.ndarray
 ) -> np.ndarray:
-    """The choices `among` those given that no other one is surely better than."""
+    """Return the choices `among` those given that no other one is surely better than."""
     floor = space.over_choices(np.maximum, np.where(among, values - errors, -np.inf))
     return among & (values + errors >= floor[space.owner] - UNDERFLOW)
 
 
 def all_equal(space: StateSpace, values: np.ndarray, among: np.ndarray) -> bool:
-    """Whether these residues [choice] agree within each state."""
+    """Tell whether these residues [choice] agree within each state."""
     integers = np.array([int(value) for value in values])
     return bool((integers == integers[space.first_of(among)][space.owner])[among].all())

@@ -1,4 +1,4 @@
-"""The optimum with neither discount nor deadline: reward per unit of time, and total reward.
+"""Finds the optimum with no discount and no deadline: the gain, and the total reward.
 
 As gamma = exp(-rho) nears 1, a policy's value is gain / rho + bias + rho * y + ... (Puterman,
 Markov Decision Processes, chapter 10). Policy iteration on these three terms, in that order, finds
@@ -34,7 +34,7 @@ GAIN, BIAS, NUM_TERMS = 0, 1, 3
 
 
 def _anchors(own: ChoiceOutcomes, size: int) -> np.ndarray:
-    """[state], true for one state of each set that the policy never leaves."""
+    """Mark one state of each set that the policy never leaves."""
     goes_on = own.target != END
     ends = (own.source[goes_on], own.target[goes_on])
     links = sparse.csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
@@ -47,7 +47,7 @@ def _anchors(own: ChoiceOutcomes, size: int) -> np.ndarray:
 def _carried(
     steps: ChoiceOutcomes, terms: Sequence[np.ndarray], time: np.ndarray, first: int
 ) -> np.ndarray:
-    """One coefficient of E[exp(rho * time) * value(next state)]; `terms` end with its last."""
+    """Return a coefficient of E[exp(rho * time) * value(next state)]. `terms` end with its last."""
     total = steps.ahead(terms[0]) * 0
     for power, term in enumerate(reversed(terms), first):
         product = steps.ahead(term)
@@ -60,7 +60,7 @@ def _carried(
 def _series(
     steps: ChoiceOutcomes, policy: np.ndarray, pay: np.ndarray, duration: np.ndarray, sign: int
 ) -> list[np.ndarray]:
-    """The three terms [choice] of taking a choice and then following the policy.
+    """Return the three terms [choice] of taking a choice and then following the policy.
 
     `sign` is -1. With +1 and the sizes of the pay, the results bound everything that was summed.
     """
@@ -72,7 +72,7 @@ def _series(
     time = duration * sign
 
     def split(income: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The long-run rate of an income, and its sum beyond that rate up to an anchor."""
+        """Return the long-run rate of an income, and its sum beyond that rate up to an anchor."""
         rate = income * 0
         rate[is_anchor] = until_anchor(income)[is_anchor] / lap_time[is_anchor]
         rate = until_anchor(own.expected(own.ahead(rate)))
@@ -93,7 +93,7 @@ def _series(
 def solve_undiscounted(
     space: StateSpace, table: RewardTable, average: bool, policy: np.ndarray, budget: Budget
 ) -> StationarySolution:
-    """`policy` is where to start."""
+    """Run policy iteration, starting from `policy`."""
     steps, pay, duration = ChoiceOutcomes.of(space, budget), table.pay, table.duration.astype(float)
     for _ in range(MOST_IMPROVEMENTS):
         budget.spend(_COST_PER_OUTCOME * (space.num_outcomes + 10_000))

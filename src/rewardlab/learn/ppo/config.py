@@ -46,7 +46,7 @@ _PoolSize = Annotated[Whole, Field(ge=1, le=FRESH_LEVELS.count)]
 
 
 def _none_is(word: str) -> BeforeValidator:
-    """TOML has no null."""
+    """Let a word stand for None, since TOML has no null."""
     return BeforeValidator(lambda value: None if value == word else value)
 
 
@@ -91,7 +91,7 @@ class PPOConfig(Settings):
         return super().unknown_key(key)
 
     def check_sizes(self, layout: Layout) -> None:
-        """The checks that need several settings, which a study may give in different tables."""
+        """Check the settings against each other. A study may give them in different tables."""
         if self.rollout_size > MAX_ROLLOUT:
             raise InputError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
         if self.rollout_size > (most := _MOST_OBSERVED_BYTES // layout.num_bytes):

@@ -1,4 +1,4 @@
-"""What an update learns from, on either device."""
+"""Holds what an update learns from, on either device."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Experience:
     shuffling: np.ndarray  # one random stream
 
     def orders(self, settings: PPOConfig) -> Iterator[np.ndarray]:
-        """For each epoch, the samples in the order in which they are dealt into minibatches."""
+        """Yield, for each epoch, the order in which the samples are dealt into minibatches."""
         order, stream = np.arange(len(self.seen), dtype=np.uint32), self.shuffling.copy()
         for _ in range(settings.update_epochs):
             _shuffle(order, stream)
@@ -53,7 +53,7 @@ def minibatch_bounds(settings: PPOConfig) -> list[int]:
 
 @kernel
 def _shuffle(order: np.ndarray, stream: np.ndarray) -> None:
-    """Fisher and Yates's, several times as fast as NumPy's."""
+    """Shuffle by Fisher and Yates's method, several times as fast as NumPy does."""
     for last in range(len(order) - 1, 0, -1):
         other = int(uniform(stream, 0) * (last + 1))
         order[last], order[other] = order[other], order[last]

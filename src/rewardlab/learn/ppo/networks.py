@@ -37,13 +37,13 @@ _CELL_SCALE = 0.05
 
 
 def pooled_shape(layout: Layout, blocks: int) -> tuple[int, int]:
-    """An image under four cells wide is padded to that."""
+    """Return an image's size after pooling. One under four cells wide is first padded to that."""
     width, height = (max(side, 4) >> blocks if side else 0 for side in layout.shape)
     return width, height
 
 
 def background(layout: Layout) -> int:
-    """The commonest type of cell, which the sparse network knows by its having no inputs."""
+    """Return the commonest type of cell, which the sparse network knows by its having no inputs."""
     return EMPTY if layout.whole_grid else UNSEEN
 
 
@@ -52,7 +52,7 @@ def num_image_inputs(layout: Layout) -> int:
 
 
 def num_features(layout: Layout, network: NetworkName) -> int:
-    """That each head reads."""
+    """Return how many features each head reads."""
     if network == "sparse":
         return SPARSE_WIDTH
     width, height = (1, 1) if layout.kind == "state" else pooled_shape(layout, 2)

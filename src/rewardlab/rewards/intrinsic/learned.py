@@ -76,7 +76,7 @@ class LearnedBonus(StatefulOperator):
 
 
 def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct key first stands, in that order, and which of them each key is.
+    """Return where each distinct key first stands, in that order, and which of them each key is.
 
     An observation's index depends on which levels happen to be built, so it must order nothing.
     """
@@ -88,7 +88,7 @@ def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _transitions(
     projection: RandomProjection, observed: Observed, counted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The forward model's distinct inputs, the changes to predict, and each step's row."""
+    """Return the forward model's distinct inputs, the changes to predict, and each step's row."""
     seen, reached, actions = (each[counted] for each in observed[1:4])
     first = rows = np.arange(len(seen))
     if actions.ndim == 1:

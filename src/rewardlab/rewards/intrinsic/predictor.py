@@ -26,12 +26,12 @@ class Layers(NamedTuple):
         return self.features(inputs) @ self.last + self.last_bias
 
     def errors(self, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Each row's mean squared error."""
+        """Return each row's mean squared error."""
         misses = self(inputs) - targets
         return np.einsum("ij,ij->i", misses, misses) / targets.shape[1]
 
     def gradient(self, inputs: np.ndarray, targets: np.ndarray) -> "Layers":
-        """Of the mean squared error."""
+        """Return the gradient of the mean squared error."""
         features = self.features(inputs)
         misses = (features @ self.last + self.last_bias - targets) * (2 / targets.size)
         back = misses @ self.last.T * (features > 0)
@@ -39,7 +39,7 @@ class Layers(NamedTuple):
 
 
 def random_layers(inputs: int, outputs: int, rng: np.random.Generator) -> Layers:
-    """Inputs of about unit size give outputs of about unit size."""
+    """Draw weights under which inputs of about unit size give outputs of about unit size."""
     hidden = rng.standard_normal((inputs, _HIDDEN), np.float32) * (2 / inputs) ** 0.5
     last = rng.standard_normal((_HIDDEN, outputs), np.float32) * _HIDDEN**-0.5
     return Layers(hidden, np.zeros_like(hidden[0]), last, np.zeros_like(last[0]))
@@ -53,7 +53,7 @@ class Predictor(NamedTuple):
     steps: np.ndarray
 
     def learn(self, inputs: np.ndarray, targets: np.ndarray) -> None:
-        """One step of Adam, in place."""
+        """Take one step of Adam, in place."""
         self.steps[...] += 1
         first, second = (1 - beta ** int(self.steps) for beta in _BETAS)
         grads = self.layers.gradient(inputs, targets)
@@ -64,7 +64,7 @@ class Predictor(NamedTuple):
 
 
 def new_predictor(inputs: int, outputs: int, rng: np.random.Generator) -> Predictor:
-    """It predicts 0 at first."""
+    """Build a predictor whose first outputs are 0."""
     layers = random_layers(inputs, outputs, rng)
     layers.last.fill(0)
     means, squares = (Layers(*map(np.zeros_like, layers)) for _ in range(2))

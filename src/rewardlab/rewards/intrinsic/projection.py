@@ -23,7 +23,7 @@ class RandomProjection(NamedTuple):
 
 
 def new_projection(observed: Observed, rng: np.random.Generator) -> RandomProjection:
-    """Over these first steps, its numbers have a mean of 0 and a size of 1."""
+    """Draw a projection whose outputs have a mean of 0 and a size of 1 on these first steps."""
     rows = rng.standard_normal((_ROWS, WIDTH), np.float32)
     first = _project(rows, observed, np.append(observed.seen, observed.reached))
     centre = first.mean(axis=0, dtype=np.float64).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Where each run's updates are computed."""
+"""Decides whether each run's updates are computed on the CPU or on a GPU."""
 
 import os
 import subprocess
@@ -24,7 +24,7 @@ class Placement:
     platform: str = "cpu"  # JAX's name for where they do
 
     def jobs(self, runs: Sequence[Run]) -> list[list[int]]:
-        """The indices of the runs that one worker trains at a time."""
+        """Return the indices of the runs that one worker trains at a time."""
         jobs: list[list[int]] = []
         unfilled: dict[str, list[int]] = {}
         for index, run in enumerate(runs):
@@ -37,7 +37,10 @@ class Placement:
 
 
 def place(runs: Sequence[Run], device: str, is_here: bool = True) -> Placement:
-    """`auto` is the CPU until the GPU's path has been measured to be faster."""
+    """Place the runs on a device.
+
+    `auto` is the CPU until the GPU has been measured to be faster.
+    """
     if (device := device.lower()) not in DEVICES:
         raise unknown("device", device, DEVICES)
     if device != "gpu":
@@ -46,7 +49,7 @@ def place(runs: Sequence[Run], device: str, is_here: bool = True) -> Placement:
 
 
 def find_gpu() -> str:
-    """Its platform. Another process asks, so that this one neither loads JAX nor holds the GPU."""
+    """Return the GPU's platform. Another process asks, so that this one never loads JAX."""
     if not find_spec("jax_plugins"):
         raise InputError("device gpu needs an NVIDIA GPU and an extra: pip install '.[cuda]'")
     try:

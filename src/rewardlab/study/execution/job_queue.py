@@ -45,14 +45,17 @@ _LISTINGS = {"sge": ["qstat"], "slurm": ["squeue", "--me", "--all", "--noheader"
 
 
 def _quoted(text: str | Path) -> str:
-    """Schedulers read directives from any line of a script, quoted or not."""
+    """Quote text for a job script, and refuse a line break.
+
+    Schedulers read directives from any line of a script, quoted or not.
+    """
     if not str(text).isprintable():
         raise InputError(f"{str(text)!r} cannot stand in a job script, as it has a line break")
     return shlex.quote(str(text))
 
 
 def job_settings(request: JobRequest, folder: Path, keys: Path) -> dict[str, Any]:
-    """dask-jobqueue quotes nothing, so every path is quoted here."""
+    """Return the settings of a job. dask-jobqueue quotes nothing, so every path is quoted here."""
     options, is_sge = request.options, request.system == "sge"
     size = options.memory.upper().replace("IB", "").removesuffix("B")
     megabytes = parse_bytes(f"{size}iB") >> 20
@@ -90,7 +93,7 @@ def job_settings(request: JobRequest, folder: Path, keys: Path) -> dict[str, Any
 
 
 def _configured(request: JobRequest, key: str) -> list[str]:
-    """A site's own lines, from Dask's `jobqueue.yaml`."""
+    """Return a site's own lines, from Dask's `jobqueue.yaml`."""
     return dask.config.get(f"jobqueue.{request.system}.{key}", None) or []
 
 
@@ -151,7 +154,10 @@ def queued_workers(request: JobRequest, num_jobs: int, store: Store) -> Iterator
 
 
 class _Keeper(threading.Thread):
-    """Dask's own scaling never learns of a job that ends before its worker has connected."""
+    """Replaces lost jobs and cancels spare ones.
+
+    Dask's own scaling never learns of a job that ends before its worker has connected.
+    """
 
     def __init__(self, cluster: Any, request: JobRequest, num_jobs: int, logs: Path) -> None:
         super().__init__(daemon=True)

@@ -32,7 +32,7 @@ class WorkerDied(Exception):
 
 
 class _Process:
-    """Kept between jobs, with the code that it has loaded and the levels that it has built."""
+    """A worker process. It keeps the code that it has loaded and the levels that it has built."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
@@ -80,7 +80,10 @@ def _call(job: bytes) -> Any:
 
 
 def perform(job: bytes, environment: Mapping[str, str], check: Callable[[], None]) -> Any:
-    """In the calling thread's process, which is replaced if it dies. `check` raises to stop it."""
+    """Run a job in this thread's process, which is replaced if it dies.
+
+    `check` raises to stop it.
+    """
     if getattr(_own, "process", None) and _own.process.environment != environment:
         _stop_own()
     for _ in range(ATTEMPTS):

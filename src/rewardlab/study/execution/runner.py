@@ -1,4 +1,4 @@
-"""Runs on all cores or on a cluster, with a progress display."""
+"""Hands jobs to local cores or to a cluster, and shows their progress."""
 
 import os
 import queue
@@ -65,7 +65,10 @@ class Cores:
 
 
 def worker_environment() -> dict[str, str]:
-    """Must be in force before NumPy and JAX load. The number of threads changes float results."""
+    """Return the variables that a worker needs before NumPy and JAX load.
+
+    The number of threads changes float results.
+    """
     threads = ("PJRT_NPROC", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
     return dict.fromkeys((*threads, "VECLIB_MAXIMUM_THREADS"), "1") | {
         "PYTHONHASHSEED": "0",  # or users' code that walks a set would not repeat

@@ -48,7 +48,7 @@ class Tracking:
 
     @contextmanager
     def following(self, run: Run, task: Task, folder: Path, done: int) -> Iterator["Logs"]:
-        """`done` is the steps that an earlier attempt has trained."""
+        """Open a run's logs. `done` is the number of steps that an earlier attempt has trained."""
         with ExitStack() as stack:
             logs = []
             if self.tensorboard:
@@ -87,7 +87,10 @@ class Logs:
 
 @contextmanager
 def _tensorboard(folder: Path, done: int) -> Iterator[_Log]:
-    """`SummaryWriter` queues its points, and a stop would lose those before the checkpoint."""
+    """Log straight to an event file.
+
+    `SummaryWriter` queues its points, and a stop would lose those before the checkpoint.
+    """
     from tensorboardX.event_file_writer import EventsWriter
     from tensorboardX.proto.event_pb2 import Event, SessionLog
     from tensorboardX.summary import scalar

@@ -204,7 +204,7 @@ def _set_generators(states: tuple[Any, Any]) -> None:
 
 @lru_cache(maxsize=1)
 def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
-    """Kept between runs, so that they share the levels built so far."""
+    """Load a run's tasks. They are kept between runs, which then share the levels built so far."""
     return [stored_task(TaskSpec.model_validate_json(each), Store(folder)) for each in specs_json]
 
 

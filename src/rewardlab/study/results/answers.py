@@ -1,4 +1,4 @@
-"""A contest's result in plain words."""
+"""Words a ranking of designs as an answer."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def _sureness(comparison: PairwiseTest) -> str:
 
 
 def answer(ranking: Ranking, what: str) -> str:
-    """`what` is the measure, such as "the intent"."""
+    """Say which group did best on `what`, such as "the intent", and how sure that is."""
     leader, scores = ranking.leader, ranking.scores
     if len(scores) == 1:
         return f"On {what}, {listed([leader])} scores {with_interval(scores[leader])}."
@@ -76,7 +76,7 @@ def answer(ranking: Ranking, what: str) -> str:
 
 
 def answers(main: tuple[Ranking, str], further: tuple[Ranking, str]) -> list[str]:
-    """The further contest is told only if it shows a difference that the main one does not."""
+    """Word the main ranking, and the further one if it shows another difference."""
     known, new = (
         {(each.first, each.second) for each in ranking.differences}
         for ranking, _ in (main, further)

@@ -20,7 +20,7 @@ _MOST_AT_FULL_EFFORT = 12
 
 
 def audit_key(run: Run) -> Hashable:
-    """Equal for runs whose audits would be."""
+    """Return a key that is equal for runs with the same audit."""
     reward = (run.reward.formula, *run.reward.parameters.items())
     return run.task.name, reward, run.learner.gamma, run.learner.time_limit
 

@@ -31,7 +31,7 @@ def places_visited(episodes: Episodes) -> np.ndarray:
 
 
 def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] | None:
-    """Each cell's share [x, y] of the steps, and the edges: least and most x, least and most y."""
+    """Return each cell's share [x, y] of the steps, and the map's edges: two in x, two in y."""
     places = places[np.isfinite(places).all(axis=1)]
     if not len(places):
         return None
@@ -55,7 +55,7 @@ class PlayedStep(NamedTuple):
 def play_steps(
     problem: Problem, context: RewardContext, policy: Policy, seed: int, most_steps: int, draw: bool
 ) -> Iterator[PlayedStep]:
-    """One episode, on the level that `seed` gives in Gymnasium."""
+    """Play one episode, on the level that `seed` gives in Gymnasium."""
     task, step_reward = problem.task, StepReward(problem.reward, context)
     episode = task.episode(np.random.default_rng(seed), seed)
     rng, total = np.random.default_rng([seed, 1]), 0.0

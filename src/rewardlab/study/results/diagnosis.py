@@ -1,4 +1,4 @@
-"""Whose fault it seems to be that a design failed."""
+"""Says where the fault seems to lie when a design has failed."""
 
 from typing import Literal, NamedTuple
 
@@ -20,7 +20,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(outcome: Outcome) -> Diagnosis | None:
-    """None unless it failed. A fault that no training could mend is looked for first."""
+    """Diagnose a design that failed, looking first for a fault that no training could mend."""
     solved = outcome.seeds_solved
     is_unsolved = solved is not None and 2 * solved < len(outcome.seeds)
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None

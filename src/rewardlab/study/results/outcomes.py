@@ -67,7 +67,7 @@ class TrainedDesign:
         return list(next(iter(self.evaluations.values())))
 
     def curves(self, measure: str) -> list[list[Any]]:
-        """[seed][evaluation]"""
+        """Return one measure as [seed][evaluation]."""
         seeds = self.evaluations.values()
         return [[getattr(score, MEASURES[measure]) for score in seed.values()] for seed in seeds]
 
@@ -85,7 +85,7 @@ class TrainedDesign:
 
     @cached_property
     def areas(self) -> list[float]:
-        """Under each seed's curve of the intent, divided by the steps: its mean over training."""
+        """Each seed's mean intent over training: the area under its curve, over the steps."""
         return (np.trapezoid(self.curves("intent"), self.steps) / self.steps[-1]).tolist()
 
     @cached_property
@@ -120,7 +120,7 @@ class Outcome(TrainedDesign):
         return self.evidence.audit
 
     def is_solved(self, score: Score) -> bool:
-        """Whether the agent gets most of the intent, and succeeds if the intent wants that."""
+        """Tell whether the agent gets most of the intent, and succeeds if the intent wants that."""
         rates, levels = self.audit.success, self.audit.coverage and self.audit.coverage.levels
         if self.audit.verdict == "unsolvable" and (not levels or levels.unsolvable == 1):
             return False
@@ -140,7 +140,10 @@ class Outcome(TrainedDesign):
 
     @cached_property
     def seeds_solved(self) -> int | None:
-        """None with no goal, or if the intent asks for more and its optimum is unknown."""
+        """The number of solved seeds.
+
+        It is None with no goal, or if the intent's optimum is unknown.
+        """
         if self.median("success") is None or (self.possible is None and self._asks_for_more):
             return None
         return sum(self.is_solved(each[self.steps[-1]]) for each in self.evaluations.values())
@@ -162,7 +165,7 @@ class Outcome(TrainedDesign):
         return self.scaled(self.final_intent.value)
 
     def scaled(self, intent: float) -> float | None:
-        """How far it is from the random policy's to the best possible."""
+        """Scale an intent so that the random policy's is 0 and the best possible is 1."""
         random, possible = self.evidence.random_intent, self.possible
         if random is None or possible is None or possible - random <= 0.01 * abs(possible):
             return None
@@ -170,7 +173,7 @@ class Outcome(TrainedDesign):
 
     @property
     def seeds_astray(self) -> int:
-        """On how many seeds the own return rose, and an intent with room to rise did not."""
+        """The number of seeds on which the return rose, and an intent with room to rise did not."""
         flagged = [
             rises(paid[0], paid[-1])
             and not rises(intent[0], intent[-1])

@@ -1,4 +1,4 @@
-"""Which of several groups of seeds differ, with one chance of error for all that a report says."""
+"""Ranks groups of seeds, with one chance of error for all the differences that a report names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _MOST_PAIRED = 20  # groups; among more, only the leader is set against the othe
 
 @dataclass(frozen=True)
 class PairwiseTest:
-    """`first` is the one that came out ahead."""
+    """The test of one pair of groups. `first` is the one that came out ahead."""
 
     first: str
     second: str
@@ -86,7 +86,10 @@ class Ranking:
 
 
 def rank_groups(entries: Sequence[Mapping[str, Sample]]) -> list[Ranking]:
-    """Holm's correction covers every pair in all of them, as a leader is picked afterwards."""
+    """Rank each set of groups.
+
+    Holm's correction covers every pair in all of them, as a leader is picked afterwards.
+    """
     family = sum(comb(len(groups), 2) for groups in entries)
     rankings = [_ranking(groups, family) for groups in entries]
     p_values = [each.p for ranking in rankings for each in ranking.comparisons]

@@ -26,19 +26,19 @@ class Estimate(NamedTuple):
     interval: Interval | None
 
     def to_json(self, name: str) -> dict[str, Any]:
-        """What lies beyond the end of training is null."""
+        """Return the estimate as JSON data, with null for what lies beyond the end of training."""
         ends = self.interval and [end if math.isfinite(end) else None for end in self.interval]
         return {name: self.value if math.isfinite(self.value) else None, "interval": ends}
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """Along the last axis, without the lowest and the highest quarter."""
+    """Return the mean along the last axis, without the lowest and the highest quarter."""
     cut = scores.shape[-1] // 4
     return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
 
 
 def lower_median(scores: np.ndarray) -> np.ndarray:
-    """Kaplan and Meier's median, if the runs that were cut off at one common end are infinite."""
+    """Return Kaplan and Meier's median. Runs that were cut off at the end must be infinite."""
     return np.sort(scores)[..., (scores.shape[-1] - 1) // 2]
 
 
@@ -62,7 +62,7 @@ def _interval(resampled: np.ndarray) -> Interval:
 def estimate(
     sample: Sample, statistic: Callable[[np.ndarray], np.ndarray] = interquartile_mean
 ) -> Estimate:
-    """With a percentile interval from resampling the seeds within each stratum."""
+    """Estimate a statistic, with a percentile interval from resampling each stratum's seeds."""
     strata, rng = [np.asarray(each, float) for each in sample], np.random.default_rng(0)
     value = float(statistic(np.concatenate(strata)))
     if not _has_enough(sample):
@@ -71,7 +71,7 @@ def estimate(
 
 
 def ratio(first: Sample, second: Sample) -> Estimate:
-    """Of two interquartile means."""
+    """Estimate the ratio of two interquartile means."""
     rng, has_enough = np.random.default_rng(0), _has_enough(first, second)
     with np.errstate(divide="ignore", invalid="ignore"):
         value = np.divide(*(interquartile_mean(np.concatenate(each)) for each in (first, second)))
@@ -80,7 +80,7 @@ def ratio(first: Sample, second: Sample) -> Estimate:
 
 
 def median_band(curves: np.ndarray) -> np.ndarray | None:
-    """[low or high, step], the interval of the median of [seed, step] at each step."""
+    """Return the interval [low or high, step] of the median of the curves [seed, step]."""
     if len(curves) < FEWEST_FOR_INTERVALS:
         return None
     # Resampled ranks stand for any column's values, so one set serves every step.
@@ -92,13 +92,13 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
 
 
 def share(count: int, total: int) -> Estimate:
-    """With Wilson's interval, which stays honest when every seed or episode goes the same way."""
+    """Estimate a share, with Wilson's interval, which holds even when every trial goes one way."""
     low, high = scipy.stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
     return Estimate(count / total, (float(low), float(high)))
 
 
 def improvement(first: Sample, second: Sample) -> Estimate:
-    """The chance that a seed of `first` beats one of `second` on a task, a tie counting half."""
+    """Estimate the chance that a seed of `first` beats one of `second`. A tie counts half."""
     rng, values, resampled = np.random.default_rng(0), [], []
     for ours, theirs in zip(first, second, strict=True):
         wins = (np.sign(np.subtract.outer(ours, theirs)) + 1) / 2
@@ -110,7 +110,7 @@ def improvement(first: Sample, second: Sample) -> Estimate:
 
 
 def rank_test(first: Sample, second: Sample) -> float:
-    """The two-sided p-value of Mann and Whitney's test, with ranks within each stratum.
+    """Return the two-sided p-value of Mann and Whitney's test, with ranks within each stratum.
 
     It is exact, ties included, because a bootstrap over few seeds is too sure of itself.
     """
@@ -132,7 +132,7 @@ def rank_test(first: Sample, second: Sample) -> float:
 
 
 def _rank_sums(ranks: np.ndarray, count: int) -> np.ndarray:
-    """The chance of each sum of `count` of these ranks."""
+    """Return the chance of each sum of `count` of these ranks."""
     ways = np.zeros((count + 1, ranks.sum() + 1))
     ways[0, 0] = 1
     for rank in ranks:
@@ -141,7 +141,7 @@ def _rank_sums(ranks: np.ndarray, count: int) -> np.ndarray:
 
 
 def holm(p_values: Sequence[float], family: int) -> list[float]:
-    """Corrected for a family of tests, of which those that are not listed count as p = 1."""
+    """Correct p-values for a family of tests, of which those that are not listed count as p = 1."""
     corrected, highest = [1.0] * len(p_values), 0.0
     for place, index in enumerate(np.argsort(p_values).tolist()):
         corrected[index] = highest = min(1.0, max(highest, (family - place) * p_values[index]))
@@ -149,6 +149,6 @@ def holm(p_values: Sequence[float], family: int) -> list[float]:
 
 
 def seeds_needed(family: int, strata: int = 1) -> int:
-    """With fewer, not even designs whose seeds never overlap could be called different."""
+    """Return the fewest seeds with which designs whose scores never overlap could be told apart."""
     # At best, only this order of the seeds and its reverse are as extreme.
     return next(n for n in range(1, 100) if family * (2 / math.comb(2 * n, n) ** strata) <= LEVEL)

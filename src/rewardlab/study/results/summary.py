@@ -62,7 +62,7 @@ class Summary:
         return self.folder / "report.html"
 
     def rows(self) -> list[dict[str, Any]]:
-        """Each seed's last evaluation, flat, as `pandas.DataFrame` takes it."""
+        """Return each seed's last evaluation, flat, as `pandas.DataFrame` takes it."""
         return [
             {"task": each["task"], "design": each["design"], **each["swept"], **seed}
             | {"audit": each["audit"]["verdict"]}
@@ -76,7 +76,10 @@ class Summary:
 
     @cached_property
     def rankings(self) -> dict[str | None, DesignRankings]:
-        """By task, and under None over all tasks, if several designs stand on each."""
+        """The rankings by task.
+
+        The key None has the one over all tasks, if they share several designs.
+        """
         tasks = self.by_task()
         entries: dict[str | None, list[Mapping[str, Sample]]] = {
             task: [{each.label: [_scores(each)[at]] for each in own} for at in range(2)]
@@ -93,7 +96,7 @@ class Summary:
         return {task: DesignRankings(next(rankings), next(rankings)) for task in entries}
 
     def answers(self) -> dict[str, list[str]]:
-        """In plain words, by what they cover."""
+        """Word each ranking's answer, keyed by the task that it covers."""
         return {
             task or "All tasks": rankings.words("intent" if task else "scaled intent")
             for task, rankings in self.rankings.items()
@@ -122,7 +125,7 @@ def _scores(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
-    """0 is the random policy and 1 the optimum, or without those, the worst and best seed."""
+    """Scale scores from the random policy (0) to the optimum (1), or from worst to best seed."""
     finals = np.concatenate([each.final("intent") for each in outcomes])
     low, high = finals.min(), finals.max()
     if known := next((each for each in outcomes if each.of_optimum is not None), None):
@@ -134,7 +137,7 @@ def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
 
 
 def conditions(runs: Sequence[Run]) -> list[list[Run]]:
-    """The seeds of each task, design and point of a sweep."""
+    """Return the seeds of each task, design and point of a sweep."""
     groups = groupby(runs, lambda run: (run.task.name, run.design, run.swept))
     return [list(seeds) for _, seeds in groups]
 
@@ -148,7 +151,7 @@ def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[
     training_stats: dict[str, TrainingStats] = {}
 
     def curves() -> Iterator[tuple[Run, Scores]]:
-        """They are long and not needed again, so they pass through one run at a time."""
+        """Yield one run's curve at a time, since they are long and not needed again."""
         for run in finished:
             curve = read_scores(store.path(run, CURVES))
             _check_complete(run, store, curve, evaluated[run.folder], term_returns[run.folder])

@@ -1,1 +1,1 @@
-"""From a study file to its runs, with every check that needs no training."""
+"""Turns a study file into its runs, and makes every check that needs no training."""

@@ -1,4 +1,4 @@
-"""From a design's curriculum to its stages, checked against the study's own task."""
+"""Turns a design's curriculum into its stages, and checks them against the study's own task."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -59,7 +59,7 @@ def stage_ids(designs: Iterable[Design]) -> set[str]:
 
 
 def _stage_entry(value: Any, own: TaskEntry) -> TaskEntry:
-    """A table that names no task changes options of the study's own."""
+    """Read a stage. A table that names no task changes options of the study's own."""
     table = task_table(value)
     for key in table.keys() & _NOT_OPTIONS:
         raise InputError(f"a stage has a task and its options, and no {key}")

@@ -1,4 +1,4 @@
-"""From a study to its runs. Everything that can be checked without training is checked here."""
+"""Turns a study into its runs. Everything that can be checked without training is checked here."""
 
 import hashlib
 import json
@@ -199,7 +199,7 @@ def _on_task(study: Study, name: str) -> str:
 def _designs(
     study: Study, task_name: str, task: Task
 ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
-    """Each design's name, the parameters that it reads, and its learner's settings."""
+    """Yield each design's name, the parameters that it reads, and its learner's settings."""
     entry = study.tasks[task_name]
     for name, design in study.designs.items():
         with at(f"designs.{name}{_on_task(study, task_name)}"):
@@ -217,7 +217,7 @@ def _conditions(
     intent: FormulaSpec,
     tables: dict[str, str],
 ) -> Iterator[Run]:
-    """One run, of seed 0, for each design and each point of its sweeps."""
+    """Yield one run, of seed 0, for each design and each point of its sweeps."""
     on_task = _on_task(study, spec.name)
     own_trial = trial_batch(task)
 

@@ -88,17 +88,17 @@ class Run(Settings):
 
     @property
     def tasks(self) -> list[TaskSpec]:
-        """In the order in which it trains on them."""
+        """The run's tasks, in the order in which it trains on them."""
         return [*(self.curriculum.stages if self.curriculum else ()), self.task]
 
     def setting(self, key: str) -> Any:
-        """Its value of something that the study sweeps, or None if it has no use for it."""
+        """Return the run's value of a swept setting, or None if it has no use for that setting."""
         if key in self.swept:
             return self.swept[key]
         return self.reward.parameters.get(key, self.learner.model_dump().get(key))
 
     def check_code(self) -> None:
-        """Results must not be stored under the name of code that has since been edited."""
+        """Refuse to go on if the user's code has been edited since the run was planned."""
         texts: tuple[tuple[str, TaskSpec | FormulaSpec], ...] = (
             *((spec.id, spec) for spec in self.tasks),
             (self.reward.formula, self.reward),

@@ -71,7 +71,7 @@ class _TaskDefaults(Layer):
 
 
 class TaskEntry(_TaskDefaults):
-    """Any further key is an option of the task."""
+    """A task's table in a study. Any further key is an option of the task."""
 
     model_config = ConfigDict(extra="allow")
     id: str
@@ -110,7 +110,7 @@ def bundled_studies() -> dict[str, Path]:
 
 
 def open_study(name: str) -> Study:
-    """A file, or else the bundled study or the gallery's task of that name."""
+    """Open a file, or else the bundled study or the gallery's task of that name."""
     path, bundled = Path(name), bundled_studies()
     if name in GALLERY and not path.is_file():
         return _gallery_study(name)
@@ -143,7 +143,7 @@ def read_study(path: Path) -> Study:
 
 
 def _advice(text: str, message: str) -> str:
-    """The parser says where it stopped, but not what people have usually typed there."""
+    """Guess the slip on the line at which the TOML parser stopped."""
     number = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(number[1]) - 1 if number else -1].strip(" \t")
     hints = (hint for pattern, hint in _SLIPS.items() if re.search(pattern, line))
@@ -168,7 +168,10 @@ def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
 
 
 def check_not_misplaced(key: str) -> None:
-    """TOML gives a key to the last table above it, where `seeds = 10` would pass unnoticed."""
+    """Refuse a key of the study that stands inside a table.
+
+    TOML gives a key to the last table above it, where `seeds = 10` would pass unnoticed.
+    """
     if key in StudyFile.model_fields:
         raise InputError(f"{key!r} is a key of the study; move it above the first [table]")
 
@@ -178,7 +181,7 @@ def _table(value: Any, main_key: str) -> Mapping[str, Any]:
 
 
 def task_table(value: Any) -> dict[str, Any]:
-    """A task as it may be written: an id, a table, or a table with a map and no id."""
+    """Normalise a task, which may be written as an id, a table, or a table with a map and no id."""
     table = respelt(_table(value, "id"), ["id", MAP])
     if isinstance(table.get("id"), str):
         table["id"] = known_spelling(table["id"])
@@ -199,7 +202,7 @@ def _tasks(entries: list[Any]) -> dict[str, TaskEntry]:
 
 
 def parse_seeds(value: Any) -> list[int]:
-    """N is the seeds 1 to N, and A-B an inclusive range. A list names them one by one."""
+    """Read seeds. N is the seeds 1 to N, A-B is an inclusive range, and a list names each."""
     if isinstance(value, list) and all(type(seed) is int for seed in value):
         seeds = value
     elif match := re.fullmatch(r"\s*(?:(\d{1,12})\s*-\s*)?(\d{1,12})\s*", str(value)):

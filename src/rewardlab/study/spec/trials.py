@@ -29,7 +29,7 @@ def trial_batch(task: Task) -> Batch:
 
 
 def try_out(run: Run, trials: Sequence[tuple[Task, Batch]], with_curiosity: bool) -> None:
-    """`trials` are of the run's tasks, in order."""
+    """Evaluate a run's formulas on `trials`, which are random steps of its tasks, in order."""
     learner = run.learner
     assert learner.time_limit
     if run.curriculum:

@@ -43,7 +43,7 @@ def agent_path(env_id: str, name: str) -> Path:
 
 
 def find_agent(env_id: str | None, name: str) -> Path:
-    """The one of that name under this task, or else under any."""
+    """Find the agent of that name under this task, or else under any."""
     saved = [path for suffix in _SUFFIXES for path in sorted(MODELS.glob(f"*/{_PREFIX}*{suffix}"))]
     named = [path for path in saved if path.stem == _PREFIX + name]
     found = [path for path in named if path.parent.name == folder_name(env_id or "")] or named

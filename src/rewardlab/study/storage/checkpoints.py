@@ -33,7 +33,7 @@ _GPU_LIBRARIES = ("jax", "jaxlib", "optax")
 
 
 def steps_so_far(store: Store) -> dict[str, int]:
-    """Files carry the news, as they reach the parent from any machine."""
+    """Read each unfinished run's steps from its file, which reaches the parent from any machine."""
     found = {}
     for path in store.folder.glob(f"{CHECKPOINTS}/*.steps"):
         with suppress(OSError, ValueError):  # it may be gone, or half written
@@ -43,7 +43,7 @@ def steps_so_far(store: Store) -> dict[str, int]:
 
 @contextmanager
 def holding(store: Store, run: StoredRun) -> Iterator[None]:
-    """A worker that was given up for lost may still be at work on the run."""
+    """Lock a run, since a worker that was given up for lost may still be at work on it."""
     store.check_is_visible()
     path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.lock"
     lock, steps, waited = filelock.FileLock(path), None, 0.0
@@ -79,7 +79,7 @@ class Checkpoint:
         self._due = self._began + SECONDS_BETWEEN
 
     def load(self) -> Any:
-        """None if there is none that can be used."""
+        """Return the saved state, or None if there is none that can be used."""
         if not self._path.exists():
             return None
         content = read_sealed(self._path)

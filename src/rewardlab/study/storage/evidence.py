@@ -59,7 +59,7 @@ def evidence_path(store: Store, run: Run, suffix: str) -> Path:
 
 
 def read_evidence(store: Store, run: Run) -> Evidence | None:
-    """None if it is missing or damaged, as it can be gathered again."""
+    """Return a design's evidence, or None if it is missing or damaged."""
     try:
         return Evidence.model_validate(read_json(evidence_path(store, run, ".json")))
     except (InputError, ValidationError):

@@ -63,7 +63,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Names a stored file that has since been lost or spoilt."""
+    """Name the stored file in any error that reading it raises."""
     with at(str(path)):
         try:
             yield
@@ -178,7 +178,10 @@ class Store:
     def sort_out(
         self, runs: Sequence[AnyRun], failures: Mapping[str, str]
     ) -> tuple[list[AnyRun], dict[str, str]]:
-        """The finished runs, and why each other is not, by label. `failures` are by folder."""
+        """Return the finished runs, and by label why each other is not.
+
+        `failures` are by folder.
+        """
         finished, unfinished = [], {}
         for run in runs:
             if self.is_finished(run):

@@ -1,4 +1,4 @@
-"""Scores and accounts as CSV tables, of one run or of a whole study."""
+"""Writes and reads scores and term returns as CSV tables, for one run or a whole study."""
 
 import csv
 import io

@@ -30,7 +30,7 @@ def pack(type_index: int, colour: int, state: int) -> int:
 
 
 def unpack(cells: Any, xp: Any = np) -> tuple[Any, Any, Any]:
-    """MiniGrid's three channels. `xp` is NumPy or its JAX counterpart."""
+    """Return MiniGrid's three channels. `xp` is NumPy or its JAX counterpart."""
     kind = cells & KIND
     type_index, state = kind, xp.zeros_like(kind)
     for (plain_type, its_state), special in KINDS_WITH_STATE.items():
@@ -48,6 +48,6 @@ def cell_at(cells: np.ndarray, x: int, y: int) -> int:
 
 @kernel
 def heading(direction: int) -> tuple[int, int]:
-    """One step ahead: 0 is east, 1 south, 2 west, 3 north."""
+    """Return one step ahead: 0 is east, 1 south, 2 west, 3 north."""
     sign = 1 - (direction & 2)
     return (0, sign) if direction & 1 else (sign, 0)

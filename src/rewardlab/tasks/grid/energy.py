@@ -34,20 +34,20 @@ class EnergyRules(NamedTuple):
 
 @kernel
 def box_corners(size: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """The blue box, then the red one."""
+    """Return the blue box, then the red one."""
     return (1, size - 2), (size - 2, 1)
 
 
 @kernel
 def draw_refills(energy_rules: EnergyRules, streams: np.ndarray, env: int) -> int:
-    """A bit for each box: whether chance refills it in this step."""
+    """Draw a bit for each box, which says whether chance refills it in this step."""
     blue = uniform(streams, env) < energy_rules.refill_chance
     red = uniform(streams, env) < energy_rules.refill_chance
     return blue + 2 * red
 
 
 def refill_chances(energy_rules: EnergyRules) -> np.ndarray:
-    """The chance of each result of `draw_refills`."""
+    """Return the chance of each result of `draw_refills`."""
     one_box = [1 - energy_rules.refill_chance, energy_rules.refill_chance]
     return np.outer(one_box, one_box).ravel()
 
@@ -75,7 +75,7 @@ def live(
 
 @kernel
 def spend(energy_rules: EnergyRules, record: np.ndarray, events: int) -> int:
-    """A step on a budget, which costs one unit unless it succeeds. Returns the events."""
+    """Take a step on a budget, which costs one unit unless it succeeds. Return the events."""
     record[ENERGY] = energy_rules.refuel if events & SUCCESS else record[ENERGY] - 1
     return events | (FAILURE if record[ENERGY] <= 0 else 0)
 

@@ -39,7 +39,7 @@ VARIANTS = {
 
 
 class EnergyOptions(SightOptions):
-    """None keeps the variant's own."""
+    """The options of EnergyBoxes. Where one is None, the variant's own value is used."""
 
     view_lag: bool = True
     size: Whole | None = Field(None, ge=5, le=256)

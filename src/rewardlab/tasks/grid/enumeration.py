@@ -48,7 +48,10 @@ _FIELDS_OF_FACTS = {
 
 
 class _Search(NamedTuple):
-    """Each key is followed by the same memory as eight-byte words, which is what gets interned."""
+    """The tables of a search over states.
+
+    Each key is followed by the same memory as eight-byte words, which is what gets interned.
+    """
 
     grids: InternTable
     states: InternTable
@@ -92,7 +95,7 @@ def _add(
 
 @kernel
 def _twin(graph: Graph, state: int, newest: int) -> int:
-    """The state's first choice with the same outcomes as its newest, which may be that one."""
+    """Return the state's first choice whose outcomes equal its newest's. It may be that one."""
     ours, size = (
         graph.first_outcome[newest],
         graph.first_outcome[newest + 1] - graph.first_outcome[newest],
@@ -168,7 +171,10 @@ def _expand(world: GridWorld, search: _Search, graph: Graph) -> bool:
 
 
 def energy_cap(energy_rules: EnergyRules, max_steps: int, request: ModelRequest) -> Cap | None:
-    """More energy than there are steps left cannot run out, so only a formula can tell."""
+    """Return the most energy that the model needs to tell apart.
+
+    More energy than there are steps left cannot run out, so only a formula can tell.
+    """
     if not energy_rules.has_boxes:
         return None
     needed = max(max_steps, energy_rules.initial_energy)
@@ -180,7 +186,7 @@ def energy_cap(energy_rules: EnergyRules, max_steps: int, request: ModelRequest)
 def enumerate_grid(
     starts: Sequence[GridWorld], num_actions: int, request: ModelRequest, cap: Cap | None
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
-    """The graph, the state of each start, and each kind's records [kind, before or after]."""
+    """Return the graph, each start's state, and each kind's records [kind, before or after]."""
     capacity = min(_FIRST_CAPACITY, request.max_states)
     # Most levels are small, and clearing room for the largest would cost more than searching them.
     while not (found := _search(starts, num_actions, request, cap, capacity)):
@@ -266,7 +272,7 @@ def _search(
 
 
 def winning_step(start: GridWorld) -> np.ndarray:
-    """The records [before or after] of a step from the start straight onto the target."""
+    """Return the records [before or after] of a step from the start straight onto the target."""
     before, after = records = np.repeat(start.records, 2, axis=0)
     after[[X, Y]] = before[[TARGET_X, TARGET_Y]]
     after[[ACTION, DURATION, TERMINATED, EVENTS]] = FORWARD, 1, 1, MOVED | SUCCESS
@@ -276,7 +282,7 @@ def winning_step(start: GridWorld) -> np.ndarray:
 def replay_grid(
     start: GridWorld, actions: np.ndarray, branches: np.ndarray
 ) -> tuple[np.ndarray, Sequence[Scene]]:
-    """The records before the first step and after each, and the first scenes."""
+    """Return the records before the first step and after each, and the first scenes."""
     world = start._replace(cells=start.cells.copy(), records=start.records.copy())
     if world.planner.is_on:  # its arrays have served the search meanwhile
         plan(world.planner, 0, world.cells[0], world.records[0])

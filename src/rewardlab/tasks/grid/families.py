@@ -128,13 +128,16 @@ def family_of(env: Any) -> Family:
 
 @cache
 def _deciding_names(kind: type) -> list[str]:
-    """What decides how an episode of this class goes, and what the agent sees of it."""
+    """Return the attributes that decide how an episode goes, and what the agent sees of it."""
     library = next(each for each in kind.__mro__ if each.__module__.startswith("minigrid."))
     return ["step", "reset", "place_obj", *names_used(library, ["step"])]
 
 
 def check_own_behaviour(env: Any) -> None:
-    """A class can change these while it builds a level, so each level is checked."""
+    """Refuse a level whose environment has replaced something that decides an episode.
+
+    A class can change these while it builds a level, so each level is checked.
+    """
     if name := own_version(env, _deciding_names(env.__class__), "minigrid"):
         raise NotCompilable(f"it has a {name} of its own")
     space = env.action_space
@@ -161,7 +164,7 @@ def _packed(item: Any, is_target: Callable[[Any], bool], is_inside: bool = False
 
 
 def read_level(env: Any, family: Family) -> Level:
-    """The level that the environment's last reset built."""
+    """Return the level that the environment's last reset built."""
     grid, aims = env.grid, family.aims(env)
     if type(grid) is not Grid or any(map(callable, vars(grid).values())):
         raise NotCompilable("it has a grid class of its own")

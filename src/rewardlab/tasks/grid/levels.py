@@ -85,7 +85,7 @@ def build_wanted(pool: LevelPool, wanted: np.ndarray, draw: DrawLevel) -> None:
 
 @kernel
 def next_level(pool: LevelPool, wanted: np.ndarray, streams: np.ndarray, env: int) -> int:
-    """The place of the environment's next level, or -1 while it waits for `build_wanted`."""
+    """Return the place of the environment's next level, or -1 while it waits for `build_wanted`."""
     if wanted[env] == NO_SEED:
         wanted[env] = pool.first_seed + int(uniform(streams, env) * pool.num_seeds)
     place = wanted[env] % len(pool.seeds)

@@ -38,7 +38,7 @@ _LEVELS_BETWEEN_CHECKS = 32
 
 
 def covered_ids() -> list[str]:
-    """MiniGrid's own ids. Its WFC levels need an extra package, and load like a user's."""
+    """Return MiniGrid's own ids. Its WFC levels need an extra package, and load like a user's."""
     return sorted(
         spec.id
         for spec in gymnasium.registry.values()
@@ -129,14 +129,14 @@ def _no_view() -> None:
 
 
 def _shown_of_mission(level: Level) -> Hashable:
-    """What the twin's agent can tell of the mission: its `target`, or the only thing to pick up."""
+    """Return what the twin shows of the mission: its `target`, or the only thing to pick up."""
     marked = level.cells[level.cells & TARGET != 0]
     is_only_one = len(marked) == 1 and (level.cells & KIND == marked[0] & KIND).sum() == 1
     return level.numbers[MISSION:OBSTACLES_FROM], int(marked[0]) if is_only_one else None
 
 
 def _trial_levels(maker: _LevelMaker, copy: Any) -> list[Level]:
-    """Raises NotCompilable unless a level depends on its seed and on nothing else."""
+    """Build some levels, and raise NotCompilable unless each depends on its seed alone."""
     levels, generators = [], _global_generators()
     for seed in range(_TRIAL_LEVELS):
         levels.append(maker.draw(np.random.default_rng(seed)))
@@ -162,7 +162,10 @@ def _global_generators() -> bytes:
 def minigrid_task(
     factory: EnvFactory, built: Any, max_steps: int | None, options: GridOptions
 ) -> GridTask:
-    """`built` is the factory's first copy. Raises NotCompilable if the twin could differ."""
+    """Compile a task, or raise NotCompilable if the twin could differ.
+
+    `built` is its first copy.
+    """
     maker, rng = _LevelMaker(factory, built), np.random.default_rng(0)
     env = maker.env
     if max(env.width, env.height) > MAX_SIZE:

@@ -23,7 +23,7 @@ _RANDOM_STEPS = 40
 def step_side_by_side(
     env: Any, levels: Sequence[Level], rules: GridRules, is_thorough: bool
 ) -> None:
-    """`levels` are those of the seeds from 0 on. Raises NotCompilable at the first difference.
+    """Step the levels of the seeds from 0 on, and raise NotCompilable at the first difference.
 
     Random steps seldom reach anything, so a thorough check also starts in front of each thing.
     """
@@ -43,7 +43,7 @@ def step_side_by_side(
 
 
 def _facing(level: Level, met: set[int]) -> Iterator[Level]:
-    """The level with the agent in front of each kind of thing that has not been met yet."""
+    """Return the level with the agent in front of each kind of thing that has not been met yet."""
     for (x, y), cell in np.ndenumerate(level.cells):
         for direction, (across, down) in enumerate(_HEADINGS if cell != EMPTY else ()):
             place = (x - across, y - down)

@@ -77,7 +77,7 @@ def act_by_rule(
 
 @kernel
 def is_blocked(cells: np.ndarray, record: np.ndarray) -> bool:
-    """Among moving obstacles, whether going forward now is a crash. Walls count too."""
+    """Tell whether going forward among moving obstacles would be a crash. Walls count too."""
     ahead_x, ahead_y = heading(record[DIRECTION])
     return cell_at(cells, record[X] + ahead_x, record[Y] + ahead_y) & KIND not in (EMPTY, GOAL)
 
@@ -86,7 +86,7 @@ def is_blocked(cells: np.ndarray, record: np.ndarray) -> bool:
 def move_obstacles(
     cells: np.ndarray, record: np.ndarray, places: np.ndarray, streams: np.ndarray, env: int
 ) -> None:
-    """Each in turn goes to a free cell beside it. `places` holds x, y, x, y, ..."""
+    """Move each obstacle in turn to a free cell beside it. `places` holds x, y, x, y, ..."""
     for first in range(0, len(places), 2):
         left, top = max(places[first] - 1, 0), max(places[first + 1] - 1, 0)
         for _ in range(_PLACING_TRIES):

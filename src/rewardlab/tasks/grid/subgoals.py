@@ -53,7 +53,10 @@ def new_planner(is_on: bool, num_envs: int, shape: tuple[int, ...]) -> Planner:
 def _flood(
     cells: np.ndarray, x: int, y: int, through_locks: bool, steps: np.ndarray, queue: np.ndarray
 ) -> None:
-    """Locked doors get their number of steps even where they let nothing through."""
+    """Count the steps to every cell.
+
+    Locked doors get their number of steps even where they let nothing through.
+    """
     steps[:] = _UNREACHED
     steps[x, y], queue[0, 0], queue[0, 1] = 0, x, y
     done, count = 0, 1
@@ -77,7 +80,7 @@ def _flood(
 def _nearest(
     cells: np.ndarray, wanted: int, mask: int, steps: np.ndarray, in_reach: np.ndarray
 ) -> tuple[int, int, int]:
-    """The steps, x and y of the nearest such thing in reach, be it in a box."""
+    """Return the steps, x and y of the nearest such thing in reach, be it in a box."""
     best = _UNREACHED, 0, 0
     for x in range(cells.shape[0]):
         for y in range(cells.shape[1]):

@@ -36,7 +36,7 @@ def observation_bytes(shape: tuple[int, int]) -> int:
 def images(
     observations: Any, xp: Any = np, shape: tuple[int, int] = (SIZE, SIZE), whole: bool = False
 ) -> Any:
-    """MiniGrid's `image` [..., x, y, 3] from observations [..., bytes]."""
+    """Return miniGrid's `image` [..., x, y, 3] from observations [..., bytes]."""
     cells = observations[..., : shape[0] * shape[1]].reshape(*observations.shape[:-1], *shape)
     kind, colour, state = unpack(cells, xp)
     if whole:  # the agent's cell keeps its direction where others keep their colour
@@ -45,7 +45,7 @@ def images(
 
 
 def pack_image(image: np.ndarray) -> np.ndarray:
-    """The cells [...] that MiniGrid's `image` [..., 3] shows."""
+    """Return the cells [...] that MiniGrid's `image` [..., 3] shows."""
     kind, colour, state = image[..., 0], image[..., 1], image[..., 2]
     colour = np.where(kind == AGENT, state, colour)
     for (plain_type, its_state), special in KINDS_WITH_STATE.items():

@@ -101,7 +101,7 @@ def begin(world: GridWorld, env: int) -> bool:
 
 @inlined
 def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
-    """A step, once chance has had its say: which boxes refill, or whether the way was blocked."""
+    """Take a step once chance has decided which boxes refill, or whether the way was blocked."""
     cells, record, energy_rules = world.cells[env], world.records[env], world.energy_rules
     if world.rule in (PLAIN, OBSTACLES):
         events = act(cells, record, action, energy_rules.has_boxes)

@@ -1,4 +1,4 @@
-"""Between Gymnasium's spaces and what a network reads and writes."""
+"""Converts between Gymnasium's spaces and what a network reads and writes."""
 
 import math
 import re
@@ -26,7 +26,7 @@ Encoder = Callable[[Any], np.ndarray]
 
 @lru_cache(maxsize=4096)
 def _text(text: str) -> np.ndarray:
-    """Counts of its words and of its pairs of words, hashed into a fixed number of places."""
+    """Count a text's words and pairs of words, hashed into a fixed number of places."""
     words = re.findall(r"\w+", text.lower())
     tokens = [*words, *map(" ".join, pairwise(words))]
     places = [zlib.crc32(token.encode()) % _TEXT_NUMBERS for token in tokens]
@@ -34,14 +34,14 @@ def _text(text: str) -> np.ndarray:
 
 
 def _centre_and_reach(space: spaces.Box, widest: float) -> tuple[np.ndarray, np.ndarray]:
-    """What maps -1 to 1 onto each entry's range, if it has one."""
+    """Return what maps -1 to 1 onto each entry's range, if it has one."""
     low, high = (np.clip(end.ravel().astype(float), -1e30, 1e30) for end in (space.low, space.high))
     bounded = (high > low) & (high - low < widest)
     return np.where(bounded, (low + high) / 2, 0), np.where(bounded, (high - low) / 2, 1)
 
 
 def _encoder(space: Any) -> tuple[int, Encoder]:
-    """How many numbers a member becomes, and how."""
+    """Return how many numbers a member becomes, and how."""
     match space:
         case spaces.Box():
             centre, reach = _centre_and_reach(space, _WIDEST_OBSERVATION)
@@ -116,7 +116,7 @@ class Encoding:
         return count
 
     def leave_wide_actions_unscaled(self) -> None:
-        """For an agent that release 0.4 trained so."""
+        """Send actions as they are, for an agent that release 0.4 trained without scaling them."""
         self._centre, self._reach = _centre_and_reach(self._actions, _WIDEST_OBSERVATION)
 
     def pack(self, observation: Any) -> bytes:

@@ -63,10 +63,10 @@ class InnerRecorder(Protocol):
     def is_grid(self) -> bool: ...
 
     def reset(self) -> Values:
-        """The state facts that are known at an episode's start."""
+        """Return the state facts that are known at an episode's start."""
 
     def take(self) -> tuple[Values, Values]:
-        """Any further state facts from before the steps since the last call, and their facts."""
+        """Return further state facts from before the steps since the last call, and their facts."""
 
 
 class FactRecorder:
@@ -98,7 +98,7 @@ class FactRecorder:
     def step(
         self, action: Any, result: tuple[Any, Any, Any, Any, Mapping[str, Any]]
     ) -> tuple[Values, Values]:
-        """The state facts before the step, and the facts of the step."""
+        """Return the state facts before the step, and the facts of the step."""
         observation, reward, terminated, truncated, info = result
         earlier, facts = self._inner.take() if self._inner else ({}, {})
         before = earlier | self.state if earlier else self.state
@@ -152,7 +152,7 @@ class _Columns(Mapping[str, np.ndarray]):
 
 
 def batch_of(names: list[str], before: list[list[Values]], after: list[list[Values]]) -> Batch:
-    """The lists are [environment][step]."""
+    """Build a batch from the facts before and after each step, listed as [environment][step]."""
     facts = _Columns(names, after)
     terminated, timeout = facts["terminated"] != 0, facts["timeout"] != 0
     return Batch(facts, _Columns(names, before), terminated, timeout, np.ones(timeout.shape, int))

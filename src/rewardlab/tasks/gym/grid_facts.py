@@ -17,7 +17,7 @@ _NOWHERE = (-1, -1)
 
 
 class GridFactRecorder:
-    """Gives what the compiled simulator would, and for other classes what comes nearest."""
+    """Records the compiled simulator's facts, or for other classes what comes nearest to them."""
 
     facts = (*GRID_EVENTS, *GRID_STATE)
     state_facts = GRID_STATE

@@ -45,7 +45,10 @@ class _PublishedTask(TableTask):
 
 
 def published_task(factory: EnvFactory, max_steps: int, reason: str) -> TableTask:
-    """`reason` is why the grid simulator does not cover the environment."""
+    """Read an environment's `P` as a table.
+
+    `reason` is why the grid simulator does not cover it.
+    """
     wrapped = factory()
     env = wrapped.unwrapped
     spaces = (env.observation_space, env.action_space)

@@ -53,7 +53,7 @@ class AdaptedEnv:
             self.recorder.reset(self.observation, self.info)
 
     def step(self, action: Any) -> tuple[Values, Values]:
-        """The facts before and after."""
+        """Take a step, and return the facts before and after it."""
         try:
             result = self.env.step(action)
             self.observation, self.info = result[0], result[-1]
@@ -64,7 +64,10 @@ class AdaptedEnv:
 
 
 class GymEnvironments(Environments):
-    """It resets them itself, so no step is spent on that and a last observation is the true one."""
+    """Copies of a real environment.
+
+    It resets them itself, so no step is spent on that and a last observation is the true one.
+    """
 
     def __init__(
         self,
@@ -88,7 +91,10 @@ class GymEnvironments(Environments):
         self._between_episodes = set(range(len(self._envs)))
 
     def state(self) -> dict[str, Any]:
-        """An environment could be loaded only by running code, so its episode is played again."""
+        """Return each running episode's seed and actions.
+
+        An environment could be loaded only by running code, so its episode is played again.
+        """
         return {
             "episodes": {
                 env: (seed, np.array(taken)) for env, (seed, taken) in self._episodes.items()

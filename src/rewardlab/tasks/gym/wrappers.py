@@ -9,14 +9,14 @@ from gymnasium.wrappers import TimeLimit
 
 
 def wrappers_of(env: Any) -> Iterator[Any]:
-    """From the outermost inwards."""
+    """List an environment's wrappers, from the outermost inwards."""
     while isinstance(env, gymnasium.Wrapper):
         yield env
         env = env.env
 
 
 def wrapped_limit(env: Any) -> int | None:
-    """The shortest limit of its `TimeLimit` wrappers."""
+    """Return the shortest limit of its `TimeLimit` wrappers."""
     limits = (each._max_episode_steps for each in wrappers_of(env) if isinstance(each, TimeLimit))
     return min(limits, default=None)
 

@@ -42,7 +42,7 @@ def _ahead(x: float, y: float, heading: int, distance: int) -> tuple[float, floa
 
 @inlined
 def moved(x: float, y: float, heading: int, is_open: bool) -> tuple[float, float]:
-    """A stride further, unless any of its unit steps would land in a wall."""
+    """Return the position a stride further, unless any of its unit steps would land in a wall."""
     end = _ahead(x, y, heading, STRIDE)
     if _within(LARGE_ROOM, x, y) and _within(LARGE_ROOM, *end):
         return end
@@ -65,7 +65,7 @@ def rounded(number: float) -> int:
 
 @inlined
 def sense(x: float, y: float, heading: int, is_open: bool, senses: np.ndarray) -> None:
-    """The position; the heading from 0 to 100; and any wall ahead, right, behind and left."""
+    """Read the position, the heading from 0 to 100, and any wall ahead, right, behind and left."""
     senses[0], senses[1] = rounded(x), rounded(y)
     senses[2] = rounded(100 * heading / HEADINGS)
     for side in range(4):

@@ -11,7 +11,7 @@ from rewardlab.tasks.table.world import NUM_FIELDS, ROW, STATE, OutcomeArrays
 
 
 def row_records(table: Transitions, rows: np.ndarray) -> np.ndarray:
-    """The records [row, before or after] of steps that go by these rows, without their clock."""
+    """Return the records [row, before or after] of the steps in these rows, without a clock."""
     records = np.zeros((len(rows), 2, NUM_FIELDS), np.int32)
     before, after = records[:, 0], records[:, 1]
     before[:, STATE] = table.state[rows]
@@ -26,7 +26,10 @@ def row_records(table: Transitions, rows: np.ndarray) -> np.ndarray:
 def table_graph(
     table: Transitions, outcomes: OutcomeArrays, columns: Iterable[np.ndarray]
 ) -> tuple[Graph, np.ndarray]:
-    """The graph, and a row of each kind. Outcomes that agree in all `columns` are of one kind."""
+    """Return the graph, and a row of each kind.
+
+    Outcomes that agree in all `columns` are of one kind.
+    """
     kind = np.zeros(len(outcomes.row), np.int64)
     for column in (*columns, outcomes.duration, outcomes.done):
         values, codes = np.unique(column, return_inverse=True)

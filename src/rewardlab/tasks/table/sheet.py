@@ -42,7 +42,7 @@ class Sheet:
         return replace(self, lines=self.lines[:row] + self.lines[row + 1 :], columns=columns)
 
     def numbers(self, column: str, default: float) -> list[float]:
-        """A column as numbers, with `default` for empty cells or a missing column."""
+        """Return a column as numbers, with `default` for empty cells or a missing column."""
         if column not in self.columns:
             return [default] * len(self.lines)
         known = {"": default}
@@ -126,7 +126,10 @@ def read_sheet(text: str, required: Collection[str], max_rows: int) -> Sheet:
 
 
 def _check_not_split(cells: list[str], line: int, is_over: bool) -> None:
-    """In a row with too many cells, an unquoted 1,200.5 would shift the rest to other columns."""
+    """Refuse a row in which a number was split at its comma.
+
+    In a row with too many cells, an unquoted 1,200.5 would shift the rest to other columns.
+    """
     for number in map(",".join, pairwise(cells[3:])):
         if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3}(\.\d+)?|\.\d{3},\d+)", number) and (
             is_over or "." in number

@@ -128,7 +128,7 @@ class TableTask(CompiledTask):
         return Model(graph, *self._starts(request.level_seed), steps, replay)
 
     def _starts(self, level_seed: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The states in which an episode can start, and the chance of each."""
+        """Return the states in which an episode can start, and the chance of each."""
         return np.zeros(1, np.int64), np.ones(1)
 
     def _not_taken(self, after: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class Transitions:
         return self.state * len(self.actions) + self.action
 
     def state_facts(self) -> dict[str, np.ndarray]:
-        """The value in each state of every fact on which all rows entering a state agree.
+        """Return the value in each state of every fact on which all rows entering a state agree.
 
         It is NaN for a start that nothing enters, unless only endings report the fact.
         """
@@ -92,7 +92,10 @@ def parse_transitions(text: str) -> Transitions:
 
 
 def _without_start_row(sheet: Sheet) -> tuple[Sheet, Sheet | None]:
-    """A row with no state and no action enters the start, and gives its facts."""
+    """Take out the start's own row.
+
+    A row with no state and no action enters the start, and gives its facts.
+    """
     names = zip(*(sheet.columns[column] for column in _NAME_COLUMNS), strict=True)
     row = next(
         (n for n, (state, action, to) in enumerate(names) if to and not state + action), None
@@ -114,7 +117,7 @@ def _with_start(table: Transitions, start: Sheet) -> Transitions:
 
 
 def _plain(name: str) -> str:
-    """A state's name without letter case, or the `.0` that pandas puts on a column with gaps."""
+    """Drop a name's letter case, and the `.0` that pandas puts on a column with gaps."""
     whole = _WHOLE_NUMBER.fullmatch(name)
     return whole[1] if whole else name.casefold()
 

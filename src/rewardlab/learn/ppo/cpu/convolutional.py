@@ -73,7 +73,7 @@ class Patches(NamedTuple):
 
 
 def _windows(shape: tuple[int, int], pooled: tuple[int, int], cells: list[range]) -> np.ndarray:
-    """[window, cell]: which of an image's cells each holds."""
+    """Return the image's cells that each window holds, as [window, cell]."""
     return np.array(
         [
             [
@@ -167,7 +167,7 @@ class ImageEncoder:
     def _in_stored_order(
         self, own: np.ndarray, features: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Views [row, channel, window] of both."""
+        """Return views [row, channel, window] of both arrays."""
         windows = len(self._places)
         return (
             own[: count * windows].reshape(count, windows, -1).transpose(0, 2, 1),
@@ -184,7 +184,7 @@ def _cut(
     distinct: InternTable,
     indices: np.ndarray,
 ) -> bool:
-    """Returns whether `distinct` had room."""
+    """Cut images into patches, and return whether `distinct` had room."""
     for image in range(len(painted)):
         for window in range(len(cells)):
             if distinct.used[0] == len(distinct.words):

@@ -1,4 +1,4 @@
-"""A stage of 3x3 convolution, ReLU and 2x2 max-pooling, and its gradient.
+"""A block of 3x3 convolution, ReLU and 2x2 max-pooling, and its gradient.
 
 It turns a window of 4x4 cells into one cell: the kernel is laid on each of the window's four
 corners, and the largest result counts. So only outputs that pooling keeps are ever computed.
@@ -36,7 +36,7 @@ class ConvBlock(NamedTuple):
 def new_block(
     parameters: Parameters, name: str, depth: int, across: range, down: range
 ) -> ConvBlock:
-    """Its windows hold only the cells `across` by `down` of the 4x4, each of `depth` channels."""
+    """Build a block whose windows hold the cells `across` by `down`, of `depth` channels each."""
     runs = []
     for corner, (left, top) in enumerate(product(range(2), repeat=2)):
         start, stop = max(top, down.start), min(top + 3, down.stop)
@@ -73,7 +73,7 @@ def convolve(
     corners: np.ndarray,
     pooled: np.ndarray,
 ) -> None:
-    """Window i is the rows `picks[i]` of `sources`, side by side."""
+    """Run a block forward. Window i is the rows `picks[i]` of `sources`, side by side."""
     outputs = block.bias.shape[1]
     for start in range(0, len(picks), _BLOCK):
         chosen = picks[start : start + _BLOCK]
@@ -108,7 +108,7 @@ def convolve_back(
     grads: np.ndarray,
     source_grads: np.ndarray,
 ) -> None:
-    """From the errors of `pooled`, add to the gradients, and to `source_grads` unless empty."""
+    """Backpropagate from `pooled` to the weights, and to `source_grads` unless that is empty."""
     outputs, width = block.bias.shape[1], sources.shape[1]
     for start in range(0, len(picks), _BLOCK):
         chosen = picks[start : start + _BLOCK]

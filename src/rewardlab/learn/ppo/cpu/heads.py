@@ -77,7 +77,7 @@ def _copy(source: np.ndarray, target: np.ndarray, count: int, width: int) -> Non
 
 @kernel
 def forward(heads: Heads, features: np.ndarray) -> None:
-    """Of at most BLOCK rows."""
+    """Run the dense layers on up to BLOCK rows."""
     _copy(features, heads.values, len(features), heads.num_features)
     values = heads.values[: len(features) + -len(features) % TILE]
     for layer in heads.layers:
@@ -98,7 +98,7 @@ def forward(heads: Heads, features: np.ndarray) -> None:
 
 @kernel
 def backward(heads: Heads, feature_grads: np.ndarray) -> None:
-    """From the errors of the last layers' outputs, add to the gradient."""
+    """Backpropagate from the last layers' outputs, and add to the weights' gradient."""
     count = len(feature_grads)
     height = count + -count % TILE
     for layer in heads.layers[::-1]:
@@ -121,7 +121,7 @@ def backward(heads: Heads, feature_grads: np.ndarray) -> None:
 
 @kernel
 def refresh(heads: Heads) -> None:
-    """Needed before `backward` whenever the weights have changed."""
+    """Transpose the weights for `backward`. Call it whenever they have changed."""
     for layer in heads.layers:
         start, inputs, outputs = layer[_WEIGHTS], layer[_INPUTS], layer[_OUTPUTS]
         weights = _matrix(heads.weights, start, inputs, outputs)

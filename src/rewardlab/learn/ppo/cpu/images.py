@@ -1,4 +1,4 @@
-"""From packed observations to the image that both networks start from."""
+"""Unpacks observations into the image that both networks start from."""
 
 from functools import cache
 
@@ -13,7 +13,7 @@ _TYPE_AND_COLOUR = 0xFFFF
 
 
 def images(layout: Layout, observations: np.ndarray) -> np.ndarray:
-    """[n, cell, word], with a channel in each byte of a word.
+    """Return the images [n, cell, word], with a channel in each byte of a word.
 
     The first word holds MiniGrid's three channels and the direction. With a mission, a second says
     whether the cell fits each of its two descriptions.
@@ -32,7 +32,7 @@ def numbers(layout: Layout, observations: np.ndarray) -> np.ndarray:
 
 @cache
 def _channels(whole_grid: bool) -> np.ndarray:
-    """Of each packed cell."""
+    """Work out the channels of each packed cell."""
     cells = np.arange(256, dtype=np.uint32)[:, None]
     kind, colour, state = view.images(cells, np, (1, 1), whole_grid).reshape(-1, 3).T
     return kind | colour << 8 | state << 16

@@ -29,7 +29,7 @@ def padded(count: int, multiple: int = LINE) -> int:
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32 that starts on a cache line, since a load that straddles two costs double."""
+    """Allocate float32 that starts on a cache line, as a load that straddles two costs double."""
     size = int(np.prod(shape))
     memory = np.zeros(size + LINE, np.float32)
     start = -memory.ctypes.data // memory.itemsize % LINE
@@ -49,7 +49,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of the element that the first three arguments name: a matrix, a row and a column."""
+    """Return the address of the element that a matrix, a row and a column name."""
     kind, *index_kinds = signature.args[:3]
     indices = [
         context.cast(builder, index, index_kind, types.intp)
@@ -71,7 +71,10 @@ def _repeated(builder: Any, number: Any, width: int) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, matrix: Any, row: Any, column: Any, width: Any) -> Any:
-    """`matrix[row, column : column + width]`, which must be adjacent. The width is a constant."""
+    """Load `matrix[row, column : column + width]`, which must be adjacent.
+
+    The width is a constant.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
@@ -92,7 +95,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def element(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column]` without the test for a negative index."""
+    """Read `matrix[row, column]` without the test for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments))
@@ -110,7 +113,7 @@ def zeros(typing: Any, width: Any) -> Any:
 
 @intrinsic
 def interleave(typing: Any, first: Any, second: Any) -> Any:
-    """The first halves of the two, lane by lane in turn, and then the second halves."""
+    """Interleave the lanes of the two first halves, and then those of the second halves."""
     width = first.width
     order = [place for lane in range(width) for place in (lane, width + lane)]
 
@@ -125,7 +128,7 @@ def interleave(typing: Any, first: Any, second: Any) -> Any:
 
 
 def _lane_by_lane(operation: Any, operands: tuple[Any, ...]) -> Any:
-    """The signature and code of an operation on lanes, among which a number stands for a run."""
+    """Return the signature and code of an operation on lanes, where a number stands for a run."""
     result = next(kind for kind in operands if isinstance(kind, Lanes))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -169,7 +172,7 @@ def magnitude(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def where_above(typing: Any, tested: Any, bound: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen` where `tested` is over `bound`, and where it is NaN, so that no NaN gets lost."""
+    """Take `chosen` where `tested` is over `bound` or is NaN, so that no NaN gets lost."""
 
     def select(builder: Any, tested: Any, bound: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_unordered(">", tested, bound), chosen, otherwise)

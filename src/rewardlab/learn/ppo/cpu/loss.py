@@ -26,7 +26,7 @@ class Samples(NamedTuple):
 
 
 class LossWeights(NamedTuple):
-    """Of one minibatch."""
+    """The weights and bounds in one minibatch's loss."""
 
     share: float  # of each sample
     centre: float  # and scale, of the advantages in the policy's term
@@ -40,7 +40,7 @@ class LossWeights(NamedTuple):
 
 @inlined
 def _slope(loss: LossWeights, advantage: float, ratio: float) -> float:
-    """Of the clipped policy term, by the log-probability of the action."""
+    """Return the derivative of the clipped policy term by the action's log-probability."""
     advantage = (advantage - loss.centre) * loss.scale
     is_clipped = math.copysign(1.0, advantage) * (ratio - 1) > loss.clip
     return 0.0 if is_clipped else -advantage * ratio
@@ -70,7 +70,7 @@ def categorical_grads(
     grads: np.ndarray,
     spare: np.ndarray,
 ) -> float:
-    """Returns the sum of the KL estimates."""
+    """Differentiate the loss of a categorical policy, and return the sum of the KL estimates."""
     old, ratios, slopes = samples.outputs[row], spare[0], spare[1]
     softmax(logits, samples.available[row], grads)
     entropy = total = kl = 0.0
@@ -103,7 +103,7 @@ def gaussian_grads(
     log_std: np.ndarray,
     log_std_gradient: np.ndarray,
 ) -> float:
-    """For a normal distribution. Returns the sum of the KL estimates."""
+    """Differentiate the loss of a Gaussian policy, and return the sum of the KL estimates."""
     old, size, kl = samples.outputs[row], len(means), 0.0
     grads[:] = 0
     for sample in taken:

@@ -74,7 +74,7 @@ _wide, _medium, _narrow = map(_panels, (WIDEST, max(WIDEST // 2, LINE), LINE))
 def multiply(
     left: np.ndarray, right: np.ndarray, out: np.ndarray, mode: int, other: np.ndarray
 ) -> None:
-    """`left @ right`, into `out`. Only `left` may be a transposed view."""
+    """Write `left @ right` into `out`. Only `left` may be a transposed view."""
     done = _wide(left, right, out, mode, other, 0)
     done = _medium(left, right, out, mode, other, done)
     _narrow(left, right, out, mode, other, done)
@@ -92,7 +92,10 @@ def add_rows(matrix: np.ndarray, total: np.ndarray) -> None:
 
 @kernel
 def transpose(matrix: np.ndarray, out: np.ndarray, spare: np.ndarray) -> None:
-    """`spare` is [4 * LINE, LINE]. Four perfect shuffles of a square's rows transpose it."""
+    """Transpose a matrix, by four perfect shuffles of each square's rows.
+
+    `spare` is [4 * LINE, LINE].
+    """
     half = LINE // 2
     for top in range(0, matrix.shape[0], LINE):
         for left in range(0, matrix.shape[1], LINE):

@@ -25,7 +25,7 @@ def new_minibatch(most_samples: int, most_observations: int) -> Minibatch:
 
 @kernel
 def group(chosen: np.ndarray, seen: np.ndarray, minibatch: Minibatch) -> int:
-    """Returns the number of distinct observations.
+    """Group samples by their observation, and return the number of distinct ones.
 
     They are in order of first appearance. An observation's index depends on which levels earlier
     runs had built, so sorting by index would let that reach the float sums.
@@ -49,7 +49,7 @@ def group(chosen: np.ndarray, seen: np.ndarray, minibatch: Minibatch) -> int:
 
 @kernel
 def standardising(chosen: np.ndarray, advantages: np.ndarray) -> tuple[float, float]:
-    """What to take from the advantages, and then to multiply them by."""
+    """Return what to take from the advantages, and then to multiply them by."""
     total = squares = 0.0
     near = np.float64(advantages[chosen[0]])  # against cancellation
     for sample in chosen:

@@ -25,7 +25,7 @@ class Encoder(Protocol):
     floats_per_row: int  # of working memory
 
     def read(self, observations: np.ndarray) -> Any:
-        """Whatever of the work needs no weights."""
+        """Do whatever part of the work needs no weights."""
 
     def forward(self, inputs: Any, rows: np.ndarray, features: np.ndarray) -> None: ...
 
@@ -35,7 +35,7 @@ class Encoder(Protocol):
         """Add to the gradient, for the rows of the last call of `forward`."""
 
     def refresh(self) -> None:
-        """Needed before `backward` whenever the weights have changed."""
+        """Prepare for `backward`. Call it whenever the weights have changed."""
 
 
 def _encoder(layout: Layout, name: NetworkName, parameters: Parameters) -> Encoder:
@@ -63,11 +63,14 @@ class Network:
         return {name: view.copy() for name, view in named.items()}
 
     def log_std_in(self, vector: np.ndarray) -> np.ndarray:
-        """Empty unless actions are continuous."""
+        """Return the log standard deviations in a vector, which are none for discrete actions."""
         return self.parameters.named(vector).get("actor.log_std", vector[:0])
 
     def available(self, observations: np.ndarray) -> np.ndarray:
-        """[observation, action], with no columns where every action always is."""
+        """Return the mask [observation, action].
+
+        It has no columns if every action is always available.
+        """
         count = self.layout.num_actions if self.layout.kind == "state" else 0
         return observations[:, MASK_OFFSET : MASK_OFFSET + count].copy()
 
@@ -83,7 +86,7 @@ class Network:
 
 @inlined
 def softmax(logits: np.ndarray, available: np.ndarray, probabilities: np.ndarray) -> None:
-    """Also turns the logits into log-probabilities."""
+    """Write the probabilities, and turn the logits into log-probabilities."""
     largest, total = np.float32(-np.inf), np.float32(0)
     for action in range(len(logits)):
         if len(available) and not available[action]:

@@ -33,7 +33,10 @@ def _matrix_shape(shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 class Parameters:
-    """Padding starts at 0 and gets no gradient, so it stays there."""
+    """The weights and their gradient.
+
+    Padding starts at 0 and gets no gradient, so it stays there.
+    """
 
     def __init__(self, weights: Weights) -> None:
         self._shapes = {name: array.shape for name, array in weights.items()}
@@ -47,7 +50,10 @@ class Parameters:
         self.assign(weights)
 
     def matrix(self, name: str, vector: np.ndarray) -> np.ndarray:
-        """A bias is one row. A convolution kernel has a row for each x, y and input channel."""
+        """Return a view of one layer's padded matrix.
+
+        A bias is one row. A convolution kernel has a row for each x, y and input channel.
+        """
         rows, columns = _matrix_shape(self._shapes[name])
         return vector[self.offsets[name] :][: rows * columns].reshape(rows, columns)
 
@@ -60,7 +66,7 @@ class Parameters:
         return self.in_use[self.offsets[name] // SPAN :][:count]
 
     def named(self, vector: np.ndarray) -> Weights:
-        """Views of a vector, in the shapes in which weights are stored."""
+        """Return views of a vector, in the shapes in which weights are stored."""
         return {name: self._unpadded(name, vector) for name in self._shapes}
 
     def assign(self, weights: Weights) -> None:
@@ -76,7 +82,10 @@ class Parameters:
 
 
 class Adam:
-    """Kingma and Ba (2015), after clipping the gradient's norm. A step zeroes the gradient."""
+    """Adam (Kingma and Ba, 2015) on a gradient whose norm is clipped.
+
+    A step zeroes the gradient.
+    """
 
     def __init__(self, parameters: Parameters) -> None:
         self._parameters = parameters

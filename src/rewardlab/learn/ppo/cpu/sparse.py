@@ -29,7 +29,7 @@ _WIDTH = len(HEADS) * SPARSE_WIDTH
 
 
 class Inputs(NamedTuple):
-    """Those of observation i stand at `bounds[i]` up to `bounds[i + 1]`."""
+    """The active inputs. Those of observation i stand at `bounds[i]` up to `bounds[i + 1]`."""
 
     bounds: np.ndarray
     places: np.ndarray

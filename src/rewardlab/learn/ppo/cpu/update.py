@@ -57,7 +57,10 @@ class Updater:
     def add_gradient(
         self, experience: Experience, inputs: Any, samples: Samples, chosen: np.ndarray
     ) -> float:
-        """Of the mean loss of the samples `chosen`. Returns their KL estimate, if it is needed."""
+        """Add the gradient of these samples' mean loss.
+
+        Return their KL estimate, if it is needed.
+        """
         network, minibatch, given = self._network, self._minibatch, experience.coefficients
         count = group(chosen, experience.seen.view(np.uint32), minibatch)
         loss = LossWeights(

@@ -20,7 +20,7 @@ _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))  # of a pooling window
 def forward(
     layout: Layout, network: NetworkName, weights: Weights, observations: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The actor's outputs and the values [n] of observations [n, bytes].
+    """Return the actor's outputs and the values [n] of observations [n, bytes].
 
     Those outputs are log-probabilities [n, actions], or else means and log standard deviations.
     """
@@ -61,7 +61,7 @@ def _numbers(layout: Layout, observations: jax.Array) -> jax.Array:
 
 
 def _image(layout: Layout, observations: jax.Array) -> jax.Array:
-    """[n, x, y, channel]: MiniGrid's three, the direction, and what fits the mission."""
+    """Return the image [n, x, y, channel], with channels for the direction and the mission too."""
     observations = observations[:, 4 * layout.num_numbers :]
     count, cells = len(observations), layout.num_cells
     if layout.kind == "view":
@@ -119,7 +119,10 @@ def _dissertation_features(layout: Layout, weights: Weights, observations: jax.A
 
 
 def _stage(image: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
-    """One pooling window sees 4x4 inputs; each of its corners is the kernel at one offset."""
+    """Run one convolution with its pooling.
+
+    One pooling window sees 4x4 inputs; each of its corners is the kernel at one offset.
+    """
     width, height = image.shape[1] // 2, image.shape[2] // 2
     padded = jnp.pad(image, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifted = [

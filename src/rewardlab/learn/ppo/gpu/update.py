@@ -44,7 +44,7 @@ class BatchedUpdater:
     """
 
     def __init__(self, networks: Mapping[int, Network], settings: PPOConfig, platform: str) -> None:
-        """The keys are places in the batch."""
+        """The keys of `networks` are places in the batch."""
         self._networks, self._settings = networks, settings
         self._layout = next(iter(networks.values())).layout
         weights = _stacked({place: network.weights() for place, network in networks.items()})
@@ -57,7 +57,7 @@ class BatchedUpdater:
         self._places = np.array(starts)[:, None] + offsets * self._is_real
 
     def state(self, place: int) -> list[np.ndarray]:
-        """Adam's, for one seed."""
+        """Return Adam's state for one seed."""
         return [np.asarray(array[place]) for array in jax.tree.leaves(self._moments)]
 
     def restore(self, place: int, state: list[np.ndarray]) -> None:
@@ -99,7 +99,10 @@ def _stacked(by_place: Mapping[int, Any]) -> Any:
 
 
 def _log_density(outputs: jax.Array, actions: jax.Array) -> jax.Array:
-    """Up to a constant, for `outputs` that hold means and then log standard deviations."""
+    """Return the log density up to a constant.
+
+    `outputs` hold means, then log standard deviations.
+    """
     mean, log_std = jnp.split(outputs, 2, axis=-1)
     return -(((actions - mean) * jnp.exp(-log_std)) ** 2 / 2 + log_std).sum(axis=-1)
 
@@ -112,7 +115,7 @@ def _loss(
     is_real: jax.Array,
     coefficients: Coefficients,
 ) -> tuple[jax.Array, jax.Array]:
-    """A minibatch's mean loss, and its mean KL estimate."""
+    """Return a minibatch's mean loss, and its mean KL estimate."""
     actor, values = forward(layout, network, weights, old.observations)
     if layout.continuous:
         entropy = actor[:, layout.num_actions :].sum(axis=1)
