@@ -96,8 +96,8 @@ def _modelled(request: AuditRequest) -> Task:
     formulas = [(request.intent, request.intent_parameters), (request.spec.reward, parameters)]
     formulas += [(request.other_reward, parameters)] if request.other_reward else []
     for text, values in formulas:
-        for fact in sorted(parse_formula(text, request.task, values).facts - {*task.facts}):
-            raise Undecided(f"the fact {fact!r} is not in the task's model")
+        if missing := parse_formula(text, request.task, values).facts - {*task.facts}:
+            raise Undecided(f"the fact {min(missing)!r} is not in the task's model")
     return task
 
 

@@ -152,8 +152,10 @@ def _audit_beside_bonuses(request: AuditRequest, text: str) -> Audit:
     rest = replace(request, spec=replace(request.spec, reward=lasting))
     if not (culprits := _unsettling(request, text)):
         found = audit_fixed_reward(rest)
+        if not has_bonuses:
+            return found
         note = "Bonuses that are refunded or have no weight are left out: they change no optimum."
-        return found.model_copy(update={"notes": [note] * has_bonuses + found.notes})
+        return found.model_copy(update={"notes": [note, *found.notes]})
     reason = f"{culprits[0]}() depends on what has gone before, so there is no fixed optimum"
     try:
         found = audit_fixed_reward(_only_verdict(rest))

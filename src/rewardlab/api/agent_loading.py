@@ -62,7 +62,7 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
     reward = _reward(agent_options, agent, task_name, task)
     intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
-    if run and agent_options.reward is agent_options.intent is None:
+    if run and agent_options.reward is None and agent_options.intent is None:
         task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
     if (
         run

@@ -37,7 +37,8 @@ def play(
             if played.picture is None:
                 raise InputError(f"{found.task_name} cannot be drawn; evaluate it instead")
             frame = frame_of(played, found.name)
-            frames += [frame] * (gif and played.step <= MOST_GIF_STEPS)
+            if gif and played.step <= MOST_GIF_STEPS:
+                frames.append(frame)
             if show and not show(frame):
                 break
     if not gif:

@@ -129,7 +129,9 @@ def train_and_report(
         pending = [run for run in plan.runs if not store.is_finished(run)]
         jobs, known = training_jobs(pending, store, setup), _current_evidence(plan, store)
         on_gpu = sum(run.condition in setup.placement.batched for run in pending)
-        how = workers.describe(len(jobs)) + f", {on_gpu} of them in batches on a GPU" * bool(on_gpu)
+        how = workers.describe(len(jobs))
+        if on_gpu:
+            how += f", {on_gpu} of them in batches on a GPU"
         # Neither the audit nor loading Matplotlib need hold the workers up.
         with running(jobs, store, workers) as finish:
             unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]

@@ -30,7 +30,7 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
             raise Flags.unknown_key(name)
         values: Sequence[Any] = cells
         if name not in _TEXT_COLUMNS:
-            sheet.columns[name] = cells = [cell * (cell.lower() != "none") for cell in cells]
+            sheet.columns[name] = cells = ["" if cell.lower() == "none" else cell for cell in cells]
             values = sheet.numbers(name, 0)
         for line, cell, value in zip(sheet.lines, cells, values, strict=True):
             if cell:

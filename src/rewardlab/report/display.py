@@ -43,4 +43,5 @@ class Results(Summary, Shown):
             yield terminal_table(task, outcomes)
         answers = self.answers()
         for task, sentences in answers.items():
-            yield Text(printable(f"{task}: " * (len(answers) > 1) + " ".join(sentences)))
+            heading = f"{task}: " if len(answers) > 1 else ""
+            yield Text(printable(heading + " ".join(sentences)))

@@ -66,7 +66,7 @@ def design_figure(
 ) -> Figure:
     """Draw the intent above the design's own return, which rises alone if the reward is farmed."""
     terms = shown_terms(outcome)
-    heights = [2, 1, *[1] * bool(terms)]
+    heights = [2, 1, 1] if terms else [2, 1]
     figure = Figure(figsize=(3.7, height := sum(heights) + 0.7))
     grid = {"left": 0.2, "right": 0.95, "top": 1 - 0.25 / height, "bottom": 0.45 / height}
     intent, own, *rest = figure.subplots(

@@ -130,7 +130,7 @@ class Formula(TermSum):
 
     def fixed(self, why: str, allowed: Collection[str] = ()) -> "Formula":
         """Itself, unless it changes over training."""
-        for name in sorted(self.changing.difference(allowed)):
+        if name := min(self.changing.difference(allowed), default=None):
             what = "a schedule" if name in (PROGRESS, SUCCESS) else f"{name}()"
             raise InputError(f"{what} cannot stand here, as {why}")
         return self

@@ -179,7 +179,7 @@ class Parser:
         )
         if not fewest <= given <= most:
             raise InputError(
-                f"{name}() takes {'at least ' * (fewest < most)}{fewest} argument(s), not {given}"
+                f"{name}() takes {'at least ' if fewest < most else ''}{fewest} argument(s), not {given}"
             )
         if name in ("prev", "potential"):
             for node in walk(call.arguments[0]):

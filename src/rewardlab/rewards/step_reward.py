@@ -27,8 +27,6 @@ class StepReward:
 
         A timeout that settles a potential or a refund is final, so no trainer may bootstrap.
         """
-        return (
-            (True, False)
-            if self._settles and truncated and not terminated
-            else (terminated, truncated)
-        )
+        if self._settles and truncated and not terminated:
+            return True, False
+        return terminated, truncated

@@ -89,21 +89,17 @@ def load_task(
     max_steps = _Limit.checked({"max_steps": own.pop("max_steps", None)}).max_steps
 
     def checked(kind: type[Options]) -> Options:
-        for key in own.keys() - kind.model_fields:
-            raise unknown("key", key, [*kind.model_fields, "max_steps", *other_keys])
+        if strange := own.keys() - kind.model_fields:
+            raise unknown("key", min(strange), [*kind.model_fields, "max_steps", *other_keys])
         return kind.checked(own)
 
     if name in VARIANTS:
         return energy_boxes(name, max_steps, checked(EnergyOptions))
     if name == NOISY_TV:
         return noisy_tv(max_steps, checked(TvOptions))
-    kind = (
-        "table"
-        if table_text is not None
-        else "map"
-        if MAP in own and _is_drawn(name)
-        else file_kind(name)
-    )
+    kind: str | None = "table"
+    if table_text is None:
+        kind = "map" if MAP in own and _is_drawn(name) else file_kind(name)
     if name == MAP or kind == "map":
         if name != MAP and MAP not in own:
             own[MAP] = read_task_file(Path(name))

@@ -147,7 +147,7 @@ def _has_terminated(walk: Walk, judgement: Judgement) -> bool:
 
 
 def _has_arrived(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
-    """Tell whether the episode ends in success, or failing such a fact, as the intended one does."""
+    """Tell whether the episode succeeds, or without that fact, ends as the intended one does."""
     if not _has_terminated(walk, judgement):
         return False
     facts, goal = _last_facts(walk, judgement), judgement.ideal.goal

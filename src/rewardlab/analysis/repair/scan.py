@@ -110,7 +110,8 @@ def _refined(
         edges, bends, unproven = [], [], [0.0]
         for index, (left, right) in enumerate(pairwise(probes)):
             if left.verdict != right.verdict:
-                edges += [index] * _is_wide(left.at, right.at, _EDGE, floor)
+                if _is_wide(left.at, right.at, _EDGE, floor):
+                    edges.append(index)
             elif _is_wide(left.at, right.at, _BEND, floor):
                 if any(straight[max(index - 1, 0) : index + 1]):
                     continue

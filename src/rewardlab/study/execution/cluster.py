@@ -62,8 +62,8 @@ def choose_cluster(
     cluster: str | None, options: Mapping[str, Any], workers: int | None, wants_gpu: bool
 ) -> JobQueue | DaskScheduler | None:
     if cluster is None:
-        for name in options:
-            raise InputError(f"{name} is an option of a cluster, and none is given")
+        if options:
+            raise InputError(f"{min(options)} is an option of a cluster, and none is given")
         return None
     with at(f"cluster {cluster}"):
         if not all(map(find_spec, ("distributed", "dask_jobqueue", "cryptography"))):
@@ -81,7 +81,9 @@ def choose_cluster(
 def _address(text: str, options: Mapping[str, Any], workers: int | None) -> DaskScheduler:
     if not re.fullmatch(r"((tcp|tls)://)?(\[[\da-fA-F:]+\]|[\w.-]+):\d{1,5}", text):
         raise InputError("it is neither sge, slurm nor an address such as tls://host:8786")
-    for name in [*options.keys() & JobOptions.model_fields, *["workers"] * bool(workers)]:
+    if name := min(
+        options.keys() & JobOptions.model_fields, default="workers" if workers else None
+    ):
         raise InputError(f"{name} is for sge and slurm; this cluster has its workers already")
     parts = urlsplit(text if "://" in text else f"tcp://{text}")
     is_local = parts.hostname == "localhost"

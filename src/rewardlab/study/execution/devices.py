@@ -29,7 +29,8 @@ class Placement:
         unfilled: dict[str, list[int]] = {}
         for index, run in enumerate(runs):
             job = unfilled.pop(run.condition, [])
-            jobs += [] if job else [job]
+            if not job:
+                jobs.append(job)
             job.append(index)
             if run.condition in self.batched and len(job) < SEEDS_TOGETHER:
                 unfilled[run.condition] = job

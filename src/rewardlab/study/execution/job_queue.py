@@ -223,7 +223,8 @@ class _Keeper(threading.Thread):
         spare = sorted(jobs.keys() - busy - {*lost}, key=connected.__contains__)
         surplus = spare[: max(0, len(jobs) - len(lost) - self._wanted)]
         has_had_worker = self._cluster.scheduler.total_nthreads_history[1:]
-        self._false_starts += len(lost) * (not has_had_worker)
+        if not has_had_worker:
+            self._false_starts += len(lost)
         if lost or surplus:
             self._cluster.sync(self._cluster.scale_down, lost + surplus)
         if self._false_starts >= _MOST_FALSE_STARTS * self._wanted > 0:

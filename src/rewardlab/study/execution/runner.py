@@ -130,7 +130,7 @@ def _cause(future: Future, run: StoredRun) -> str:
 
 def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:
     if pending := sum(len(job.runs) for job in jobs):
-        stored = f"; {num_runs - pending} are already stored" * (pending < num_runs)
+        stored = f"; {num_runs - pending} are already stored" if pending < num_runs else ""
         say(console, f"Training {pending} runs, {how}{stored}")
 
 

@@ -39,9 +39,8 @@ class WorkerSetup:
     sources: Sources
     tracking: Tracking
     placement: Placement = field(default_factory=Placement)
-    compiled: Mapping[str, bool] = field(
-        default_factory=dict
-    )  # whether each task was, when planned
+    # Whether each task was compiled when the study was planned.
+    compiled: Mapping[str, bool] = field(default_factory=dict)
     working_folder: Path = field(default_factory=Path.cwd)
 
 

@@ -81,4 +81,4 @@ def answers(main: tuple[Ranking, str], further: tuple[Ranking, str]) -> list[str
         {(each.first, each.second) for each in ranking.differences}
         for ranking, _ in (main, further)
     )
-    return [answer(*main), *[answer(*further)] * bool(new - known)]
+    return [answer(*main), answer(*further)] if new - known else [answer(*main)]

@@ -20,8 +20,8 @@ def plan_curriculum(
 ) -> tuple[Curriculum | None, list[Task]]:
     given = design.model_dump(include={*Pace.model_fields}, exclude_unset=True)
     if design.curriculum is None:
-        for key in given:
-            raise InputError(f"{key} has no effect without a curriculum")
+        if given:
+            raise InputError(f"{next(iter(given))} has no effect without a curriculum")
         return None, []
     if {"advance_success", "advance_steps"} <= given.keys():
         raise InputError("give advance_success or advance_steps, not both")
@@ -61,8 +61,8 @@ def stage_ids(designs: Iterable[Design]) -> set[str]:
 def _stage_entry(value: Any, own: TaskEntry) -> TaskEntry:
     """Read a stage. A table that names no task changes options of the study's own."""
     table = task_table(value)
-    for key in table.keys() & _NOT_OPTIONS:
-        raise InputError(f"a stage has a task and its options, and no {key}")
+    if misplaced := table.keys() & _NOT_OPTIONS:
+        raise InputError(f"a stage has a task and its options, and no {min(misplaced)}")
     inherited = {} if "id" in table else own.model_dump(exclude={"name", *_NOT_OPTIONS})
     return TaskEntry.checked(inherited | table)
 

@@ -74,7 +74,9 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
             runs += [run.model_copy(update={"seed": seed}) for seed in seeds]
     _check_all_read(study, runs)
     defaults = {
-        name for name, entry in study.tasks.items() if entry.intent is study.file.intent is None
+        name
+        for name, entry in study.tasks.items()
+        if entry.intent is None and study.file.intent is None
     }
     return Plan(study.path, study.file.description, runs, tables, tasks, default_intents=defaults)
 
@@ -182,8 +184,8 @@ def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
     if text is None:
         raise InputError(f"the table {entry.id!r} needs an intent: a formula for what you want")
     parameters = _formula(text, task, study.file.parameters | entry.parameters)
-    for name in _sweeps(parameters):
-        raise InputError(f"it reads the swept {name!r}, so runs could not be compared on it")
+    if swept := _sweeps(parameters):
+        raise InputError(f"it reads the swept {min(swept)!r}, so runs could not be compared on it")
     parse_intent(text, task, parameters)
     return _spec(text, parameters)
 
@@ -251,6 +253,6 @@ def _conditions(
                     seed=0,
                     swept=swept,
                 )
-                # Curiosity is slow to try, and is the same at each point of a sweep.
+                # Curiosity is slow to try, so only a sweep's two ends try it.
                 try_out(run, trials, with_curiosity=number in (0, len(points) - 1))
                 yield run

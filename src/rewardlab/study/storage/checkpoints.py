@@ -71,7 +71,7 @@ class Checkpoint:
         """Only the code and device that began a run carry it on, or it would end otherwise."""
         self._store, self._run = store, run
         self._path = store.folder / CHECKPOINTS / f"{checkpoint_name(run)}.checkpoint"
-        libraries = _LIBRARIES + _GPU_LIBRARIES * (device == "gpu")
+        libraries = _LIBRARIES + _GPU_LIBRARIES if device == "gpu" else _LIBRARIES
         versions = {"python": platform.python_version(), **_versions(libraries)}
         self._how = {"versions": versions, "device": device}
         self._origin = [FORMAT_VERSION, run.folder, source_digest(package), self._how]

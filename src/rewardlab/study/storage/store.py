@@ -131,8 +131,10 @@ class Store:
                 raise InputError(f"holds files that are not a study's results; {_ADVICE}") from None
             if stored != FORMAT_VERSION:
                 raise InputError(f"holds results in the unknown format {stored!r}; {_ADVICE}")
-            for name in self.strangers(runs):
-                raise InputError(f"holds a different study (this one has no {name}); {_ADVICE}")
+            if strangers := self.strangers(runs):
+                raise InputError(
+                    f"holds a different study (this one has no {strangers[0]}); {_ADVICE}"
+                )
             stopped = {path.stem for path in self.folder.glob(f"{CHECKPOINTS}/[!.]*.checkpoint")}
             if others := stopped - set(map(checkpoint_name, runs)):
                 raise InputError(

@@ -123,7 +123,9 @@ class GridTask(CompiledTask):
         self.has_goal = example.target_x != NO_TARGET
         self.varies_by_level = not all_levels
         self.action_names = actions.NAMES
-        self.ending_facts = ("failure", "terminated", *["success"] * (not energy_rules.refuel))
+        self.ending_facts = ("failure", "terminated")
+        if not energy_rules.refuel:
+            self.ending_facts = (*self.ending_facts, "success")
         if rules.num_actions == actions.NUM_ACTIONS and rules.rule != GO_TO:
             self.idle_action = actions.DONE
         if rules.rule == PLAIN and not energy_rules.refuel:

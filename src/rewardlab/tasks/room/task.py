@@ -126,7 +126,9 @@ class _RoomEpisode(Episode):
     def picture(self) -> np.ndarray:
         size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1
         draw = ImageDraw.Draw(image := Image.new("RGB", size, "dimgray"))
-        floors = [room.LARGE_ROOM, room.SMALL_ROOM, *[room.ENTRANCE] * self.task.is_open]
+        floors = [room.LARGE_ROOM, room.SMALL_ROOM]
+        if self.task.is_open:
+            floors.append(room.ENTRANCE)
         for boxes, colour in ((floors, "gainsboro"), (room.GOALS, "mediumseagreen")):
             for box in np.array(boxes) // _UNITS_PER_PIXEL:
                 draw.rectangle(box[[0, 2, 1, 3]].tolist(), colour)

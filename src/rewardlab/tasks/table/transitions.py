@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
@@ -125,7 +125,7 @@ def _plain(name: str) -> str:
 def _facts(sheet: Sheet, names: list[str]) -> dict[str, np.ndarray]:
     facts = {}
     for name in names:
-        with suppress(*[InputError] * (name in NOTE_COLUMNS)):
+        with suppress(InputError) if name in NOTE_COLUMNS else nullcontext():
             facts[name] = np.array(sheet.numbers(name, 0))
     return facts
 
@@ -178,8 +178,8 @@ def _fact_names(sheet: Sheet) -> list[str]:
     absent = [name for name in _RULE_COLUMNS if name not in sheet.columns]
     for name in names:
         # Read as a fact, a misspelt rule would silently give another task.
-        for meant in get_close_matches(name, absent, n=1, cutoff=0.85):
-            raise InputError(f"is the column {name!r} meant to be {meant!r}? If not, rename it")
+        if meant := get_close_matches(name, absent, n=1, cutoff=0.85):
+            raise InputError(f"is the column {name!r} meant to be {meant[0]!r}? If not, rename it")
         if name in _BUILT_IN_FACTS:
             raise InputError(f"the column {name!r} has the name of a built-in fact; rename it")
         if not name.isidentifier() or keyword.iskeyword(name):
