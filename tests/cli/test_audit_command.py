@@ -15,7 +15,7 @@ from rewardlab.analysis.judge import Judge
 from rewardlab.analysis.mdp.reward_table import Objective
 from rewardlab.core.errors import Undecided
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Reads
+from rewardlab.rewards.operators import Reads
 from rewardlab.tasks.grid import minigrid_levels
 from rewardlab.tasks.grid.cells import GREY_WALL, KEY, KIND
 from rewardlab.tasks.loading import load_task

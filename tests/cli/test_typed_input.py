@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import rewardlab
 from rewardlab.api.run import prepare
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 

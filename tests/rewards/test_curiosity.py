@@ -15,10 +15,10 @@ from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import EpisodeStats, Problem
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.intrinsic import counts
 from rewardlab.rewards.intrinsic.predictor import Layers, random_layers
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
@@ -98,7 +98,7 @@ def test_a_full_tally_forgets_the_rarest(monkeypatch):
 def predicted_size(pay):
     """The mean square of the numbers that are predicted, over the batch's observations."""
     observed, model = pay.batch.observed, pay.stats._reward_state[0][0]
-    return (model.sketcher(observed, observed.reached.ravel())[:, :16] ** 2).mean()
+    return (model.projection(observed, observed.reached.ravel())[:, :16] ** 2).mean()
 
 
 def test_learned_bonuses_worked_by_hand():
@@ -116,7 +116,7 @@ def test_rnd_starts_at_the_size_of_its_target_and_falls_where_it_has_been():
     pay = Payer(DOOR_KEY, "rnd()", 16, 256)
     first, seen = pay(), pay.batch.observed
     model = pay.stats._reward_state[0][0]
-    target = model.other(model.sketcher(seen, seen.reached.ravel())).reshape(16, 256, -1)
+    target = model.other(model.projection(seen, seen.reached.ravel())).reshape(16, 256, -1)
     assert first == pytest.approx((target**2).mean(axis=-1) * ~pay.batch.terminated, rel=1e-4)
     later = [pay() for _ in range(60)][-1]
     visits = np.bincount(pay.batch.observed.reached.ravel())[pay.batch.observed.reached]

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardlab
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import Reads, RewardContext
+from rewardlab.rewards.operators import OPERATORS, Operator, Reads
+from rewardlab.rewards.stateful import StatefulOperator
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 
@@ -161,3 +163,51 @@ TOKENS = "x t moved 1 0 2.5 + - * / ** < == ( ) , and not once( prev( potential(
 def test_any_text_gives_finite_values_or_an_input_error(text):
     with contextlib.suppress(rewardlab.InputError):
         assert np.isfinite(pay(text)).all()
+
+
+LEAVES = st.sampled_from(["x", "Y", "c", "2", "0.5", "1e-07", "prev(x)"])
+SYMBOLS = ["+", "-", "*", "/", "//", "%", "**", "<", "==", "and", "or"]
+SHAPES = ["-{}", "not {}", "abs({})", "once({})", "min({}, {})", "0 < {} <= 3"]
+SHAPES += [f"{{}} {symbol} {{}}" for symbol in SYMBOLS]
+TEXTS = st.recursive(
+    LEAVES,
+    lambda inner: st.builds(
+        lambda shape, a, b: shape.format(f"({a})", f"({b})"), st.sampled_from(SHAPES), inner, inner
+    ),
+    max_leaves=8,
+)
+
+
+@given(TEXTS)
+def test_a_printed_tree_reads_back_as_the_same_tree(text):
+    try:
+        formula = parse_formula(text, TASK, {"c": 3})
+    except rewardlab.InputError as error:
+        assert "chained comparison" in str(error)
+        return
+    printed = formula.with_summands(formula.summands).text
+    assert parse_formula(printed, TASK, {"c": 3}).summands == formula.summands
+
+
+def test_a_parameter_stays_a_node_that_can_take_another_value():
+    formula = parse_formula("success - C * once(c * moved)", TASK, {"c": 1}).with_parameter("c", 3)
+    assert (formula.text, formula.parameters) == ("success - C * once(c * moved)", {"c": 3})
+    paid = formula(BATCH, BOOTSTRAP, formula.initial_state(16))[0]
+    assert np.array_equal(paid, pay("success - 9 * once(moved)"))
+
+
+class Third(StatefulOperator):
+    """1 on the third step of an episode on which its argument is not 0."""
+
+    last_state = 3
+
+    def __call__(self, arguments, batch, context, state):
+        times, carried = batch.episode_totals(arguments[0] != 0, state)
+        return ((times == 3) & (arguments[0] != 0)) * 1.0, np.minimum(carried, 3)
+
+
+def test_one_entry_gives_the_audit_an_operator_that_remembers(monkeypatch, write):
+    monkeypatch.setitem(OPERATORS, "third", Operator(memory=Third(), reads=Reads.EPISODE))
+    table = write("t.csv", "state,action,next_state,done,knock\na,knock,a,0,1\na,leave,,1,0\n")
+    found = rewardlab.audit(table, "third(knock)", intent="min(t, 3) == t", max_steps=9, gamma=0.5)
+    assert (found.value, found.coverage.states) == (0.25, 4)

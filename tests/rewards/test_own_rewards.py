@@ -12,8 +12,8 @@ import rewardlab
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import EpisodeStats, Problem
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import LevelSeeds
 

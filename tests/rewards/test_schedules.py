@@ -12,10 +12,9 @@ from rewardlab.core.errors import InputError
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.moments import at_moment
-from rewardlab.rewards.schedules import PROGRESS
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.freezing import PROGRESS, at_end, at_progress, at_start, over_training
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import FRESH_LEVELS
 
@@ -60,10 +59,15 @@ def test_the_audit_reads_a_schedule_as_the_learner_does(progress, success):
     text = (
         "linear(w, -1, 0.8) - exponential(w + 1, 2) * steps(1, 0.3, -w) ** on_success(1, 2, w / 6)"
     )
-    for ended, at in ((None, progress), (False, 0), (True, 1)):
-        plain = at_moment(text, {"w": 3}, ended, success)
-        found = value(plain, math.nan, math.nan, w=3, **{PROGRESS: progress})
-        assert found == pytest.approx(value(text, at, success, w=3))
+    formula = parse_formula(text, TASK, {"w": 3})
+    for frozen, moment in (
+        (over_training(formula, success).with_parameter(PROGRESS, progress), (progress, success)),
+        (at_progress(formula, progress, success), (progress, success)),
+        (at_start(formula), (0, 0)),
+        (at_end(formula, success), (1, success)),
+    ):
+        found = value(frozen.text, math.nan, math.nan, **frozen.parameters)
+        assert found == pytest.approx(value(text, *moment, w=3))
 
 
 @pytest.mark.parametrize(

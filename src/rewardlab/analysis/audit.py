@@ -21,9 +21,9 @@ from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.core.errors import InputError, Undecided
-from rewardlab.rewards.expressions import earlier_facts
-from rewardlab.rewards.formula import parse_formula
-from rewardlab.rewards.schedules import PROGRESS
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.freezing import PROGRESS
+from rewardlab.rewards.operators import earlier_facts
 from rewardlab.tasks.task import Task
 
 DEFAULT_TOLERANCE = 0.02
@@ -40,18 +40,17 @@ class AuditRequest:
     task_name: str
     task: Task
     spec: RewardSpec
-    intent: str
-    intent_parameters: Mapping[str, float]
+    intent: Formula
     intent_is_default: bool = False  # whether the user left it to the task
     tolerance: float = DEFAULT_TOLERANCE
     level_seeds: Sequence[int] | None = None  # None leaves the sample to the effort
     effort: Effort = field(default_factory=Effort)
     scans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    other_reward: str | None = None
-    over_time: str | None = None  # the reward in terms of PROGRESS, to be scanned
+    other_reward: Formula | None = None
+    over_time: Formula | None = None  # the reward in terms of PROGRESS, to be scanned
     causes: bool = True
     repair: bool = True
-    # Designs often come to the same fixed reward, so the briefs of one study share this.
+    # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
 
 
@@ -69,8 +68,7 @@ def _audit(request: AuditRequest) -> Audit:
         task = _modelled(request)
     except Undecided as reason:
         return Audit(verdict="undecided", message=str(reason))
-    intent = parse_formula(request.intent, task, request.intent_parameters)
-    judge = Judge(task, intent, request.tolerance, request.effort.max_states)
+    judge = Judge(task, request.intent, request.tolerance, request.effort.max_states)
     default_seeds = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
     seeds: Sequence[int | None] = request.level_seeds or default_seeds
     sample = judge_levels(
@@ -78,13 +76,13 @@ def _audit(request: AuditRequest) -> Audit:
     )
     coverage = Coverage(
         task=request.task_name,
-        intent=request.intent,
+        intent=request.intent.text,
         intent_is_default=request.intent_is_default,
         max_steps=task.max_steps,
         time_unit=task.time_unit,
         tolerance=request.tolerance,
         levels=sample.levels(),
-        **request.spec.settled(task),
+        **request.spec.described(),
     )
     if isinstance(sample.worst, Undecided):
         return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
@@ -92,11 +90,9 @@ def _audit(request: AuditRequest) -> Audit:
 
 
 def _modelled(request: AuditRequest) -> Task:
-    task, parameters = request.task.for_audit(), request.spec.parameters
-    formulas = [(request.intent, request.intent_parameters), (request.spec.reward, parameters)]
-    formulas += [(request.other_reward, parameters)] if request.other_reward else []
-    for text, values in formulas:
-        if missing := parse_formula(text, request.task, values).facts - {*task.facts}:
+    task = request.task.for_audit()
+    for formula in filter(None, (request.intent, request.spec.formula, request.other_reward)):
+        if missing := formula.facts - {*task.facts}:
             raise Undecided(f"the fact {min(missing)!r} is not in the task's model")
     return task
 
@@ -119,9 +115,7 @@ class _AuditBuilder:
             repairs = self.found["repairs"] = []
             with self._part("Not every mend was tried", effort.extra) as budget:
                 levels = self.sample.winnable
-                for repair in Repairer(
-                    self.judge, request.spec, worst, request.intent, levels, budget
-                ):
+                for repair in Repairer(self.judge, request.spec, worst, levels, budget):
                     repairs.append(repair)
         with self._part("Random play was not worked out", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
@@ -213,9 +207,9 @@ class _AuditBuilder:
         for low, high in dict.fromkeys(found.undecided):
             self.notes.append(f"It is undecided for {name} from {low:.5g} to {high:.5g}.")
 
-    def _scan_training(self, reward: str) -> None:
+    def _scan_training(self, reward: Formula) -> None:
         """Find the stretch of training in which a schedule is aligned, worst level first."""
-        spec, effort = replace(self.request.spec, reward=reward), self.request.effort
+        spec, effort = replace(self.request.spec, formula=reward), self.request.effort
         levels, ranges = self.sample.winnable or [self.worst.level], [(0.0, 1.0)]
         budgets = [Budget(effort.level), *[Budget(effort.extra)] * (len(levels) - 1)]
         with suppress(Undecided, InputError):
@@ -229,7 +223,7 @@ class _AuditBuilder:
     def _note_limits(self) -> None:
         worst, cap = self.worst, self.worst.mdp.model.cap
         unknown = worst.mdp.task.unknown_at_start
-        read = earlier_facts(term.expression for term in worst.formula.terms)
+        read = earlier_facts(worst.formula.summands)
         for name in sorted(read & unknown.keys()):
             self.notes.append(
                 "Its potential takes 0 at the start, which shifts every return alike: "

@@ -14,17 +14,17 @@ import numpy as np
 from rewardlab.analysis.mdp.product import ProductMDP
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE
 from rewardlab.core.errors import InputError
-from rewardlab.rewards.expressions import Apply, Expression, Fact
-from rewardlab.rewards.formula import Formula, FormulaTerm
-from rewardlab.rewards.terms import Reads
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.operators import Reads, operator_of
+from rewardlab.rewards.term import Term
+from rewardlab.rewards.tree import Apply, Expression, Fact, rewrite
 from rewardlab.rewards.weights import ONE
 from rewardlab.tasks.facts import Batch
 
 _MOST_TIMES = 32  # at which an intent that reads the clock is tried
 _MOST_STEPS = 1_000_000
 _MARGIN = 1e-12  # of the sizes compared, for rounding
-_TESTS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
-_READ_OTHER_STEPS = ("once", "prev", "potential")
+_OTHER_STEPS = Reads.EPISODE | Reads.BEFORE
 
 
 class Goals(NamedTuple):
@@ -40,20 +40,26 @@ def find_goals(mdp: ProductMDP, intent: Formula) -> Goals:
     goes_on = ~ends & (steps.duration[:, 0] > 0) & np.isin(kinds, mdp.model_kind)
     fails = steps.facts["failure"][:, 0] != 0 if "failure" in steps.facts else ~ends
     stands_out, has_bonus = np.zeros((2, len(ends)), bool)
-    for has_happened in {False, bool(mdp.automaton.onces)} if ends.any() else ():
-        flags = np.full((len(ends), len(mdp.automaton.onces)), has_happened)
+    # Each automaton is tried in its first and its last state, even if no policy gets to that.
+    last = [
+        memory.last_state for call, _ in mdp.automaton.cells if (memory := operator_of(call).memory)
+    ]
+    for states in {(0,) * len(last), tuple(last)} if ends.any() else ():
+        contents = np.tile(states, (len(ends), 1))
         # A Python intent need not work on steps that cannot happen.
         with suppress(InputError), np.errstate(invalid="ignore"):
-            paid = mdp.decisive_pay(intent, OVER_AN_EPISODE, steps, flags)
+            paid = mdp.decisive_pay(intent, OVER_AN_EPISODE, steps, contents)
             ongoing = paid[goes_on & np.isfinite(paid)]
             stands_out |= ends & _exceeds(paid, ongoing.max() if len(ongoing) else 0.0)
-            instead = mdp.decisive_pay(intent, OVER_AN_EPISODE, _as_timeouts(steps, intent), flags)
+            instead = mdp.decisive_pay(
+                intent, OVER_AN_EPISODE, _as_timeouts(steps, intent), contents
+            )
             has_bonus |= ends & ~fails & _exceeds(paid, instead)
     return Goals(np.isin(every_kind, kinds[stands_out | has_bonus]), bool(has_bonus.any()))
 
 
 def _times(mdp: ProductMDP, intent: Formula) -> np.ndarray:
-    if not any(Reads.CLOCK in term.reads for term in intent.terms):
+    if Reads.CLOCK not in intent.reads:
         return np.zeros(1, np.int64)
     count = np.clip(_MOST_STEPS // len(mdp.model.graph.duration), 2, _MOST_TIMES)
     return np.unique(np.linspace(0, mdp.task.max_steps - 1, count).astype(np.int64))
@@ -78,10 +84,10 @@ def waits_for_the_impossible(mdp: ProductMDP, intent: Formula) -> bool:
     """Tell whether the intent would pay for some event that never happens."""
 
     def pay(expressions: Iterable[Expression]) -> np.ndarray:
-        terms = [FormulaTerm("", each, mdp.task) for each in expressions]
+        terms = [Term("", each, mdp.task) for each in expressions]
         return mdp.reward_table(replace(intent, terms=terms), OVER_AN_EPISODE).pay.values
 
-    summands = [term.expression for term in intent.terms]
+    summands = intent.summands
     for event in dict.fromkeys(each for summand in summands for each in _events(summand)):
         with suppress(InputError):  # a piece of a formula need not be finite on its own
             if not pay([event]).any() and pay(_assuming(event, s) for s in summands).max() > 0:
@@ -90,26 +96,26 @@ def waits_for_the_impossible(mdp: ProductMDP, intent: Formula) -> bool:
 
 
 def _is_event(expression: Expression) -> bool:
-    match expression:
-        case Apply("*" | "once", arguments):
-            return all(map(_is_event, arguments))
-        case Apply(operation):
-            return operation in _TESTS
-    return isinstance(expression, Fact)
+    operator = operator_of(expression)
+    if isinstance(expression, Apply) and (
+        expression.operation == "*" or Reads.EPISODE in operator.reads
+    ):
+        return all(map(_is_event, expression.arguments))
+    return isinstance(expression, Fact) or operator.is_test
 
 
 def _events(expression: Expression) -> Iterator[Expression]:
     if _is_event(expression):
         yield expression
-    if isinstance(expression, Apply) and expression.operation not in _READ_OTHER_STEPS:
+    if isinstance(expression, Apply) and not operator_of(expression).reads & _OTHER_STEPS:
         for argument in expression.arguments:
             yield from _events(argument)
 
 
 def _assuming(event: Expression, expression: Expression) -> Expression:
-    if expression == event:
-        return ONE
-    if not isinstance(expression, Apply) or expression.operation in _READ_OTHER_STEPS:
-        return expression
-    arguments = tuple(_assuming(event, each) for each in expression.arguments)
-    return replace(expression, arguments=arguments)
+    def change(node: Expression) -> Expression | None:
+        if node == event:
+            return ONE
+        return node if operator_of(node).reads & _OTHER_STEPS else None
+
+    return rewrite(expression, change)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
-from rewardlab.analysis.mdp.automaton import onces_of
+from rewardlab.analysis.mdp.automaton import cells_of
 from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
 from rewardlab.analysis.result_parts import Verdict
@@ -19,9 +19,9 @@ from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
 from rewardlab.core.errors import InputError, Undecided, at
-from rewardlab.rewards.expressions import facts_of
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import Reads
+from rewardlab.rewards.operators import Reads
+from rewardlab.rewards.tree import facts_of
 from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Task
 
@@ -101,10 +101,10 @@ class Judge:
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "
                     "with the time limit as a deadline it can be solved"
                 )
-        onces = onces_of((formula, objective.gamma) for formula, objective in priced)
-        if self._mdp is None or self._mdp.automaton.onces != onces:
+        cells = cells_of((formula, objective.gamma) for formula, objective in priced)
+        if self._mdp is None or self._mdp.automaton.cells != cells:
             self._mdp = self._ideal = None
-            self._mdp = ProductMDP.build(task, model, request, onces)
+            self._mdp = ProductMDP.build(task, model, request, cells)
             budget.spend(_COST_OF_ENUMERATING * self._mdp.space.num_outcomes)
         return self._mdp
 
@@ -122,8 +122,7 @@ class Judge:
 
     def __call__(self, spec: RewardSpec, level: int | None, budget: Budget) -> Judgement:
         budget.spend(_COST_OF_A_JUDGEMENT)
-        formula = spec.formula(self.task)
-        objective = spec.objective(formula)
+        formula, objective = spec.formula, spec.objective
         mdp = self.mdp(level, [(formula, objective)], budget)
         with at("reward"):
             table = mdp.reward_table(formula, objective)
@@ -177,7 +176,7 @@ def endings_of(task: Task) -> list[str]:
 
 def _check_readable(formula: Formula, objective: Objective) -> None:
     for term in formula.terms:
-        if Reads.TRAINING in term.reads:
+        if term.reads & Reads.TRAINING:
             raise Undecided(f"{term.name} depends on the history of training, so it has no optimum")
         if Reads.CLOCK in term.reads and objective.rule != "deadline":
             raise Undecided(

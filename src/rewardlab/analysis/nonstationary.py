@@ -1,6 +1,6 @@
 """Audits a reward that changes over training, by reducing it to fixed rewards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,11 +9,17 @@ from rewardlab.analysis.explain.wording import share
 from rewardlab.analysis.result_parts import IntentRange, PhaseVerdict, ScheduleAudit
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
-from rewardlab.rewards.expressions import Apply, operations_in
-from rewardlab.rewards.formula import BONUSES, Formula, parse_formula
-from rewardlab.rewards.moments import at_moment, at_progress, turning_points, without_bonuses
-from rewardlab.rewards.schedules import PROGRESS
-from rewardlab.rewards.weights import Weights, weights_of
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.freezing import (
+    PROGRESS,
+    at_end,
+    at_progress,
+    at_start,
+    over_training,
+    without_bonuses,
+)
+from rewardlab.rewards.operators import Reads, calls_reading, operator_of
+from rewardlab.rewards.weights import weights_of
 
 # An agent needs time to unlearn, so a schedule must be aligned from this share of training on.
 _LAST_FIFTH = 0.8
@@ -21,43 +27,37 @@ _PROBES = (_LAST_FIFTH, 0.85, 0.9, 0.95, 0.99)
 _JUST_BEFORE = 1e-6
 
 
-def audit(request: AuditRequest) -> Audit:
-    formula, spec = request.spec.formula(request.task), request.spec
-    if not formula.changing:
+def audit_reward(request: AuditRequest) -> Audit:
+    """Audit any reward."""
+    spec = request.spec
+    if not spec.formula.reads & Reads.TRAINING:
         return audit_fixed_reward(request)
     # What is left of the formula must be solved under the rule that training has.
-    spec = replace(spec, time_limit=spec.objective(formula).rule)
-    request = replace(request, spec=spec)
-    if formula.is_scheduled:
-        return _audit_schedule(request, formula)
-    return _audit_beside_bonuses(request, spec.reward)
+    request = replace(request, spec=replace(spec, time_limit=spec.objective.rule))
+    if spec.formula.reads & (Reads.PROGRESS | Reads.SUCCESS_RATE):
+        return _audit_schedule(request, spec.formula)
+    return _audit_beside_bonuses(request, spec.formula)
 
 
 def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
-    reward, parameters = request.spec.reward, request.spec.parameters
-    success, notes = _last_switch(request, formula.thresholds)
-    first, last = (
-        at_moment(reward, parameters, False, 0.0),
-        at_moment(reward, parameters, True, success),
-    )
-    over_time, scanning = at_moment(reward, parameters, None, success), _only_verdict(request)
-    is_timed = PROGRESS in formula.operations
+    success, notes = _last_switch(request)
+    first, last = at_start(formula), at_end(formula, success)
+    scanning, is_timed = _only_verdict(request), Reads.PROGRESS in formula.reads
     if is_timed:
-        lasting = without_bonuses(reward, request.task, parameters)
-        scanning = replace(scanning, over_time=at_moment(lasting, parameters, None, success))
+        scanning = replace(scanning, over_time=over_training(without_bonuses(formula), success))
     start, end = _audit_beside_bonuses(scanning, first), _audit_beside_bonuses(request, last)
     course = ScheduleAudit(
-        start=PhaseVerdict(reward=first, verdict=start.verdict, message=start.message),
-        end=PhaseVerdict(reward=last, verdict=end.verdict, message=end.message),
-        timeline=start.timeline and start.timeline.since(_settled_from(request, over_time)),
+        start=PhaseVerdict(reward=first.text, verdict=start.verdict, message=start.message),
+        end=PhaseVerdict(reward=last.text, verdict=end.verdict, message=end.message),
+        timeline=start.timeline and start.timeline.since(_settled_from(request, success)),
         threshold=success or None,
     )
     message = f"{end.message} {_when(course)}"
     if is_timed and end.verdict in ("aligned", "undecided"):
-        for progress, text in _late_rewards(request, course, success):
-            verdict = _audit_beside_bonuses(_only_verdict(request), text).verdict
+        for progress, late in _late_rewards(request, course, success):
+            verdict = _audit_beside_bonuses(_only_verdict(request), late).verdict
             if verdict not in ("aligned", end.verdict):
-                end = _audit_beside_bonuses(request, text)
+                end = _audit_beside_bonuses(request, late)
                 message = (
                     f"at {share(progress)} of training, {end.message}. "
                     "A schedule must be aligned for the whole last fifth, so let it end sooner"
@@ -70,28 +70,26 @@ def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
 
 def _late_rewards(
     request: AuditRequest, course: ScheduleAudit, success: float
-) -> Iterator[tuple[float, str]]:
-    """Return the distinct rewards of the last fifth of training, each with its first moment."""
-    reward, parameters = request.spec.reward, request.spec.parameters
-    moments = {
-        point + side for point in turning_points(reward, parameters) for side in (-_JUST_BEFORE, 0)
-    }
+) -> Iterator[tuple[float, Formula]]:
+    """Yield the distinct rewards of the last fifth of training, each with its first moment."""
+    formula, limit = request.spec.formula, request.task.max_steps
+    turns = formula.turning_points(Reads.PROGRESS)
+    moments = {point + side for point in turns for side in (-_JUST_BEFORE, 0)}
     aligned = course.timeline.aligned if course.timeline else []
     moments |= {(earlier[1] + later[0]) / 2 for earlier, later in pairwise(aligned)}
-    seen = [_parts(request, course.end.reward)]
+    seen = [weights_of(at_end(formula, success).summands, limit)]
     for progress in sorted(each for each in {*_PROBES, *moments} if _LAST_FIFTH <= each < 1):
-        text = at_progress(reward, parameters, progress, success)
-        if (parts := _parts(request, text)) not in seen:
+        late = at_progress(formula, progress, success)
+        if (parts := weights_of(late.summands, limit)) not in seen:
             seen.append(parts)
-            yield progress, text
+            yield progress, late
 
 
-def _last_switch(request: AuditRequest, thresholds: Sequence[float]) -> tuple[float, list[str]]:
+def _last_switch(request: AuditRequest) -> tuple[float, list[str]]:
     """Return the highest threshold of success that the reward before it lets an agent reach."""
-    success, spec = 0.0, request.spec
-    for threshold in thresholds:
-        text = at_moment(spec.reward, spec.parameters, True, success)
-        waiting = _audit_beside_bonuses(_only_verdict(request), text)
+    success, formula = 0.0, request.spec.formula
+    for threshold in formula.turning_points(Reads.SUCCESS_RATE):
+        waiting = _audit_beside_bonuses(_only_verdict(request), at_end(formula, success))
         reached = waiting.success.worst if waiting.success else None
         if waiting.verdict != "aligned" and (reached or 0) < threshold:
             return success, [f"It may never reach {share(threshold)} success, and never switch."]
@@ -99,12 +97,17 @@ def _last_switch(request: AuditRequest, thresholds: Sequence[float]) -> tuple[fl
     return success, []
 
 
-def _settled_from(request: AuditRequest, over_time: str) -> float:
+def _settled_from(request: AuditRequest, success: float) -> float:
     """Return the share of training after which no bonus is paid, to a hundredth.
 
     It may be over 1.
     """
-    paying = (n for n in range(100, -1, -1) if _unsettling(_at(request, n / 100), over_time))
+    formula = over_training(request.spec.formula, success)
+    paying = (
+        n
+        for n in range(100, -1, -1)
+        if _unsettling(request, formula.with_parameter(PROGRESS, n / 100))
+    )
     return (next(paying, -1) + 1) / 100
 
 
@@ -120,37 +123,27 @@ def _when(course: ScheduleAudit) -> str:
     return f"{words}, and it stays aligned {' and '.join(conditions)}"
 
 
-def _at(request: AuditRequest, progress: float) -> AuditRequest:
-    return replace(request, spec=request.spec.setting(PROGRESS, progress))
-
-
 def _only_verdict(request: AuditRequest) -> AuditRequest:
     return replace(request, scans={}, other_reward=None, causes=False, repair=False)
 
 
-def _parts(request: AuditRequest, text: str) -> Weights:
-    formula = parse_formula(text, request.task, request.spec.parameters)
-    return weights_of((term.expression for term in formula.terms), request.task.max_steps)
-
-
-def _unsettling(request: AuditRequest, text: str) -> list[str]:
-    """Return the functions that leave a formula without a fixed optimum."""
+def _unsettling(request: AuditRequest, formula: Formula) -> list[str]:
+    """Return the operators that leave a formula without a fixed optimum."""
     is_deadline = request.spec.time_limit == "deadline"
     return sorted(
-        name
-        for part in _parts(request, text)
-        if not (is_deadline and isinstance(part, Apply) and part.operation == "refund")
-        for name in operations_in(part) & {*BONUSES, "refund"}
+        call.operation
+        for part in weights_of(formula.summands, request.task.max_steps)
+        if not (is_deadline and operator_of(part).telescopes)
+        for call in calls_reading(part, Reads.HISTORY)
     )
 
 
-def _audit_beside_bonuses(request: AuditRequest, text: str) -> Audit:
+def _audit_beside_bonuses(request: AuditRequest, formula: Formula) -> Audit:
     """Audit a reward that has no schedule, and may have curiosity or refunds."""
-    task, parameters = request.task, request.spec.parameters
-    has_bonuses = bool(parse_formula(text, task, parameters).changing)
-    lasting = without_bonuses(text, task, parameters) if has_bonuses else text
-    rest = replace(request, spec=replace(request.spec, reward=lasting))
-    if not (culprits := _unsettling(request, text)):
+    has_bonuses = Reads.HISTORY in formula.reads
+    lasting = without_bonuses(formula) if has_bonuses else formula
+    rest = replace(request, spec=replace(request.spec, formula=lasting))
+    if not (culprits := _unsettling(request, formula)):
         found = audit_fixed_reward(rest)
         if not has_bonuses:
             return found
@@ -163,7 +156,7 @@ def _audit_beside_bonuses(request: AuditRequest, text: str) -> Audit:
         return Audit(verdict="undecided", message=reason)
     return Audit(
         verdict="undecided",
-        message=f"{reason}; {lasting!r} alone is {found.verdict}",
+        message=f"{reason}; {lasting.text!r} alone is {found.verdict}",
         coverage=found.coverage,
         intent=IntentRange(possible=found.intent.possible),
         stake=found.stake,

@@ -14,8 +14,8 @@ from rewardlab.dissertation.pth import read_pth
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula, parse_intent
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.study.spec.runs import FormulaSpec
 from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.storage.store import Store

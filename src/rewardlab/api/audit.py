@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rewardlab.analysis import nonstationary as changing
 from rewardlab.analysis.audit import DEFAULT_TOLERANCE, AuditRequest
 from rewardlab.analysis.budget import Effort
 from rewardlab.analysis.mdp.reward_table import LimitRule
+from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.report.animation import save_animation
-from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.tasks.loading import known_spelling, load_task
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.task import Task
@@ -107,7 +107,7 @@ def _answer(name: str, task: Task, asked: AuditOptions) -> Audit:
     if asked.gif and (asked.gif.suffix.lower() != ".gif" or not asked.gif.parent.is_dir()):
         raise InputError(f"gif: {str(asked.gif)!r} must end in .gif, in a folder that exists")
     try:
-        result = changing.audit(request)
+        result = audit_reward(request)
     except MemoryError:
         # Left to Python, this would exit with the status of a misaligned reward.
         return Audit(verdict="undecided", message="there is not enough memory")
@@ -117,21 +117,22 @@ def _answer(name: str, task: Task, asked: AuditOptions) -> Audit:
 
 
 def _request(name: str, task: Task, asked: AuditOptions) -> AuditRequest:
-    spec = _reward_spec(name, task, asked)
+    reward, gamma = _reward(name, task, asked)
+    parameters = _parameters(asked)
     intent = task.default_intent if asked.intent is None else asked.intent
     if intent is None:
         raise InputError(f"{name}: a table needs an intent: a formula for what you want")
-    formulas = {"reward": spec.reward, "intent": intent, "compare": asked.compare}
-    read = {}
+    formulas = {"reward": reward, "intent": intent, "compare": asked.compare}
+    parsed = {}
     for place, text in formulas.items():
         if text is None:
             continue
         with at(place):
-            formula = parse_formula(text, task, spec.parameters)
+            formula = parsed[place] = parse_formula(text, task, parameters)
             if place != "reward":
                 formula.fixed("only the reward may change over training")
-            read[place] = formula.parameters
-    for parameter in spec.parameters:
+    read = {place: formula.parameters for place, formula in parsed.items()}
+    for parameter in parameters:
         if not any(parameter in names for names in read.values()):
             raise InputError(f"{parameter!r} is set, but no formula reads it")
     for scanned in asked.scan.keys() - {GAMMA}:
@@ -146,20 +147,20 @@ def _request(name: str, task: Task, asked: AuditOptions) -> AuditRequest:
     return AuditRequest(
         task_name=name,
         task=task,
-        spec=spec,
-        intent=intent,
-        intent_parameters=read["intent"],
+        spec=_reward_spec(parsed["reward"], gamma, task, asked),
+        intent=parsed["intent"],
         intent_is_default=asked.intent is None,
         tolerance=asked.tolerance,
         level_seeds=seeds,
         effort=Effort().times(asked.effort),
         scans=asked.scan,
-        other_reward=asked.compare,
+        other_reward=parsed.get("compare"),
         repair=asked.repair,
     )
 
 
-def _reward_spec(name: str, task: Task, asked: AuditOptions) -> RewardSpec:
+def _reward(name: str, task: Task, asked: AuditOptions) -> tuple[str, float]:
+    """Return the reward's text and its gamma, which a task of the gallery can supply."""
     reward, gamma = asked.reward, task.default_gamma
     if asked.mended and (reward is not None or name not in GALLERY):
         raise InputError("mended stands in place of a formula, and only on a task of the gallery")
@@ -167,6 +168,10 @@ def _reward_spec(name: str, task: Task, asked: AuditOptions) -> RewardSpec:
         raise InputError(f"{name} needs a reward: a formula such as 'native' or 'success - 0.01'")
     if reward is None:
         reward, gamma = GALLERY[name].mended if asked.mended else GALLERY[name].faulty
+    return reward, gamma if asked.gamma is None else asked.gamma
+
+
+def _parameters(asked: AuditOptions) -> dict[str, float]:
     if GAMMA in map(str.lower, asked.parameters):
         raise InputError(
             "gamma is the discount, which has an option of its own; rename the parameter"
@@ -178,8 +183,12 @@ def _reward_spec(name: str, task: Task, asked: AuditOptions) -> RewardSpec:
             raise InputError(f"scan: {scanned} must go from a lower value to a higher one{within}")
         if scanned != GAMMA:
             parameters.setdefault(scanned, low / 2 + high / 2)
+    return parameters
+
+
+def _reward_spec(reward: Formula, gamma: float, task: Task, asked: AuditOptions) -> RewardSpec:
     rule = asked.time_limit or ("none" if task.continuing else None)
-    spec = RewardSpec(reward, parameters, gamma if asked.gamma is None else asked.gamma, rule)
+    spec = RewardSpec(reward, gamma, rule)
     if asked.criterion != "average":
         return spec
     if (

@@ -10,11 +10,11 @@ from gymnasium.wrappers import Autoreset
 from rewardlab.api.make import TaskEnv
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.expressions import earlier_facts
+from rewardlab.rewards.context import TimeLimit
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.options import RewardOptions
+from rewardlab.rewards.operators import earlier_facts
 from rewardlab.rewards.parsing import names_in
-from rewardlab.rewards.terms import TimeLimit
+from rewardlab.rewards.step_reward import RewardOptions
 from rewardlab.tasks.gym.fact_recorder import DURATION, FactRecorder, Values, batch_of
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 
@@ -77,7 +77,7 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         reward = reward_options.formula(
             _Names(self._facts, state_facts, recorder.clock_facts, no_start)
         )
-        self._needed_at_reset = earlier_facts(term.expression for term in reward.terms) & from_info
+        self._needed_at_reset = earlier_facts(reward.summands) & from_info
         self._unseen = (from_info - {*declared}) & reward.facts
         return reward
 

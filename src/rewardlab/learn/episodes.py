@@ -10,8 +10,8 @@ from rewardlab.core.errors import at
 from rewardlab.core.saved_state import saveable
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.ppo.networks import Weights
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import LevelSeeds, Policy, Task
 

@@ -15,7 +15,8 @@ from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.ppo.experience import Coefficients, Experience
 from rewardlab.learn.ppo.networks import initial_weights
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.operators import Reads
 from rewardlab.tasks.task import EVALUATION_LEVELS, Task
 
 _MOST_CHECKS = 100  # of whether a threshold has been passed, in one run
@@ -41,6 +42,7 @@ class Trainer:
         self.network = Network(layout, settings.network, weights)
         self._stats = EpisodeStats(problem, settings.num_envs, np.random.default_rng(seeds[4]))
         self._tasks = [problem.lean(task) for task in (*problem.stages, problem.task)]
+        self._thresholds = problem.reward.turning_points(Reads.SUCCESS_RATE)
         self._success, self._next_check = 0.0, 0
         self.curve: dict[int, Score] = {}
         self._stage_starts: list[int] = []
@@ -176,7 +178,7 @@ class Trainer:
             self._next_check = len(self.curve) + self.settings.num_updates // _MOST_CHECKS
             return self.evaluate(task).success or 0.0
 
-        waiting = [each for each in self.problem.reward.thresholds if each > self._success]
+        waiting = [each for each in self._thresholds if each > self._success]
         if is_due and waiting and recent_success >= waiting[0]:
             self._success = max(self._success, checked_success(self._tasks[-1]))
         if self._is_on_own_task:

@@ -12,7 +12,7 @@ from rewardlab.learn.episodes import Episodes, play_episodes, whole_episodes
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.context import RewardContext
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
 from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence

@@ -1,155 +1,185 @@
-"""Rewards and intents written as formulas over a task's facts."""
+"""A reward or an intent as a sum of named terms. Learner, audit and wrapper share this one."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 
 from rewardlab.core.errors import InputError
-from rewardlab.rewards.expressions import (
-    Evaluator,
-    Expression,
-    calls,
+from rewardlab.rewards.context import RewardContext, TimeLimit
+from rewardlab.rewards.operators import (
+    Reads,
+    calls_reading,
+    constant,
     earlier_facts,
-    facts_in,
-    facts_of,
-    operations_in,
-    walk,
+    operator_of,
+    potential_of,
 )
-from rewardlab.rewards.intrinsic.counts import Counts
-from rewardlab.rewards.intrinsic.learned import LearnedBonus
-from rewardlab.rewards.parsing import Parser
-from rewardlab.rewards.schedules import PROGRESS, SUCCESS
-from rewardlab.rewards.stateful import Once, Refund, StatefulOperator
-from rewardlab.rewards.terms import Reads, RewardContext, State, TermSum
+from rewardlab.rewards.parsing import Parser, check_calls
+from rewardlab.rewards.printing import text_of, text_of_sum
+from rewardlab.rewards.term import State, Term
+from rewardlab.rewards.tree import (
+    Apply,
+    Expression,
+    Parameter,
+    facts_of,
+    parameters_in,
+    rewrite,
+)
 from rewardlab.rewards.weights import weights_of
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Batch, FactNames
 
-BONUSES: dict[str, StatefulOperator] = {
-    "counts": Counts(per_episode=False),
-    "episode_counts": Counts(per_episode=True),
-    "rnd": LearnedBonus("rnd"),
-    "prediction_error": LearnedBonus("error"),
-    "learning_progress": LearnedBonus("progress"),
-}
-_MEMORIES = {"once": Once(), "refund": Refund(), **BONUSES}
-_CHANGING = {PROGRESS, SUCCESS, "refund", *BONUSES}
+# The learner squares sums of rewards in float32, which must not overflow.
+LARGEST_REWARD = 1e12
 
 
-class Vocabulary(Protocol):
+class Vocabulary(FactNames, Protocol):
     """What a formula needs to know of a task."""
-
-    @property
-    def facts(self) -> Collection[str]: ...
-
-    @property
-    def state_facts(self) -> Collection[str]: ...
-
-    @property
-    def clock_facts(self) -> Collection[str]: ...
 
     @property
     def unknown_at_start(self) -> Mapping[str, str]: ...
 
 
-class FormulaTerm:
-    """Its state has an entry for each distinct call of a function that remembers."""
-
-    def __init__(self, name: str, expression: Expression, task: Vocabulary) -> None:
-        self.name = name
-        self.expression = expression
-        remembering = [call for operation in _MEMORIES for call in calls(expression, operation)]
-        # Inner calls first, because an outer one reads their values.
-        remembering.sort(key=lambda call: len(list(walk(call))))
-        self._memories = {call: _MEMORIES[call.operation] for call in remembering}
-        self.onces = [call for call in remembering if call.operation == "once"]
-        refunds = calls(expression, "refund")
-        self._settling = calls(expression, "potential") + refunds
-        self.reads = Reads.EPISODE if self.onces else Reads.NOTHING
-        if refunds or facts_in(expression).intersection(task.clock_facts):
-            self.reads |= Reads.CLOCK
-        if operations_in(expression) & _CHANGING:
-            self.reads |= Reads.TRAINING
-
-    def initial_state(self, num_envs: int, seed: int = 0) -> State:
-        rng = np.random.default_rng(seed)
-        return [memory.initial(num_envs, rng) for memory in self._memories.values()]
-
-    def abandoned(self, state: State) -> State:
-        memories = self._memories.values()
-        return [memory.abandoned(each) for memory, each in zip(memories, state, strict=True)]
-
-    def __call__(
-        self, batch: Batch, context: RewardContext, state: State
-    ) -> tuple[np.ndarray, State]:
-        shape = batch.duration.shape
-        fixed: dict[Expression, Any] = {}
-        evaluate = Evaluator(batch, context, batch.facts, fixed)
-        state = list(state)
-        # The sum of terms refuses what is not finite, and `where` may well discard it first.
-        with np.errstate(all="ignore"):
-            for index, (call, memory) in enumerate(self._memories.items()):
-                if call.operation in BONUSES and not batch.observed:
-                    fixed[call] = np.float64(0)  # curiosity is paid in training only
-                    continue
-                arguments = [np.broadcast_to(evaluate(each), shape) for each in call.arguments]
-                fixed[call], state[index] = memory(arguments, batch, context, state[index])
-            values = np.broadcast_to(evaluate(self.expression), shape)
-            if not batch.duration.all():
-                # A step that was not taken pays nothing. Potentials and refunds still settle at a
-                # deadline, or overrunning it would be a way to keep them.
-                fixed |= dict.fromkeys(self._settling, np.float64(0))
-                settled = values - evaluate(self.expression) if self._settling else 0.0
-                values = np.where(batch.duration == 0, settled, values)
-        return values, state
-
-
 @dataclass(frozen=True)
-class Formula(TermSum):
-    terms: Sequence[FormulaTerm]
+class Formula:
+    text: str
+    terms: Sequence[Term] = field(repr=False)
     parameters: Mapping[str, float]  # those that it reads
-    thresholds: Sequence[float]  # of success, that its schedules wait for, in rising order
+    task: Vocabulary = field(repr=False)
 
     @property
+    def summands(self) -> list[Expression]:
+        return [term.expression for term in self.terms]
+
+    @cached_property
     def facts(self) -> frozenset[str]:
-        return facts_of(term.expression for term in self.terms)
+        return facts_of(self.summands)
+
+    @cached_property
+    def reads(self) -> Reads:
+        return reduce(Reads.__or__, (term.reads for term in self.terms))
 
     @property
-    def operations(self) -> set[str]:
-        return set().union(*(operations_in(term.expression) for term in self.terms))
+    def is_python(self) -> bool:
+        return isinstance(root := self.summands[0], Apply) and root.function is not None
 
     @property
-    def changing(self) -> set[str]:
-        """Its operations that make it more than one fixed reward."""
-        return self.operations & _CHANGING
+    def refunds(self) -> list[Apply]:
+        """The calls that run up a debt, which the episode's last step settles."""
+        return [call for term in self.terms for call in term.telescoping if call in term.memories]
 
-    @property
-    def is_scheduled(self) -> bool:
-        return bool(self.changing & {PROGRESS, SUCCESS})
+    def turning_points(self, reads: Reads) -> list[float]:
+        """Return the shares of training, or the success rates, at which its schedules turn."""
+        return sorted(
+            {
+                constant(argument) or 0.0
+                for each in self.summands
+                for call in calls_reading(each, reads)
+                if (schedule := operator_of(call).schedule)
+                for argument in call.arguments[schedule.turns]
+            }
+        )
 
-    def fixed(self, why: str, allowed: Collection[str] = ()) -> "Formula":
-        """Itself, unless it changes over training."""
-        if name := min(self.changing.difference(allowed), default=None):
-            what = "a schedule" if name in (PROGRESS, SUCCESS) else f"{name}()"
+    def with_summands(self, summands: Sequence[Expression]) -> "Formula":
+        """Build another formula for the same task, and check it as a typed one is."""
+        return _checked(
+            text_of_sum(summands), [(text_of(each), each) for each in summands], self.task
+        )
+
+    def rewritten(self, change: Callable[[Expression], Expression | None]) -> "Formula":
+        return self.with_summands([rewrite(each, change) for each in self.summands])
+
+    def with_parameter(self, name: str, value: float) -> "Formula":
+        """Return the formula with another value of a parameter. Its text stays the same."""
+
+        def change(node: Expression) -> Expression | None:
+            return (
+                Parameter(value, name)
+                if isinstance(node, Parameter) and node.name == name
+                else None
+            )
+
+        if name not in self.parameters:
+            return self
+        terms = [
+            Term(term.name, rewrite(term.expression, change), self.task) for term in self.terms
+        ]
+        return replace(self, terms=terms, parameters={**self.parameters, name: value})
+
+    def fixed(self, why: str, allowed: Collection[Apply] = ()) -> "Formula":
+        """Return the formula, or refuse it if it changes over training."""
+        changing = (call for each in self.summands for call in calls_reading(each, Reads.TRAINING))
+        if call := next((each for each in changing if each not in allowed), None):
+            what = "a schedule" if operator_of(call).schedule else f"{call.operation}()"
             raise InputError(f"{what} cannot stand here, as {why}")
         return self
 
+    def time_limit(self, chosen: TimeLimit | None, gamma: float) -> TimeLimit:
+        """Return the rule for the time limit.
+
+        The default is a deadline if the reward reads the clock, or if nothing else bounds a return.
+        """
+        return chosen or ("deadline" if Reads.CLOCK in self.reads or gamma == 1 else "bootstrap")
+
+    def initial_state(self, num_envs: int, seed: int = 0) -> list[State]:
+        return [term.initial_state(num_envs, seed + at) for at, term in enumerate(self.terms)]
+
+    def abandoned(self, state: Sequence[State]) -> list[State]:
+        return [term.abandoned(each) for term, each in zip(self.terms, state, strict=True)]
+
+    def payments(
+        self, batch: Batch, context: RewardContext, state: Sequence[State]
+    ) -> tuple[list[np.ndarray], list[State]]:
+        """Return each term's values, and the state for the next batch."""
+        paid, next_state = [], []
+        for term, term_state in zip(self.terms, state, strict=True):
+            values, term_state = term(batch, context, term_state)
+            _check_size(term.name, values, batch)
+            paid.append(values)
+            next_state.append(term_state)
+        return paid, next_state
+
+    def __call__(
+        self, batch: Batch, context: RewardContext, state: Sequence[State]
+    ) -> tuple[np.ndarray, list[State]]:
+        paid, next_state = self.payments(batch, context, state)
+        return sum(paid, np.zeros(batch.duration.shape)), next_state
+
 
 def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
-    parser = Parser(task.facts, task.state_facts, parameters)
-    terms = [FormulaTerm(name, expression, task) for name, expression in parser.terms(text)]
-    if parser.thresholds and "success" not in task.facts:
-        raise InputError("on_success() needs a task with the fact success")
-    read = {name: parameters[name] for name in sorted(parser.parameters_read)}
-    if task.unknown_at_start:
-        # A potential that is only scaled and added shifts every return alike, whatever its start.
-        parts = weights_of((term.expression for term in terms), 1)
-        needed = earlier_facts(part for part in parts if part not in calls(part, "potential"))
-        if unknown := needed & task.unknown_at_start.keys():
-            raise InputError(task.unknown_at_start[min(unknown)])
-    return Formula(terms, read, sorted(parser.thresholds))
+    return _checked(text, Parser(task.facts, task.state_facts, parameters).terms(text), task)
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
     return parse_formula(text, task, parameters).fixed("an intent is one fixed yardstick")
+
+
+def _checked(text: str, named: Iterable[tuple[str, Expression]], task: Vocabulary) -> Formula:
+    terms, parameters = [], dict[str, float]()
+    for name, expression in named:
+        check_calls(expression, task.state_facts)
+        terms.append(Term(name, expression, task))
+        parameters |= parameters_in(expression)
+    formula = Formula(text, terms, dict(sorted(parameters.items())), task)
+    if Reads.SUCCESS_RATE in formula.reads and "success" not in task.facts:
+        raise InputError("on_success() needs a task with the fact success")
+    if task.unknown_at_start:
+        # A potential that is only scaled and added shifts every return alike, whatever its start.
+        parts = weights_of(formula.summands, 1)
+        needed = earlier_facts(part for part in parts if potential_of(part) is None)
+        if unknown := needed & task.unknown_at_start.keys():
+            raise InputError(task.unknown_at_start[min(unknown)])
+    return formula
+
+
+def _check_size(name: str, values: np.ndarray, batch: Batch) -> None:
+    usable = np.abs(values) <= LARGEST_REWARD
+    if not usable.all():
+        where = np.unravel_index(usable.argmin(), usable.shape)
+        value = values[where]
+        fault = f"over the limit of {LARGEST_REWARD:g}" if np.isfinite(value) else "not finite"
+        raise InputError(
+            f"the term {name!r} is {fault}: it gives {value:g} at t = {batch.facts['t'][where]:g}"
+        )

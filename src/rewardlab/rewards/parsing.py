@@ -1,4 +1,4 @@
-"""From a formula's text to its terms. Python's parser reads the syntax; nothing is ever run."""
+"""Turns a formula's text into its tree. Python's parser reads the syntax; nothing is ever run."""
 
 import ast
 import keyword
@@ -7,37 +7,18 @@ import warnings
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
-import numpy as np
-
 from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.core.usercode import is_reference
-from rewardlab.rewards.expressions import OPERATIONS, Apply, Expression, Fact, Number, walk
 from rewardlab.rewards.functions import load_function
-from rewardlab.rewards.schedules import SCHEDULES, check_schedule, spelt_out
+from rewardlab.rewards.operators import OPERATORS, PYTHON, Reads, constant, operator_of
+from rewardlab.rewards.printing import text_of
+from rewardlab.rewards.tree import Apply, Expression, Fact, Number, Parameter, calls, walk
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 _PREVIOUS = "prev_"
 
-_SYMBOLS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.FloorDiv: "//",
-    ast.Mod: "%",
-    ast.Pow: "**",
-    ast.USub: "negate",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.And: "and",
-    ast.Or: "or",
-    ast.Not: "not",
-}
+_SYMBOLS = {each.symbol: name for name, each in OPERATORS.items() if each.symbol}
 _HINTS: dict[type, str] = {
     ast.BitXor: "write a power as **",
     ast.BitAnd: "write 'and'",
@@ -46,19 +27,11 @@ _HINTS: dict[type, str] = {
     ast.Call: "give a function its arguments by position",
     ast.IfExp: "write where(test, yes, no)",
 }
-# The fewest and the most arguments that each function takes.
-_FUNCTIONS = {
-    **dict.fromkeys(("abs", "sqrt", "exp", "prev", "once", "potential", "refund"), (1, 1)),
-    **dict.fromkeys(("min", "max"), (2, math.inf)),
-    **dict.fromkeys(("clip", "where"), (3, 3)),
-    **dict.fromkeys(("counts", "episode_counts"), (0, math.inf)),
-    **dict.fromkeys(("rnd", "prediction_error", "learning_progress"), (0, 0)),
-}
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{MULTIPLICATION SIGN}", "--*")
 
 
 class Parser:
-    """Names are matched without regard to case."""
+    """Turns a formula's text into trees. Names are matched without regard to case."""
 
     def __init__(
         self, facts: Collection[str], state_facts: Collection[str], parameters: Mapping[str, float]
@@ -73,40 +46,14 @@ class Parser:
             if name.lower() in facts or name.lower() in self._spellings:
                 raise InputError(f"the parameter {name!r} has the name of a fact or parameter")
             self._spellings[name.lower()] = name
-        self.parameters_read: set[str] = set()
-        self.thresholds: set[float] = set()  # of success, that schedules wait for
-        self._is_in_schedule = False
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """Return the formula's top-level summands, each with its sign and its name."""
         if is_reference(text):
             return [(text.strip(), self._python(text))]
-        summands = top_summands(text)
+        summands = _top_summands(text)
         expressions = [self._convert(summand, 0) for summand in summands]
         return list(zip(map(ast.unparse, summands), expressions, strict=True))
-
-    def constant(self, node: ast.expr) -> float:
-        def value(expression: Expression) -> np.float64:
-            match expression:
-                case Number(number):
-                    return np.float64(number)
-                case Apply(operation, arguments) if operation in OPERATIONS:
-                    return OPERATIONS[operation](*map(value, arguments))
-            raise InputError(
-                f"a schedule takes numbers and parameters, and not {ast.unparse(node)!r}"
-            )
-
-        with np.errstate(all="ignore"):
-            return _number(float(value(self._convert(node, 0)))).value
-
-    def _schedule(self, name: str, arguments: list[ast.expr], depth: int) -> Expression:
-        values = [self.constant(argument) for argument in arguments]
-        check_schedule(name, values)
-        self.thresholds |= {values[2]} if name == "on_success" else set()
-        self._is_in_schedule = True
-        expression = self._convert(syntax_tree(spelt_out(name, list(map(repr, values)))), depth)
-        self._is_in_schedule = False
-        return expression
 
     def _python(self, reference: str) -> Apply:
         def is_known(name: str) -> bool:
@@ -115,11 +62,13 @@ class Parser:
         def argument(name: str) -> Expression:
             if name.lower() in (*self._facts, *self._spellings) or not name.startswith(_PREVIOUS):
                 return self._name(name)
-            return self._checked(Apply("prev", (self._name(name.removeprefix(_PREVIOUS)),)))
+            return Apply("prev", (self._name(name.removeprefix(_PREVIOUS)),))
 
         function = load_function(reference, is_known)
         with at(reference):
-            return Apply("python", tuple(map(argument, function.names)), function)
+            call = Apply(PYTHON, tuple(map(argument, function.names)), function)
+            check_calls(call, self._state_facts)
+        return call
 
     def _convert(self, node: ast.expr, depth: int) -> Expression:
         if depth > MAX_DEPTH:
@@ -130,9 +79,7 @@ class Parser:
 
         match node:
             case ast.Constant(int() | float() as value):
-                return _number(value)
-            case ast.Name(name) if self._is_in_schedule:
-                return Apply(name, ())
+                return Number(_finite(value))
             case ast.Name(name):
                 return self._name(name)
             case ast.UnaryOp(ast.UAdd(), operand):
@@ -152,49 +99,53 @@ class Parser:
                     raise InputError("a chained comparison cannot have a comparison in its middle")
                 links = zip(comparisons, pairwise([left, *rest]), strict=True)
                 return Apply("and", tuple(apply(_symbol(link), *pair) for link, pair in links))
-            case ast.Call(ast.Name(name), arguments, []) if name.lower() in SCHEDULES:
-                return self._schedule(name.lower(), arguments, depth)
             case ast.Call(ast.Name(name), arguments, []):
-                if name.lower() not in _FUNCTIONS:
-                    raise unknown("function", name, [*_FUNCTIONS, *SCHEDULES])
-                return self._checked(apply(name.lower(), *arguments))
+                if name.lower() not in _functions():
+                    raise unknown("function", name, _functions())
+                return apply(name.lower(), *arguments)
         raise _not_allowed(node)
 
     def _name(self, name: str) -> Expression:
         if name.lower() in self._facts:
             return Fact(name.lower())
-        if name.lower() not in self._spellings and _FUNCTIONS.get(name.lower(), (1,))[0] == 0:
+        if parameter := self._spellings.get(name.lower()):
+            return Parameter(_finite(self._parameters[parameter]), parameter)
+        if name.lower() in _functions() and OPERATORS[name.lower()].arity[0] == 0:
             raise InputError(f"{name!r} is a function; write {name}()")
-        if name.lower() not in self._spellings:
-            raise unknown("fact or parameter", name, [*self._facts, *self._parameters])
-        parameter = self._spellings[name.lower()]
-        self.parameters_read.add(parameter)
-        return _number(self._parameters[parameter])
+        raise unknown("fact or parameter", name, [*self._facts, *self._parameters])
 
-    def _checked(self, call: Apply) -> Apply:
-        name, given, (fewest, most) = (
-            call.operation,
-            len(call.arguments),
-            _FUNCTIONS[call.operation],
-        )
-        if not fewest <= given <= most:
+
+def check_calls(expression: Expression, state_facts: Collection[str]) -> None:
+    """Refuse a call whose arguments do not suit its operator."""
+    for call in reversed(calls(expression)):
+        name, operator, given = call.operation, operator_of(call), len(call.arguments)
+        fewest, most = operator.arity
+        if operator.schedule:
+            operator.schedule.check(name, [_schedule_argument(each) for each in call.arguments])
+        elif name in _functions() and not fewest <= given <= most:
+            count = f"at least {fewest}" if fewest < most else fewest
+            raise InputError(f"{name}() takes {count} argument(s), not {given}")
+        if Reads.BEFORE in operator.reads and (fault := _no_state_fact(call, state_facts)):
             raise InputError(
-                f"{name}() takes {'at least ' if fewest < most else ''}{fewest} argument(s), not {given}"
+                f"{name}() takes only state facts ({', '.join(state_facts)}), "
+                f"and {fault!r} is not one"
             )
-        if name in ("prev", "potential"):
-            for node in walk(call.arguments[0]):
-                match node:
-                    case Fact(fault) if fault not in self._state_facts:
-                        pass
-                    case Apply(fault) if fault in _FUNCTIONS and fault not in OPERATIONS:
-                        pass
-                    case _:
-                        continue
-                raise InputError(
-                    f"{name}() takes only state facts ({', '.join(self._state_facts)}), "
-                    f"and {fault!r} is not one"
-                )
-        return call
+
+
+def _schedule_argument(argument: Expression) -> float:
+    if (value := constant(argument)) is None:
+        raise InputError(f"a schedule takes numbers and parameters, and not {text_of(argument)!r}")
+    return _finite(value)
+
+
+def _no_state_fact(call: Apply, state_facts: Collection[str]) -> str | None:
+    """Return the first name in the call's argument that has no value before a step."""
+    for node in walk(call.arguments[0]):
+        if isinstance(node, Fact) and node.name not in state_facts:
+            return node.name
+        if isinstance(node, Apply) and (operator_of(node).memory or operator_of(node).on_step):
+            return node.operation
+    return None
 
 
 def names_in(text: str) -> set[str]:
@@ -202,14 +153,14 @@ def names_in(text: str) -> set[str]:
     if is_reference(text):
         names = load_function(text, lambda name: False).names
         return {name.lower().removeprefix(_PREVIOUS) for name in names}
-    nodes = list(ast.walk(syntax_tree(text)))
+    nodes = list(ast.walk(_syntax_tree(text)))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     return {node.id.lower() for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
-def top_summands(text: str) -> list[ast.expr]:
+def _top_summands(text: str) -> list[ast.expr]:
     """The syntax of a formula's terms. One that is subtracted gets a minus sign of its own."""
-    node = syntax_tree(text)
+    node = _syntax_tree(text)
     summands: list[ast.expr] = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
         subtracted = isinstance(node.op, ast.Sub)
@@ -218,7 +169,7 @@ def top_summands(text: str) -> list[ast.expr]:
     return [node, *reversed(summands)]
 
 
-def syntax_tree(text: str) -> ast.expr:
+def _syntax_tree(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"the formula is over the limit of {MAX_LENGTH} characters")
     line = " ".join(text.translate(_TYPOGRAPHY).split())
@@ -238,10 +189,14 @@ def syntax_tree(text: str) -> ast.expr:
         raise InputError(f"cannot read {line!r:.80}: {error}") from None
 
 
-def _number(value: float) -> Number:
+def _functions() -> list[str]:
+    return [name for name, each in OPERATORS.items() if name.isidentifier() and not each.symbol]
+
+
+def _finite(value: float) -> float:
     if abs(value) > 1e308 or math.isnan(value):
         raise InputError("a number in the formula is not finite")
-    return Number(float(value))
+    return value
 
 
 def _symbol(operator: ast.AST) -> str:

@@ -1,4 +1,4 @@
-"""Functions of a formula that remember something from one batch to the next."""
+"""The operators that remember something from one batch to the next."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 
 from rewardlab.core.kernels import kernel
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.context import RewardContext
 from rewardlab.tasks.facts import Batch
 
 Arguments = Sequence[np.ndarray]
 
 
 class StatefulOperator:
-    """Holds nothing itself: its state is plain arrays, which a call may change in place."""
+    """An operator that remembers. Its state is plain arrays, which a call may change in place.
+
+    If it reads EPISODE, it is a finite automaton: its state is one number for each environment,
+    which is 0 when an episode starts and at most `last_state`.
+    """
+
+    last_state = 1
 
     def initial(self, num_envs: int, rng: np.random.Generator) -> Any:
-        raise NotImplementedError
+        return np.zeros(num_envs)
 
     def abandoned(self, state: Any) -> Any:
         """Return the state with the running episodes forgotten."""
@@ -31,9 +37,6 @@ class StatefulOperator:
 class Once(StatefulOperator):
     """Its state says whether it has happened in each environment's episode."""
 
-    def initial(self, num_envs: int, rng: np.random.Generator) -> np.ndarray:
-        return np.zeros(num_envs, bool)
-
     def __call__(
         self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -47,9 +50,6 @@ class Refund(StatefulOperator):
 
     So its discounted sum over any episode is 0 (Forbes et al., 2024). Its state is each debt.
     """
-
-    def initial(self, num_envs: int, rng: np.random.Generator) -> np.ndarray:
-        return np.zeros(num_envs)
 
     def __call__(
         self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray

@@ -1,7 +1,11 @@
 """Pays one environment, a step at a time, what the learner would be paid."""
 
-from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import RewardContext
+from pydantic import Field
+
+from rewardlab.core.errors import at
+from rewardlab.core.settings import Real, Settings
+from rewardlab.rewards.context import RewardContext, TimeLimit
+from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
 from rewardlab.tasks.facts import Batch
 
 
@@ -9,10 +13,8 @@ class StepReward:
     def __init__(self, reward: Formula, context: RewardContext) -> None:
         self._reward = reward
         self.context = context
-        operations = reward.operations
-        self._settles = "refund" in operations or (
-            "potential" in operations and context.time_limit == "deadline"
-        )
+        telescopes = any(term.telescoping for term in reward.terms)
+        self._settles = bool(reward.refunds) or (telescopes and context.time_limit == "deadline")
         self.reset()
 
     def reset(self) -> None:
@@ -30,3 +32,20 @@ class StepReward:
         if self._settles and truncated and not terminated:
             return True, False
         return terminated, truncated
+
+
+class RewardOptions(Settings):
+    reward: str
+    gamma: Real = Field(ge=0, le=1)
+    time_limit: TimeLimit | None
+    parameters: dict[str, Real]
+
+    def formula(self, vocabulary: Vocabulary) -> Formula:
+        with at("reward"):
+            formula = parse_formula(self.reward, vocabulary, self.parameters)
+            return formula.fixed("it needs rewardlab's own trainer", allowed=formula.refunds)
+
+    def step_reward(self, reward: Formula) -> StepReward:
+        return StepReward(
+            reward, RewardContext(self.gamma, reward.time_limit(self.time_limit, self.gamma))
+        )

@@ -6,7 +6,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from rewardlab.rewards.expressions import OPERATIONS, Apply, Expression, Fact, Number, facts_in
+from rewardlab.rewards.operators import OPERATORS
+from rewardlab.rewards.tree import (
+    Apply,
+    Expression,
+    Fact,
+    Number,
+    Parameter,
+    parameters_in,
+)
 
 ONE = Number(1.0)
 Weights = dict[Expression, Fraction]
@@ -38,14 +46,14 @@ def weights_of(terms: Iterable[Expression], max_steps: int) -> Weights:
 def _weights(expression: Expression, max_steps: int) -> Weights:
     match expression:
         case Number(value):
-            return {ONE: nearest_fraction(value)}
+            return {ONE: nearest_fraction(float(value))}
         case Fact("max_steps"):
             return {ONE: Fraction(max_steps)}
         case Apply("+", arguments):
             return weights_of(arguments, max_steps)
         case Apply("-", (left, right)):
             return weights_of((left, Apply("negate", (right,))), max_steps)
-        case Apply(operation, arguments) if operation in OPERATIONS:
+        case Apply(operation, arguments) if OPERATORS[operation].function:
             scaled = _scaled(operation, [_weights(each, max_steps) for each in arguments])
             if scaled is not None and all(abs(each) < _LARGEST_WEIGHT for each in scaled.values()):
                 return scaled
@@ -64,25 +72,25 @@ def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
             rest = arguments[0]
         case "/", [_, Fraction() as divisor] if divisor:
             factor, rest = 1 / divisor, arguments[0]
-        case _ if None not in constants:
+        case _ if None not in constants and (function := OPERATORS[operation].function):
             with np.errstate(all="ignore"):
-                value = float(OPERATIONS[operation](*np.array(constants, np.float64)))
+                value = float(function(*np.array(constants, np.float64)))
             return {ONE: nearest_fraction(value)} if math.isfinite(value) else None
         case _:
             return None
     return {part: factor * weight for part, weight in rest.items()}
 
 
-def is_linear_in(expression: Expression, fact: str) -> bool:
-    if fact not in facts_in(expression):
+def is_linear_in(expression: Expression, parameter: str) -> bool:
+    if parameter not in parameters_in(expression):
         return True
     match expression:
-        case Fact():
+        case Parameter():
             return True
-        case Apply("+" | "-" | "negate" | "prev" | "potential", arguments):
-            return all(is_linear_in(each, fact) for each in arguments)
-        case Apply("*", (left, right)) if fact not in facts_in(left):
-            return is_linear_in(right, fact)
-        case Apply("*" | "/", (left, right)) if fact not in facts_in(right):
-            return is_linear_in(left, fact)
+        case Apply(operation, arguments) if OPERATORS[operation].is_linear:
+            return all(is_linear_in(each, parameter) for each in arguments)
+        case Apply("*", (left, right)) if parameter not in parameters_in(left):
+            return is_linear_in(right, parameter)
+        case Apply("*" | "/", (left, right)) if parameter not in parameters_in(right):
+            return is_linear_in(left, parameter)
     return False

@@ -1,8 +1,8 @@
 """What a task reports about its steps, in the form that rewards read."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,6 +29,19 @@ class Facts(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._readers)
+
+
+class FactNames(Protocol):
+    """The facts that something reports, and which of them describe a state or read the clock."""
+
+    @property
+    def facts(self) -> Collection[str]: ...
+
+    @property
+    def state_facts(self) -> Collection[str]: ...
+
+    @property
+    def clock_facts(self) -> Collection[str]: ...
 
 
 class Observed(NamedTuple):

@@ -19,23 +19,23 @@ from rewardlab.analysis.solvers.optimal_actions import OptimalActions
 from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
 from rewardlab.core.errors import at
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.terms import Reads
+from rewardlab.rewards.operators import Reads
 from rewardlab.tasks.model import END
 
 _COST_OF_A_TIME_STEP = 20_000
 
 
 def compare(
-    judge: Judge, spec: RewardSpec, other: str, levels: Sequence[int | None], budget: Budget
+    judge: Judge, spec: RewardSpec, other: Formula, levels: Sequence[int | None], budget: Budget
 ) -> RewardComparison:
     """Compare two rewards under one time-limit rule, which is the deadline if either needs it."""
-    formulas = [spec.formula(judge.task), replace(spec, reward=other).formula(judge.task)]
-    objectives = [spec.objective(formula) for formula in formulas]
+    formulas = [spec.formula, other]
+    objectives = [replace(spec, formula=each).objective for each in formulas]
     objective = max(objectives, key=lambda each: each.rule == "deadline")
     found = []
     for level in levels:
         mdp = judge.mdp(level, [(formula, objective) for formula in formulas], budget)
-        found.append(_on_level(mdp, formulas, objective, other, budget))
+        found.append(_on_level(mdp, formulas, objective, budget))
 
     def on_all(answers: list[bool | None]) -> bool | None:
         return False if False in answers else None if None in answers else True
@@ -59,7 +59,7 @@ def compare(
 
 
 def _on_level(
-    mdp: ProductMDP, formulas: Sequence[Formula], objective: Objective, other: str, budget: Budget
+    mdp: ProductMDP, formulas: Sequence[Formula], objective: Objective, budget: Budget
 ) -> RewardComparison:
     with at("reward"):
         own = mdp.reward_table(formulas[0], objective)
@@ -83,14 +83,14 @@ def _on_level(
             action_sets = (first.actions, second.actions)
             same = [_agree(mdp.space, *action_sets, each, budget) for each in (False, True)]
         explanation = _DIFFERENCES[same[0], same[1]]
-        timeless = all(Reads.CLOCK not in term.reads for each in formulas for term in each.terms)
+        timeless = all(Reads.CLOCK not in each.reads for each in formulas)
         if objective.rule == "deadline" and objective.gamma < 1 and timeless:
             endless = replace(objective, rule="bootstrap")
             own, others = (mdp.reward_table(formula, endless) for formula in formulas)
             if but_for_deadline := _equivalence(mdp, own, others, endless):
                 explanation += f" Only the deadline sets them apart. Without it: {but_for_deadline}"
     return RewardComparison(
-        other=other,
+        other=formulas[1].text,
         time_limit=objective.rule,
         equivalent=equivalent,
         same_from_start=same[0],

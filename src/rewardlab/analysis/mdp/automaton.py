@@ -1,4 +1,4 @@
-"""What `once` remembers, as a small machine that runs beside the task."""
+"""Enumerates what formulas remember within an episode, as one automaton beside the task."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,76 +6,77 @@ from dataclasses import dataclass
 import numpy as np
 
 from rewardlab.core.errors import Undecided
-from rewardlab.rewards.expressions import Apply, calls
-from rewardlab.rewards.formula import Formula, FormulaTerm
-from rewardlab.rewards.terms import Reads, RewardContext
+from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.operators import Reads, reads_of
+from rewardlab.rewards.term import Term
+from rewardlab.rewards.tree import Apply
 from rewardlab.tasks.model import Model
 from rewardlab.tasks.task import Task
 
 _MOST_MEMORIES = 4096
 _MOST_ENTRIES = 2_000_000
-
-# A call of `once`, with the gamma of a potential inside it.
-Once = tuple[Apply, float]
-
-
-def _once(call: Apply, gamma: float) -> Once:
-    return call, gamma if calls(call, "potential") else 1.0
+_CONTENT = np.uint16  # which holds any state of a call, as memories are fewer
+# A call of an operator that remembers, with the gamma of any potential inside it.
+Cell = tuple[Apply, float]
 
 
-def onces_of(formulas: Iterable[tuple[Formula, float]]) -> tuple[Once, ...]:
-    """Return the distinct ones of these formulas, each given with its gamma."""
+def _cell(call: Apply, gamma: float) -> Cell:
+    return call, gamma if Reads.DISCOUNT in reads_of(call) else 1.0
+
+
+def cells_of(formulas: Iterable[tuple[Formula, float]]) -> tuple[Cell, ...]:
+    """Return the distinct cells of these formulas, each of which is given with its gamma."""
     found = (
-        _once(call, gamma)
+        _cell(call, gamma)
         for formula, gamma in formulas
         for term in formula.terms
-        for call in term.onces
+        for call in term.memories
     )
     return tuple(dict.fromkeys(found))
 
 
-def term_state(
-    term: FormulaTerm, gamma: float, onces: Sequence[Once], flags: np.ndarray
-) -> np.ndarray:
-    """Return a term's own state, out of the flags [step, once] of all."""
-    return flags[:, [onces.index(_once(call, gamma)) for call in term.onces]].T
+def term_state(term: Term, gamma: float, cells: Sequence[Cell], contents: np.ndarray) -> np.ndarray:
+    """Return a term's own state, out of the contents [step, cell] of all."""
+    return contents[:, [cells.index(_cell(call, gamma)) for call in term.memories]].T
 
 
 @dataclass(frozen=True)
 class Automaton:
-    onces: tuple[Once, ...]
-    flags: np.ndarray  # [memory, once], whether it has happened
+    cells: tuple[Cell, ...]
+    contents: np.ndarray  # [memory, cell], the state of that call
     following: np.ndarray  # [memory, kind], the memory after such a step
 
 
-def build_automaton(task: Task, model: Model, onces: tuple[Once, ...]) -> Automaton:
-    """Build the automaton of these calls.
+def build_automaton(task: Task, model: Model, cells: tuple[Cell, ...]) -> Automaton:
+    """Find every memory by running the operators' own code on each kind of step.
 
-    If a `once` reads the clock, the memory also counts time for as long as that matters.
+    If a call reads the clock, the memory also counts time for as long as that matters.
     """
     duration = model.graph.duration
-    if not onces:
-        return Automaton(onces, np.zeros((1, 0), bool), np.zeros((1, len(duration)), np.int32))
-    terms = [FormulaTerm("", call, task) for call, _ in onces]
+    if not cells:
+        return Automaton(cells, np.zeros((1, 0)), np.zeros((1, len(duration)), np.int32))
+    terms = [Term("", call, task) for call, _ in cells]
     num_times = task.max_steps if any(Reads.CLOCK in term.reads for term in terms) else 1
-    numbers = {(False,) * len(onces): 0}
-    tables: list[np.ndarray] = []  # for each set of flags, the next [time, kind]
+    numbers = {(0,) * len(cells): 0}
+    tables: list[np.ndarray] = []  # for each memory, the next [time, kind]
     last_change = 0
     while len(tables) < len(numbers):
         if (
             len(numbers) > _MOST_MEMORIES
             or len(numbers) * num_times * len(duration) > _MOST_ENTRIES
         ):
-            raise Undecided("its uses of once() have too many combinations")
+            names = " and ".join(dict.fromkeys(f"{call.operation}()" for call, _ in cells))
+            raise Undecided(f"its uses of {names} have too many combinations")
         clock, kinds = np.divmod(np.arange(num_times * len(duration)), len(duration))
-        flags = np.tile(list(numbers)[len(tables)], (len(kinds), 1))
-        after = flags.copy()
+        contents = np.tile(np.array(list(numbers)[len(tables)], _CONTENT), (len(kinds), 1))
+        after = contents.copy()
         timed, timeless = (model.steps(kinds, clock, limited) for limited in (True, False))
-        for column, (term, (_, gamma)) in enumerate(zip(terms, onces, strict=True)):
+        for column, (term, (_, gamma)) in enumerate(zip(terms, cells, strict=True)):
             batch = timed if Reads.CLOCK in term.reads else timeless
-            state = term_state(term, gamma, onces, flags)
-            paid, _ = term(batch, RewardContext(gamma, "bootstrap"), state)
-            after[:, column] |= ((paid != 0) & ~batch.ended)[:, 0]
+            state = term_state(term, gamma, cells, contents)
+            _, (*_, outermost) = term(batch, RewardContext(gamma, "bootstrap"), state)
+            after[:, column] = np.where(batch.ended[:, 0], after[:, column], outermost)
         distinct, which = np.unique(after, axis=0, return_inverse=True)
         known = [numbers.setdefault(tuple(row), len(numbers)) for row in distinct.tolist()]
         table = np.array(known)[which].reshape(num_times, -1)
@@ -85,5 +86,5 @@ def build_automaton(task: Task, model: Model, onces: tuple[Once, ...]) -> Automa
     span = last_change + 1
     next_time = np.minimum(np.arange(span)[:, None] + duration, last_change)
     following = np.array(tables)[:, :span] * span + next_time
-    flags = np.repeat(np.array(list(numbers)), span, axis=0)
-    return Automaton(onces, flags, following.reshape(len(flags), -1).astype(np.int32))
+    contents = np.repeat(np.array(list(numbers), _CONTENT), span, axis=0)
+    return Automaton(cells, contents, following.reshape(len(contents), -1).astype(np.int32))

@@ -6,14 +6,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from rewardlab.analysis.mdp.automaton import Automaton, Once, build_automaton, term_state
+from rewardlab.analysis.mdp.automaton import Automaton, Cell, build_automaton, term_state
 from rewardlab.analysis.mdp.purity import check_purity
 from rewardlab.analysis.mdp.reward_table import Objective, RewardTable
 from rewardlab.analysis.mdp.state_space import StateSpace, reachable_states
 from rewardlab.core.errors import Undecided
-from rewardlab.rewards.expressions import Apply, calls
-from rewardlab.rewards.formula import Formula, FormulaTerm
-from rewardlab.rewards.terms import Reads, RewardContext
+from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.operators import Reads, potential_of
+from rewardlab.rewards.term import Term
+from rewardlab.rewards.tree import Apply
 from rewardlab.rewards.weights import Weights, weights_of
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.model import Model, ModelRequest
@@ -27,14 +29,9 @@ def split_potentials(formula: Formula, objective: Objective, task: Task) -> tupl
     """Return the parts that can change the best policy, and the weight of each phi that cannot."""
     parts: Weights = {}
     potentials: Weights = {}
-    terms = (term.expression for term in formula.terms)
-    for part, weight in weights_of(terms, task.max_steps).items():
-        if (
-            isinstance(part, Apply)
-            and part.operation == "potential"
-            and objective.potentials_cancel
-        ):
-            potentials[part.arguments[0]] = weight
+    for part, weight in weights_of(formula.summands, task.max_steps).items():
+        if objective.potentials_cancel and (phi := potential_of(part)):
+            potentials[phi] = weight
         else:
             parts[part] = weight
     return parts, potentials
@@ -48,15 +45,15 @@ class ProductMDP:
     space: StateSpace
     # By kind of step in `space`:
     model_kind: np.ndarray
-    flags: np.ndarray
+    contents: np.ndarray
     earliest: np.ndarray  # no more than the time gone before it
     terminated: np.ndarray
 
     @classmethod
     def build(
-        cls, task: Task, model: Model, request: ModelRequest, onces: tuple[Once, ...]
+        cls, task: Task, model: Model, request: ModelRequest, cells: tuple[Cell, ...]
     ) -> "ProductMDP":
-        automaton = build_automaton(task, model, onces)
+        automaton = build_automaton(task, model, cells)
         every = np.ones(len(model.graph.action), bool)
         starts = (model.starts, model.start_chances)
         space = reachable_states(
@@ -73,20 +70,19 @@ class ProductMDP:
         space = replace(space, graph=graph._replace(kind=kind, duration=graph.duration[used]))
         remembered, model_kind = np.divmod(used, len(model.graph.duration))
         terminated = model.steps(model_kind, first_use[used], False).terminated[:, 0]
-        flags = automaton.flags[remembered]
-        return cls(task, model, automaton, space, model_kind, flags, first_use[used], terminated)
+        contents = automaton.contents[remembered]
+        return cls(task, model, automaton, space, model_kind, contents, first_use[used], terminated)
 
     def reward_table(self, formula: Formula, objective: Objective) -> RewardTable:
         context = objective.context
         parts, potentials = split_potentials(formula, objective, self.task)
-        terms = [FormulaTerm("", part, self.task) for part in parts]
+        terms = [Term("", part, self.task) for part in parts]
         rows = self._rows(formula.terms, objective)
-        for term in formula.terms:
-            if calls(term.expression, "python"):
-                self._check_purity(term, rows, objective)
+        if formula.is_python:
+            self._check_purity(formula.terms[0], rows, objective)
         # The whole formula first, so that an error names the user's own term.
         self._table(
-            lambda batch, flags: self._total(formula, batch, context, flags), rows, objective
+            lambda batch, contents: self._total(formula, batch, context, contents), rows, objective
         )
         rows = self._rows(terms, objective)
         tables = [self._term_table(term, rows, objective) for term in terms]
@@ -117,45 +113,45 @@ class ProductMDP:
         return self.model.steps(self.model_kind, self.earliest, False)
 
     def decisive_pay(
-        self, formula: Formula, objective: Objective, steps: Batch, flags: np.ndarray
+        self, formula: Formula, objective: Objective, steps: Batch, contents: np.ndarray
     ) -> np.ndarray:
         """Return what these steps [step, 1] pay without potentials. That need not be finite."""
-        total = np.zeros(len(flags))
+        total = np.zeros(len(contents))
         for part, weight in split_potentials(formula, objective, self.task)[0].items():
-            term = FormulaTerm("", part, self.task)
-            state = term_state(term, objective.gamma, self.automaton.onces, flags)
+            term = Term("", part, self.task)
+            state = term_state(term, objective.gamma, self.automaton.cells, contents)
             total += float(weight) * term(steps, objective.context, state)[0][:, 0]
         return total
 
-    def _rows(self, terms: Iterable[FormulaTerm], objective: Objective) -> int:
+    def _rows(self, terms: Iterable[Term], objective: Objective) -> int:
         """Return how many amounts of time left pay differently, or 0 if time does not matter."""
         rows = 0
         for term in terms if objective.rule == "deadline" else ():
             if Reads.CLOCK in term.reads:
                 rows = self.task.max_steps
-            elif calls(term.expression, "potential"):
+            elif Reads.DISCOUNT in term.reads:
                 rows = max(rows, int(self.space.graph.duration.max()) + 1)
         rows = min(rows, self.task.max_steps)
         if rows * len(self.model_kind) > _MOST_ENTRIES:
-            raise Undecided(f"its steps and times are over the limit of {_MOST_ENTRIES:,} prices")
+            raise Undecided(f"its steps and times are over the limit of {_MOST_ENTRIES:,} rewards")
         return rows
 
     def _total(
-        self, total: Formula, batch: Batch, context: RewardContext, flags: np.ndarray
+        self, total: Formula, batch: Batch, context: RewardContext, contents: np.ndarray
     ) -> np.ndarray:
         states = [
-            term_state(term, context.gamma, self.automaton.onces, flags) for term in total.terms
+            term_state(term, context.gamma, self.automaton.cells, contents) for term in total.terms
         ]
         return total(batch, context, states)[0]
 
-    def _term_table(self, term: FormulaTerm, rows: int, objective: Objective) -> np.ndarray:
-        def evaluate(batch: Batch, flags: np.ndarray) -> np.ndarray:
-            state = term_state(term, objective.gamma, self.automaton.onces, flags)
+    def _term_table(self, term: Term, rows: int, objective: Objective) -> np.ndarray:
+        def evaluate(batch: Batch, contents: np.ndarray) -> np.ndarray:
+            state = term_state(term, objective.gamma, self.automaton.cells, contents)
             return term(batch, objective.context, state)[0]
 
         return self._table(evaluate, rows, objective)
 
-    def _check_purity(self, term: FormulaTerm, rows: int, objective: Objective) -> None:
+    def _check_purity(self, term: Term, rows: int, objective: Objective) -> None:
         clock, entries = self._entries(rows, objective)
 
         def evaluate(chosen: np.ndarray) -> np.ndarray:
@@ -185,7 +181,7 @@ class ProductMDP:
         for first in range(0, len(entries), _ENTRIES_AT_A_TIME):
             row, kind = np.divmod(entries[first : first + _ENTRIES_AT_A_TIME], len(self.earliest))
             batch = self.model.steps(self.model_kind[kind], clock[row, kind], rows > 0)
-            table[row, kind] = evaluate(batch, self.flags[kind])[:, 0]
+            table[row, kind] = evaluate(batch, self.contents[kind])[:, 0]
         return table
 
     def _at_start(self, potentials: Weights, context: RewardContext) -> float:
@@ -194,7 +190,7 @@ class ProductMDP:
         batch = self.model.steps(self.model_kind[kinds], np.zeros(len(kinds)), False)
         total = 0.0
         for phi, weight in potentials.items():
-            term = FormulaTerm("", Apply("prev", (phi,)), self.task)
+            term = Term("", Apply("prev", (phi,)), self.task)
             values, _ = term(batch, context, term.initial_state(len(kinds)))
             total += float(weight) * float(self.space.start_chances @ values[:, 0])
         return total

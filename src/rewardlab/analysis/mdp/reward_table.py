@@ -10,7 +10,7 @@ import numpy as np
 
 from rewardlab.analysis.mdp.residues import PRIME, inverse, mapped, residue, residues
 from rewardlab.analysis.mdp.state_space import StateSpace
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.weights import nearest_fraction
 
 LimitRule = Literal["bootstrap", "deadline", "none"]

@@ -1,7 +1,7 @@
 """Tries the standard mends on a misaligned reward, and keeps those that pass their own audit."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,15 @@ from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.repair.causes import more_patient
-from rewardlab.analysis.repair.mends import Mender, less, named_weights
+from rewardlab.analysis.repair.mends import Mender, Summands
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Ranges, Repair
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
-from rewardlab.core.usercode import is_reference
-from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.printing import text_of
+from rewardlab.rewards.term import Term
+from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number, total
+from rewardlab.rewards.weights import ONE
 
 _CHARGES = (1, 10, 100)  # times the most that a step pays
 _MOST_PROBES = 60
@@ -27,7 +29,6 @@ class Repairer:
     judge: Judge
     spec: RewardSpec
     judgement: Judgement
-    intent: str
     levels: Sequence[int | None]  # those that can be won, worst first
     budget: Budget
 
@@ -37,28 +38,29 @@ class Repairer:
         for repair in self._keeping_the_terms(mender):
             is_mended = True
             yield repair
-        for term, rest in mender.removals() if mender and not is_mended else ():
-            yield from self._first("removal", f"remove {term}", self._reworded([rest]))
+        if mender and not is_mended:
+            for term, rest in mender.removals():
+                yield from self._first(
+                    "removal", f"remove {text_of(term)}", self._rewritten([rest])
+                )
 
     def _mender(self) -> Mender | None:
         """Return None for a reward in Python, which cannot be rewritten."""
-        task, spec = self.judge.task, self.spec
-        if is_reference(spec.reward):
+        task, formula = self.judge.task, self.spec.formula
+        if formula.is_python:
             return None
         steps, context = self.judgement.mdp.steps(), self.judgement.objective.context
 
-        def values(text: str) -> np.ndarray:
-            terms = parse_formula(text, task, spec.parameters).terms
-            paid = sum(term(steps, context, [])[0][:, 0] for term in terms)
-            return np.nan_to_num(paid)
+        def values(expression: Expression) -> np.ndarray:
+            return np.nan_to_num(Term("", expression, task)(steps, context, [])[0][:, 0])
 
         # On a table, a fact of endings alone counts as a state fact, but makes no potential.
-        read = self.judgement.formula.facts
         varying = {
-            name for name in task.state_facts if name not in read or np.ptp(steps.before[name])
+            name
+            for name in task.state_facts
+            if name not in formula.facts or np.ptp(steps.before[name])
         }
-        facts = {*task.facts} - {"max_steps"}
-        return Mender(spec.reward, facts, task.ending_facts, varying & facts, values)
+        return Mender(formula.summands, task.ending_facts, varying, values)
 
     def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
         """Yield the mends that remove no term.
@@ -73,53 +75,58 @@ class Repairer:
             yield from self._first("average", "maximise the reward per step", [per_step])
 
         if mender:
-            yield from self._first("once", "pay once", self._reworded(mender.paid_once()))
-            potentials = self._reworded(mender.as_potentials())
+            yield from self._first("once", "pay once", self._rewritten(mender.paid_once()))
+            potentials = self._rewritten(mender.as_potentials())
             shaped = list(self._first("potential", "turn it into a potential", potentials))
             yield from shaped
             if not shaped and self.judgement.fault != "unbounded":
-                costs = self._reworded(mender.as_costs())
+                costs = self._rewritten(mender.as_costs())
                 yield from self._first("cost", "turn the bonus into a cost", costs)
-            yield from self._first("failure", "charge for failure", self._reworded(self._charged()))
+            yield from self._first(
+                "failure", "charge for failure", self._rewritten(self._charged())
+            )
         patient = more_patient(spec, self.judgement.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in self.judgement.formula.parameters:
             if name not in self.judge.intent.parameters:  # or typing it in would move the intent
                 yield from self._reweighted(spec, name)
-        taken = {name.lower() for name in (*task.facts, *spec.parameters)}
+        if not mender:
+            return
+        names = *task.facts, *spec.formula.parameters, *self.judge.intent.parameters
+        taken = {name.lower() for name in names}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
-        for reward, number in named_weights(mender.text, name) if mender else ():
-            named = replace(spec, reward=reward).setting(name, number)
+        for named in self._rewritten(mender.named_weights(name)):
             yield from self._reweighted(named, name, inline=True)
 
-    def _reworded(self, rewards: Iterable[str]) -> Iterator[RewardSpec]:
-        return (replace(self.spec, reward=reward) for reward in rewards)
+    def _rewritten(self, mends: Iterable[Summands]) -> Iterator[RewardSpec]:
+        for summands in mends:
+            with suppress(InputError):  # a mend need not be a formula that the task allows
+                yield replace(self.spec, formula=self.spec.formula.with_summands(summands))
 
     def _first(self, kind: str, message: str, candidates: Iterable[RewardSpec]) -> Iterator[Repair]:
         for each in candidates:
             if all(self.judge.passes(each, level, self.budget) for level in self.levels):
-                yield Repair(kind=kind, message=message, **each.settled(self.judge.task))
+                yield Repair(kind=kind, message=message, **each.described())
                 return
 
     def _largest_pay(self) -> float:
         return float(self.judgement.table.pay.sizes.max()) or 1.0
 
-    def _charged(self) -> Iterator[str]:
-        if "failure" in self.judge.task.facts:
-            failure = "failure"
-        elif self.judgement.ideal.success:
-            failure = "(terminated and not success)"
-        elif self.judgement.ideal.is_goal and not is_reference(self.intent):
-            goal = self.intent if self.intent.isidentifier() else f"({self.intent})"
-            failure = f"(terminated and not {goal})"
-        else:
-            return
+    def _charged(self) -> Iterator[Summands]:
+        ideal, intent = self.judgement.ideal, self.judge.intent
+        failure: Expression = Fact("failure")
+        if "failure" not in self.judge.task.facts:
+            if not (ideal.success or (ideal.is_goal and not intent.is_python)):
+                return
+            goal = Fact("success") if ideal.success else total(intent.summands)
+            failure = apply("and", Fact("terminated"), apply("not", goal))
         for times in _CHARGES:
-            charge = f"{float(f'{times * self._largest_pay():.1g}'):g} * ".removeprefix("1 * ")
-            yield less(self.spec.reward, charge + failure)
+            weight = number(times * self._largest_pay(), digits=1)
+            charge = failure if weight == ONE else apply("*", weight, failure)
+            yield [*self.spec.formula.summands, apply("negate", charge)]
 
     def _reweighted(self, spec: RewardSpec, name: str, inline: bool = False) -> Iterator[Repair]:
-        value = spec.parameters[name]
+        value = spec.formula.parameters[name]
         reach = float(f"{10 * max(abs(value), self._largest_pay()):.1g}")
         try:
             found = scan(
@@ -142,9 +149,12 @@ class Repairer:
         if found.resolution:
             message += ", as far as probed"
         if inline:
-            message = f"{spec.reward} is {message}"
-            number = f"{better:g}" if better >= 0 else f"({better:g})"
-            mended = replace(self.spec, reward=re.sub(rf"\b{name}\b", number, spec.reward))
+            message = f"{spec.formula.text} is {message}"
+            weight = Parameter(value, name)
+            formula = spec.formula.rewritten(
+                lambda node: number(better) if node == weight else None
+            )
+            mended = replace(spec, formula=formula)
         else:
             mended = spec.setting(name, better)
         yield from self._first("weight", message, [mended])

@@ -16,9 +16,7 @@ from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
 from rewardlab.analysis.result_parts import Ranges
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
-from rewardlab.rewards.parsing import Parser
 from rewardlab.rewards.weights import is_linear_in
-from rewardlab.tasks.task import Task
 
 _EDGE = 1e-8  # how closely an edge is located, relative to its value
 _BEND = 1e-5  # the same for a change of policy that leaves the verdict alone
@@ -40,15 +38,6 @@ class _Probe(NamedTuple):
     behaviour: tuple[float, ...]
 
 
-def _is_linear(spec: RewardSpec, name: str, task: Task) -> bool:
-    if name == GAMMA:
-        return False
-    others = {key: value for key, value in spec.parameters.items() if key != name}
-    fact = name.lower()
-    parser = Parser([*task.facts, fact], [*task.state_facts, fact], others)
-    return all(is_linear_in(term, fact) for _, term in parser.terms(spec.reward))
-
-
 def scan(
     judge: Judge,
     spec: RewardSpec,
@@ -62,7 +51,8 @@ def scan(
 
     Each level is scanned only where those before it were aligned.
     """
-    linear, floor = _is_linear(spec, name, judge.task), _NEAR_ZERO * (span[1] - span[0])
+    linear = name != GAMMA and all(is_linear_in(each, name) for each in spec.formula.summands)
+    floor = _NEAR_ZERO * (span[1] - span[0])
     ranges, resolution, undecided = [span], 0.0, []
     for level in levels:
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.learn.ppo.networks import NetworkName
-from rewardlab.rewards.terms import TimeLimit
+from rewardlab.rewards.context import TimeLimit
 from rewardlab.tasks.task import FRESH_LEVELS, Layout, LevelSeeds
 
 MAX_ROLLOUT = 2**18

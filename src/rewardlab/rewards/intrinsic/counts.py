@@ -8,8 +8,8 @@ from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
 from rewardlab.core.random_streams import scrambled
 from rewardlab.core.saved_state import saveable
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.stateful import Arguments, StatefulOperator
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch
 
 MOST_REMEMBERED = 1_000_000

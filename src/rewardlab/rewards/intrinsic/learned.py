@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rewardlab.core.saved_state import saveable
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.intrinsic.predictor import Layers, Predictor, new_predictor, random_layers
 from rewardlab.rewards.intrinsic.projection import WIDTH, RandomProjection, new_projection
 from rewardlab.rewards.stateful import Arguments, StatefulOperator
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.facts import Batch, Observed
 
 _PREDICTED = 16  # numbers; with more, a small network takes too long to learn a familiar place

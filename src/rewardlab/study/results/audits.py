@@ -7,7 +7,7 @@ from rich.console import Console
 
 from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import SECOND, Effort
-from rewardlab.analysis.nonstationary import audit
+from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
@@ -42,21 +42,21 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
 
 
 def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
-    reward, learner = run.reward, run.learner
-    request = AuditRequest(
-        task_name=run.task.name,
-        task=plan.tasks[run.task.name],
-        spec=RewardSpec(reward.formula, reward.parameters, learner.gamma, learner.time_limit),
-        intent=run.intent.formula,
-        intent_parameters=run.intent.parameters,
-        intent_is_default=run.task.name in plan.default_intents,
-        effort=effort,
-        causes=False,
-        repair=False,
-        known=known,
-    )
     try:
-        return audit(request)
+        task = plan.tasks[run.task.name]
+        problem = run.problem([task])
+        request = AuditRequest(
+            task_name=run.task.name,
+            task=task,
+            spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
+            intent=problem.intent,
+            intent_is_default=run.task.name in plan.default_intents,
+            effort=effort,
+            causes=False,
+            repair=False,
+            known=known,
+        )
+        return audit_reward(request)
     except InputError as error:
         # Training may never take the step on which the formula fails.
         return Audit(verdict="undecided", message=str(error))

@@ -7,8 +7,8 @@ import numpy as np
 
 from rewardlab.core.errors import at
 from rewardlab.learn.episodes import Episodes, Problem
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.step_reward import StepReward
-from rewardlab.rewards.terms import RewardContext
 from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.task import Policy, Task

@@ -10,7 +10,8 @@ import numpy as np
 from rewardlab.core.errors import InputError, at
 from rewardlab.learn.episodes import EpisodeStats
 from rewardlab.learn.ppo.config import PPOConfig
-from rewardlab.rewards.terms import RewardContext
+from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.operators import Reads
 from rewardlab.study.spec.curricula import check_pace
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
@@ -37,15 +38,16 @@ def try_out(run: Run, trials: Sequence[tuple[Task, Batch]], with_curiosity: bool
     for number, (task, batch) in enumerate(trials, 1):
         with at(f"curriculum, stage {number}") if number < len(trials) else nullcontext():
             problem = run.problem([task])
-            if problem.reward.thresholds and not task.has_goal:
+            reads = problem.reward.reads
+            if Reads.SUCCESS_RATE in reads and not task.has_goal:
                 raise InputError("on_success() needs a task with a goal")
-            if "refund" in problem.reward.changing:
+            if problem.reward.refunds:
                 _check_refund(learner, task)
-            for moment in (0.0, 1.0) if problem.reward.is_scheduled else (0.0,):
+            for moment in (0.0, 1.0) if reads & (Reads.PROGRESS | Reads.SUCCESS_RATE) else (0.0,):
                 context = RewardContext(learner.gamma, learner.time_limit, moment, moment)
                 # In an evaluation curiosity pays 0.
                 EpisodeStats(problem, _ENVS).add(replace(batch, observed=None), context)
-                if with_curiosity and problem.reward.changing:
+                if with_curiosity and reads & Reads.TRAINING:
                     EpisodeStats(problem, _ENVS).add(batch, context)
 
 

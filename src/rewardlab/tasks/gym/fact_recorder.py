@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Batch, FactNames
 from rewardlab.tasks.gym.grid_facts import GridFactRecorder
 
 Values = dict[str, float]
@@ -47,17 +47,8 @@ def _numbers_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
             yield name, float(value.item())
 
 
-class InnerRecorder(Protocol):
+class InnerRecorder(FactNames, Protocol):
     """Follows the unwrapped environment, which may take any number of steps for each outer one."""
-
-    @property
-    def facts(self) -> Collection[str]: ...
-
-    @property
-    def state_facts(self) -> Collection[str]: ...
-
-    @property
-    def clock_facts(self) -> Collection[str]: ...
 
     @property
     def is_grid(self) -> bool: ...

@@ -1,0 +1,23 @@
+"""What a reward must know of the trainer that it pays."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rewardlab.tasks.facts import Batch
+
+TimeLimit = Literal["bootstrap", "deadline"]
+
+
+@dataclass(frozen=True)
+class RewardContext:
+    gamma: float
+    time_limit: TimeLimit
+    progress: float = 0.0  # the share of training that is done
+    success: float = 0.0  # the highest rate that an evaluation has confirmed
+
+    def discount(self, batch: Batch) -> np.ndarray:
+        """Return the weight of the state after each step: gamma^duration, or 0 at an end."""
+        final = batch.ended if self.time_limit == "deadline" else batch.terminated
+        return np.where(final, 0.0, self.gamma**batch.duration)

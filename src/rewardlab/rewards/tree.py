@@ -1,0 +1,86 @@
+"""The tree of a formula, and the functions that walk and rewrite it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from rewardlab.rewards.functions import Function
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Parameter(Number):
+    """A number with a name, so that a scan or a search can give it another value."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Fact:
+    name: str
+
+
+@dataclass(frozen=True)
+class Apply:
+    operation: str  # a key of OPERATORS
+    arguments: tuple["Expression", ...]
+    function: Function | None = None  # the user's, for a reward in Python
+
+
+Expression = Number | Fact | Apply
+
+
+def apply(operation: str, *arguments: Expression) -> Apply:
+    return Apply(operation, arguments)
+
+
+def number(value: float, digits: int = 6) -> Expression:
+    """Round a number, and return the tree that typing it would give."""
+    size = float(f"{abs(value):.{digits}g}")
+    node = Number(int(size) if size.is_integer() and size < 10**6 else size)
+    return apply("negate", node) if value < 0 else node
+
+
+def total(summands: Sequence[Expression]) -> Expression:
+    return reduce(lambda left, right: apply("+", left, right), summands)
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    if isinstance(expression, Apply):
+        for argument in expression.arguments:
+            yield from walk(argument)
+
+
+def rewrite(
+    expression: Expression, change: Callable[[Expression], Expression | None]
+) -> Expression:
+    """Replace each outermost node for which `change` returns another."""
+    if (changed := change(expression)) is not None:
+        return changed
+    if not isinstance(expression, Apply):
+        return expression
+    return replace(
+        expression, arguments=tuple(rewrite(each, change) for each in expression.arguments)
+    )
+
+
+def calls(expression: Expression) -> list[Apply]:
+    """Return the distinct calls of operators, outermost first."""
+    return list(dict.fromkeys(node for node in walk(expression) if isinstance(node, Apply)))
+
+
+def facts_in(expression: Expression) -> set[str]:
+    return {node.name for node in walk(expression) if isinstance(node, Fact)}
+
+
+def facts_of(expressions: Iterable[Expression]) -> frozenset[str]:
+    return frozenset().union(*map(facts_in, expressions))
+
+
+def parameters_in(expression: Expression) -> dict[str, float]:
+    return {node.name: node.value for node in walk(expression) if isinstance(node, Parameter)}
