@@ -8,7 +8,7 @@ from typing import Any
 
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.explain.comparison import compare, scale_between
-from rewardlab.analysis.explain.findings import Explanation, explain
+from rewardlab.analysis.explain.explanation import Explanation, explain
 from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.judge import Judge, Judgement
@@ -190,7 +190,7 @@ class _AuditBuilder:
         messages = {}
         if worst.verdict == "misaligned" and worst.fault != "unbounded" and request.causes:
             with self._part("Not every larger gamma was tried", request.effort.extra) as budget:
-                rule = worst.objective.rule
+                rule = worst.spec.objective.rule
                 for kind, message in causes(self.judge, request.spec, rule, worst.level, budget):
                     messages[kind] = message
         explanation.findings.extend(explanation.finding(*each) for each in messages.items())
@@ -223,13 +223,13 @@ class _AuditBuilder:
     def _note_limits(self) -> None:
         worst, cap = self.worst, self.worst.mdp.model.cap
         unknown = worst.mdp.task.unknown_at_start
-        read = earlier_facts(worst.formula.summands)
+        read = earlier_facts(worst.spec.formula.summands)
         for name in sorted(read & unknown.keys()):
             self.notes.append(
                 "Its potential takes 0 at the start, which shifts every return alike: "
                 f"{unknown[name]}."
             )
-        if cap and worst.objective.rule == "deadline":
+        if cap and worst.spec.objective.rule == "deadline":
             self.notes.append(f"The model caps {cap.fact} at {cap.value}, which changes nothing.")
         elif cap:
             self.notes.append(

@@ -23,7 +23,7 @@ from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.operators import Reads
 from rewardlab.rewards.tree import facts_of
 from rewardlab.tasks.model import Model, ModelRequest
-from rewardlab.tasks.task import Task
+from rewardlab.tasks.task import Task, endings_of
 
 STALLING = 2  # times the time needed
 _COST_OF_A_JUDGEMENT = SECOND / 300
@@ -34,7 +34,6 @@ _NOTHING_AT_STAKE = (
     "give an intent that some policy can miss"
 )
 _NEGLIGIBLE = 1e-4  # rounding, as a share of the spread between the best and the worst policy
-_MOST_ENDINGS = 8  # that a model tells apart, so that a finding can name them
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,7 @@ class Judgement:
     fault: str | None  # "unbounded", "shortfall", "tie", "stalls", or why it is undecided
     level: int | None
     mdp: ProductMDP
-    formula: Formula
-    objective: Objective
+    spec: RewardSpec
     table: RewardTable
     ideal: Ideal
     optimum: Optimum
@@ -164,14 +162,9 @@ class Judge:
         if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
             fault = fault or (_NOTHING_AT_STAKE if ideal.is_constant else optimum.caveat)
             verdict = "undecided" if fault else "aligned"
-        solution = (mdp, formula, objective, table, ideal, optimum)
+        solution = (mdp, spec, table, ideal, optimum)
         behaviour = (time, shown, least.policies, worst < possible - rounding)
         return Judgement(verdict, fault, level, *solution, worst, most.value, *behaviour)
-
-
-def endings_of(task: Task) -> list[str]:
-    """Return the facts that say how an episode terminated."""
-    return [name for name in task.ending_facts if name != "terminated"][:_MOST_ENDINGS]
 
 
 def _check_readable(formula: Formula, objective: Objective) -> None:

@@ -204,3 +204,11 @@ class Task(ABC):
         """The policy that takes every available action equally often, or a standard normal one."""
         each = 0 if self.layout.continuous else 1 / self.layout.num_actions
         return np.full((len(observations), self.layout.num_outputs), each, np.float32)
+
+
+_MOST_ENDINGS = 8  # that a model tells apart, so that a finding can name them
+
+
+def endings_of(task: Task) -> list[str]:
+    """Return the facts that say how an episode terminated."""
+    return [name for name in task.ending_facts if name != "terminated"][:_MOST_ENDINGS]

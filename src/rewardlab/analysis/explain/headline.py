@@ -1,6 +1,6 @@
 """Words the first line of an audit."""
 
-from rewardlab.analysis.explain.findings import Explanation, intents_own_failure
+from rewardlab.analysis.explain.explanation import Explanation, intents_own_failure
 from rewardlab.analysis.explain.wording import figure, share
 from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Coverage, Levels, Verdict

@@ -30,7 +30,9 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
         return PolicySet(space, OptimalActions.constant(allowed, task.max_steps))
 
     # Over one episode, so that potentials settle and count the same for every policy.
-    table = mdp.reward_table(judgement.formula, replace(judgement.objective, rule="deadline"))
+    table = mdp.reward_table(
+        judgement.spec.formula, replace(judgement.spec.objective, rule="deadline")
+    )
     inert, trying = _inert(judgement), np.ones(space.num_choices, bool)
     idle = None
     if space.over_choices(np.logical_or, inert)[space.starts].all():

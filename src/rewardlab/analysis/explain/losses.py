@@ -7,11 +7,12 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure, share
-from rewardlab.analysis.judge import Judgement, endings_of
+from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.rewards.formula import Formula
+from rewardlab.tasks.task import endings_of
 
 _MOST_TERMS = 12
 

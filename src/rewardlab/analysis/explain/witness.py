@@ -1,107 +1,89 @@
-"""An episode that shows what a policy does, replayed in the simulator and paid by the formula."""
+"""Turns a trajectory into a witness: an episode with what the reward and the intent paid."""
 
 from collections.abc import Sequence
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
+from rewardlab.analysis.mdp.product import split_potentials
+from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective
 from rewardlab.analysis.result_parts import Payment, Witness
-from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.rewards.formula import Formula
-from rewardlab.tasks.model import END
+from rewardlab.rewards.term import Term
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.model import Scene
+from rewardlab.tasks.task import Task, endings_of
 
-_MOST_SAMPLES = 40
-_MOST_SAMPLED_STEPS = 20_000
 _LONGEST_PERIOD = 24
 _MOST_PHRASES = 14
 
 
-class Walk(NamedTuple):
-    """One episode through a space. The arrays are by step."""
+@dataclass(frozen=True)
+class Trajectory:
+    """One episode of a task, from a solver or from any policy. The arrays are by step."""
 
-    start: int
-    states: np.ndarray
+    task: Task
+    batch: Batch  # of one environment
     actions: np.ndarray
-    branches: np.ndarray
-    kinds: np.ndarray
-    time_left: np.ndarray
+    states: np.ndarray  # numbers that are equal where the state before the step is
+    reaches_goal: bool = False  # which counts on a task that lacks the fact `success`
+    scenes: Sequence[Scene] = ()
 
-    def paid(self, table: RewardTable) -> np.ndarray:
-        """Return each step's reward, without potentials."""
-        pay = table.pay
-        values = pay.values[np.minimum(self.time_left, len(pay.values)) - 1, self.kinds]
-        return values * (pay.timed | (table.duration[self.kinds] <= self.time_left))
+    @property
+    def times(self) -> np.ndarray:
+        """The time gone before each step."""
+        return np.cumsum(self.batch.duration[0]) - self.batch.duration[0]
 
+    @property
+    def has_terminated(self) -> bool:
+        return bool(self.batch.terminated[0, -1])
 
-def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
-    """Sample an episode. Among equal actions the last is taken, which on a grid does nothing."""
-    space, actions = policies
-    graph, moments = space.graph, actions.forwards()
-    start = int(rng.choice(len(space.starts), p=space.start_chances / space.start_chances.sum()))
-    state, left, duration, steps = int(space.starts[start]), actions.horizon, 1, []
-    while state != END and left > 0:
-        allowed = next(islice(moments, duration - 1, None))
-        first, last = graph.first_choice[state : state + 2]
-        choice = first + np.where(allowed[first:last], graph.action[first:last] + 1.0, 0).argmax()
-        outcome, end = graph.first_outcome[choice : choice + 2]
-        if end - outcome > 1:
-            cumulative = graph.probability[outcome:end].cumsum()
-            outcome += cumulative.searchsorted(rng.random() * cumulative[-1], "right")
-        steps.append(
-            (state, graph.action[choice], graph.branch[outcome], graph.kind[outcome], left)
-        )
-        duration = int(graph.duration[graph.kind[outcome]])
-        state, left = int(graph.target[outcome]), left - duration
-    return Walk(start, *np.array(steps, np.int64).T)
+    @property
+    def endings(self) -> set[str]:
+        """The facts of endings that hold on the last step."""
+        names = {*endings_of(self.task), "success", "failure"} & {*self.task.facts}
+        return {name for name in names if self.batch.facts[name][0, -1]}
 
+    @property
+    def succeeds(self) -> bool:
+        return "success" in self.endings if "success" in self.task.facts else self.reaches_goal
 
-def typical_walk(policies: PolicySet, intent: RewardTable, mean: float, below: bool) -> Walk:
-    """Sample episodes, and return the one whose intent is nearest to `mean` on the given side."""
-    rng, space = np.random.default_rng(0), policies.space
-    walks = [_walk(policies, rng)]
-    while (
-        space.has_chance
-        and len(walks) < _MOST_SAMPLES
-        and sum(len(walk.states) for walk in walks) < _MOST_SAMPLED_STEPS
-    ):
-        walks.append(_walk(policies, rng))
+    def paid(self, term: Term, objective: Objective) -> np.ndarray:
+        return term(self.batch, objective.context, term.initial_state(1))[0][0]
 
-    def remoteness(walk: Walk) -> tuple[bool, float]:
-        excess = (walk.paid(intent).sum() + intent.offset - mean) * (1 if below else -1)
-        return excess > 1e-9 * abs(mean), abs(excess)
-
-    return min(walks, key=remoteness)
+    def unshaped(self, formula: Formula, objective: Objective) -> np.ndarray:
+        """Return each step's reward without the potentials, which no policy can gain from."""
+        rewards = np.zeros(len(self.actions))
+        for part, weight in split_potentials(formula, objective, self.task)[0].items():
+            rewards += float(weight) * self.paid(Term("", part, self.task), objective)
+        return rewards
 
 
-def witness_of(walk: Walk, judgement: Judgement, intent: Formula) -> Witness:
-    task, context = judgement.mdp.task, judgement.objective.context
-    batch, scenes = judgement.mdp.model.replay(walk.start, walk.actions, walk.branches)
-    duration = batch.duration[0]
-    discount = context.gamma ** (np.cumsum(duration) - duration).astype(float)
-    terms = judgement.formula.terms
-    paid = np.array([term(batch, context, term.initial_state(1))[0][0] for term in terms])
+def witness_of(episode: Trajectory, reward: RewardSpec, intent: Formula) -> Witness:
+    batch, terms = episode.batch, reward.formula.terms
+    discount = reward.gamma ** episode.times.astype(float)
+    paid = np.array([episode.paid(term, reward.objective) for term in terms])
     rewards = paid.sum(axis=0)
-    wanted = float(intent(batch, OVER_AN_EPISODE.context, intent.initial_state(1))[0].sum())
-    if "success" in task.facts:
-        won = batch.facts["success"][0, -1] != 0
-    else:
-        won = walk.paid(judgement.ideal.goal)[-1] > 0
     return Witness(
-        actions=walk.actions.tolist(),
-        summary=in_words(walk.actions, task.action_names),
-        ending="timeout" if batch.timeout[0, -1] else "success" if won else "terminated",
-        time=int(duration.sum()),
-        intent=wanted,
+        actions=episode.actions.tolist(),
+        summary=in_words(episode.actions, episode.task.action_names),
+        ending="timeout"
+        if batch.timeout[0, -1]
+        else "success"
+        if episode.succeeds
+        else "terminated",
+        time=int(batch.duration.sum()),
+        intent=float(intent(batch, OVER_AN_EPISODE.context, intent.initial_state(1))[0].sum()),
         discounted=rewards @ discount,
         undiscounted=rewards.sum(),
         terms=[
             Payment(term=term.name, discounted=row @ discount, undiscounted=row.sum())
             for term, row in zip(terms, paid, strict=True)
         ],
-        frames=list(zip(scenes, [0.0, *rewards[: len(scenes)].tolist()], strict=False)),
+        frames=list(
+            zip(episode.scenes, [0.0, *rewards[: len(episode.scenes)].tolist()], strict=False)
+        ),
     )
 
 

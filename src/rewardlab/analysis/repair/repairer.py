@@ -49,7 +49,7 @@ class Repairer:
         task, formula = self.judge.task, self.spec.formula
         if formula.is_python:
             return None
-        steps, context = self.judgement.mdp.steps(), self.judgement.objective.context
+        steps, context = self.judgement.mdp.steps(), self.spec.objective.context
 
         def values(expression: Expression) -> np.ndarray:
             return np.nan_to_num(Term("", expression, task)(steps, context, [])[0][:, 0])
@@ -85,9 +85,9 @@ class Repairer:
             yield from self._first(
                 "failure", "charge for failure", self._rewritten(self._charged())
             )
-        patient = more_patient(spec, self.judgement.objective.rule)
+        patient = more_patient(spec, self.spec.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
-        for name in self.judgement.formula.parameters:
+        for name in self.spec.formula.parameters:
             if name not in self.judge.intent.parameters:  # or typing it in would move the intent
                 yield from self._reweighted(spec, name)
         if not mender:

@@ -1,0 +1,133 @@
+"""Explains an exact verdict, with typical episodes of the optimal and the intended policies."""
+
+from typing import NamedTuple
+
+from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.explain.findings import Contrast, ending_of, findings_of
+from rewardlab.analysis.explain.losses import IntentLoss, loss_of
+from rewardlab.analysis.explain.walks import Walk, typical_walk
+from rewardlab.analysis.explain.witness import Trajectory, witness_of
+from rewardlab.analysis.explain.wording import counted, figure
+from rewardlab.analysis.judge import Judgement
+from rewardlab.analysis.result_parts import Finding, Witness
+from rewardlab.analysis.solvers.finite_horizon import best_within
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.rewards.formula import Formula
+
+
+class Explanation(NamedTuple):
+    witness: Witness
+    intended: Witness | None  # if the two may differ
+    findings: list[Finding]
+    loss: str | None = None  # what an aligned reward loses within the tolerance
+
+    def finding(self, kind: str, message: str) -> Finding:
+        assert self.intended
+        return Finding(kind=kind, message=message, witness=self.witness, intended=self.intended)
+
+
+def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanation:
+    ideal, table = judgement.ideal, judgement.table
+    is_bad = judgement.verdict != "aligned" and judgement.fault != "stalls"
+    is_explained = judgement.verdict == "aligned" or judgement.fault == "shortfall"
+    loss = loss_of(judgement, intent, budget) if is_explained and judgement.loses else None
+    policies = loss.policies if loss and is_bad else judgement.shown
+    walk = typical_walk(policies, ideal.table, judgement.worst, below=is_bad)
+    episode = _replayed(walk, judgement)
+    shown = witness_of(episode, judgement.spec, intent)
+    if judgement.verdict in ("aligned", "unsolvable"):
+        lost = loss and ": it ".join(filter(None, [loss.words(judgement), loss.risk()]))
+        return Explanation(shown, None, [], lost)
+
+    if ideal.fastest:
+        wanted = ideal.fastest.policies
+    else:
+        wanted = best_within(ideal.best.policies, table, budget).policies
+    intended = typical_walk(wanted, ideal.table, ideal.best.value, below=False)
+    meant = _replayed(intended, judgement)
+    explanation = Explanation(shown, witness_of(meant, judgement.spec, intent), [])
+    if judgement.verdict != "misaligned":
+        return explanation
+    is_typical = _is_typical(walk, episode.has_terminated, policies, judgement, budget)
+    who = "the best policy" if judgement.fault == "shortfall" else "one best policy"
+    falls_short = judgement.fault in ("shortfall", "tie") and is_typical
+    contrast = Contrast(
+        episode, meant, judgement.spec, intent, who, falls_short, bool(ideal.fastest)
+    )
+    found = {} if judgement.fault == "unbounded" else findings_of(contrast)
+    if loss and not found:
+        arrives = is_typical and contrast.has_arrived
+        found["shortfall"] = f"{who} {_shortfall(loss, judgement, walk, intended, arrives)}"
+    for kind, message in (_fault(judgement) | found).items():
+        explanation.findings.append(explanation.finding(kind, message))
+    return explanation
+
+
+def intents_own_failure(judgement: Judgement) -> str:
+    """Return what the intent's own best policy does instead of succeeding."""
+    ideal, mdp = judgement.ideal, judgement.mdp
+    walk = typical_walk(ideal.best.policies, ideal.table, ideal.best.value, below=False)
+    episode = _replayed(walk, judgement)
+    return ending_of(episode) if episode.has_terminated and not mdp.space.has_chance else "fails"
+
+
+def _fault(judgement: Judgement) -> dict[str, str]:
+    unit = judgement.mdp.task.time_unit
+    if judgement.fault == "unbounded" and judgement.optimum.value > 0:
+        return {
+            "unbounded": "the return has no bound, so it cannot rank the policies that keep earning"
+        }
+    if judgement.fault == "unbounded":
+        return {"unbounded": "every policy loses without bound, so the return cannot rank them"}
+    if judgement.fault == "tie":
+        return {"tie": "good and bad policies earn exactly the same"}
+    if judgement.fault == "stalls":
+        assert judgement.time and judgement.ideal.fastest
+        taken, needed = counted(judgement.time, unit), figure(judgement.ideal.fastest.time)
+        return {"stalls": f"even the fastest best policy takes {taken}, where {needed} would do"}
+    return {}
+
+
+def _is_typical(
+    walk: Walk, has_terminated: bool, policies: PolicySet, judgement: Judgement, budget: Budget
+) -> bool:
+    """Tell whether one episode may explain the shortfall: it is large, and most end alike."""
+    mdp, ideal = judgement.mdp, judgement.ideal
+    if mdp.space.is_deterministic:
+        return True
+    if 2 * judgement.shortfall < ideal.stake:
+        return False
+    if not has_terminated:
+        return best_within(policies, -mdp.counting(mdp.terminated), budget).value >= -0.5
+    is_goal = ideal.goal.pay.values.max(axis=0) > 0
+    alike = mdp.terminated & (is_goal == is_goal[walk.kinds[-1]])
+    return best_within(policies, mdp.counting(alike), budget).value >= 0.5
+
+
+def _shortfall(
+    loss: IntentLoss, judgement: Judgement, walk: Walk, intended: Walk, arrives: bool
+) -> str:
+    """Say how the intent is lost, where no finding about behaviour applies."""
+    if loss.ending:
+        return "takes chances that the intent would not"
+    if arrives and _is_too_early(walk, intended, judgement):
+        return f"reaches the goal too early, on step {len(walk.actions):,}"
+    how = loss.words(judgement)
+    return f"reaches the goal on step {len(walk.actions):,}, but {how}" if arrives else how
+
+
+def _replayed(walk: Walk, judgement: Judgement) -> Trajectory:
+    mdp = judgement.mdp
+    batch, scenes = mdp.model.replay(walk.start, walk.actions, walk.branches)
+    reaches_goal = bool(walk.paid(judgement.ideal.goal)[-1] > 0)
+    return Trajectory(mdp.task, batch, walk.actions, walk.states, reaches_goal, scenes)
+
+
+def _is_too_early(walk: Walk, intended: Walk, judgement: Judgement) -> bool:
+    """Tell whether the same steps would have earned the whole intent at another time."""
+    table = judgement.ideal.table
+    delay = walk.time_left[-1] - intended.time_left[-1]
+    if delay <= 0 or not table.timed:
+        return False
+    delayed = walk._replace(time_left=walk.time_left - delay)
+    return bool(delayed.paid(table).sum() >= intended.paid(table).sum())
