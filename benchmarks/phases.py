@@ -81,7 +81,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
         clocks.watch("levels", task, "build_wanted")
         clocks.watch("simulation", task, "play_grid")
         clocks.watch("simulation", GymEnvironments, "rollout")
-        clocks.watch("policy", network.Network, "policy")
+        clocks.watch("policy", network.Network, "__call__")
         clocks.watch("rewards", EpisodeStats, "add")
         clocks.watch("grouping", update, "group")
         clocks.watch("update", update.Updater, "__call__")

@@ -31,7 +31,8 @@ def fit(problem, seed=1, **settings):
 def outputs_at_start(task, weights):
     environments = task.environments(np.random.default_rng(0), 1, 1, FRESH_LEVELS)
     name = "sparse" if "input.weight" in weights else "dissertation"
-    return environments.rollout(Network(task.layout, name, weights).policy).outputs[0]
+    rollout = environments.rollout(Network(task.layout, name, weights))
+    return [*rollout.distributions[0], rollout.values[0]]
 
 
 def test_a_timeout_is_not_learnt_as_death():

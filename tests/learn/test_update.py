@@ -62,23 +62,30 @@ class Case:
         }
         self.network = Network(layout, name, self.weights)
         environments = task.environments(rng, 11, settings.num_steps, LevelSeeds(0, 50))
-        self.rollout = rollout = environments.rollout(self.network.policy)
+        self.rollout = rollout = environments.rollout(self.network)
         self.inputs = plain_ppo.inputs_of(layout, rollout.observations)
-        noise = rng.normal(0, 0.3, rollout.outputs.shape).astype(np.float32)
-        old = rollout.outputs + noise
+        self.outputs = np.column_stack([rollout.distributions, rollout.values])
+        noise = rng.normal(0, 0.3, self.outputs.shape).astype(np.float32)
+        old = self.outputs + noise
         if not layout.continuous:
-            old[:, :-1] = rollout.outputs[:, :-1] * np.exp(noise[:, :-1])
+            old[:, :-1] = self.outputs[:, :-1] * np.exp(noise[:, :-1])
         actions = rollout.actions.reshape(-1, *rollout.actions.shape[2:])
         estimates = rng.normal(0.1, 0.3, len(actions)).astype(np.float32)
         taken = rollout.seen.ravel(), actions, estimates
         self.experience = Experience(
-            rollout.observations, old, *taken, coefficients, new_streams(rng, 1)
+            rollout.observations,
+            old[:, :-1].copy(),
+            old[:, -1].copy(),
+            *taken,
+            coefficients,
+            new_streams(rng, 1),
         )
 
     def plain_gradient(self, weights, chosen):
         given, seen = self.experience, self.experience.seen[chosen]
         inputs = plain_ppo.Inputs(*(part[seen] for part in self.inputs))
-        samples = given.outputs[seen], given.actions[chosen], given.advantages[chosen]
+        old = np.column_stack([given.distributions, given.values])[seen]
+        samples = old, given.actions[chosen], given.advantages[chosen]
         return plain_gradient(weights, inputs, *samples, given.coefficients)
 
     def plain_update(self):
@@ -118,7 +125,7 @@ def test_outputs_and_gradient_equal_plain_ppo(kind, name):
     case = Case(kind, name)
     actor, values = jax.jit(plain_ppo.network)(case.weights, case.inputs)
     expected = np.column_stack([actor if case.layout.continuous else np.exp(actor), values])
-    np.testing.assert_allclose(case.rollout.outputs, expected, atol=2e-5)
+    np.testing.assert_allclose(case.outputs, expected, atol=2e-5)
     batched = jax.jit(forward, static_argnums=(0, 1))
     actor, values = batched(case.layout, name, case.weights, case.rollout.observations)
     found = np.column_stack([actor if case.layout.continuous else np.exp(actor), values])
@@ -153,7 +160,7 @@ def test_an_image_may_hold_any_bytes(name):
         [0, 1, 3, 6, 11, 12, 255], rows[:, start:].shape
     )
     _, expected = plain_ppo.network(case.weights, plain_ppo.inputs_of(case.layout, rows))
-    np.testing.assert_allclose(case.network.policy(rows)[:, -1], expected, rtol=1e-3)
+    np.testing.assert_allclose(case.network(rows, None).values, expected, rtol=1e-3)
     np.testing.assert_allclose(forward(case.layout, name, case.weights, rows)[1], expected, 1e-3)
 
 
@@ -164,14 +171,14 @@ def test_an_answer_does_not_depend_on_what_else_is_asked(name):
     for count in (1, 3, 65, 2500):
         chosen = rng.integers(len(rows), size=count)
         np.testing.assert_array_equal(
-            case.network.policy(rows[chosen]), case.rollout.outputs[chosen]
+            np.column_stack(case.network(rows[chosen], None)[:2]), case.outputs[chosen]
         )
 
 
 def test_actions_follow_the_policy():
     case = Case("view", "sparse", num_steps=400)
     seen, actions = case.experience.seen, case.experience.actions
-    expected = case.rollout.outputs[seen, :7].mean(axis=0)
+    expected = case.outputs[seen, :7].mean(axis=0)
     np.testing.assert_allclose(np.bincount(actions) / len(seen), expected, atol=0.02)
 
 
@@ -197,7 +204,9 @@ def test_an_update_equals_plain_adam_steps_on_both_devices(kind, name):
 
 def test_in_a_batch_each_seed_stops_at_its_own_kl():
     stopping, going = (Case("view", "sparse", target_kl=0.03) for _ in range(2))
-    going.experience = replace(going.experience, outputs=going.rollout.outputs)
+    going.experience = replace(
+        going.experience, distributions=going.rollout.distributions, values=going.rollout.values
+    )
     expected = stopping.plain_update(), going.plain_update()
     for case, weights, stops in zip((stopping, going), expected, (True, False), strict=True):
         case.settings = case.settings.model_copy(update={"update_epochs": 1})

@@ -12,6 +12,7 @@ from rewardlab.dissertation.flags import TASK_OPTIONS, Flags, playback_reward
 from rewardlab.dissertation.meals import has_energy
 from rewardlab.dissertation.pth import read_pth
 from rewardlab.learn.episodes import Problem
+from rewardlab.learn.policy import PackedViews
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.networks import initial_weights
 from rewardlab.rewards.context import RewardContext
@@ -20,10 +21,12 @@ from rewardlab.study.spec.runs import FormulaSpec
 from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.storage.store import Store
 from rewardlab.tasks.grid.options import SightOptions
-from rewardlab.tasks.grid.view import observation_bytes, pack_image
+from rewardlab.tasks.grid.view import observation_bytes
 from rewardlab.tasks.gym.task import GymTask
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.loading import known_spelling, load_task, read_task_file
-from rewardlab.tasks.task import Layout, Policy, Task
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -191,22 +194,13 @@ def _policy(agent: Agent, task: Task) -> Policy:
             "view", observation_bytes(layout.shape), layout.num_actions, 0, layout.shape, is_whole
         )
         if not _mismatch(agent, view):
-            policy = _network(agent, view).policy
-            return lambda observations: policy(_as_views(observations, layout, view))
+            return PackedViews(layout, _network(agent, view))
     if mismatch := _mismatch(agent, layout):
         raise InputError(
             f"{agent.path} does not fit this task's observations and actions: {mismatch}; "
             "check --env-id and --fully-obs"
         )
-    return _network(agent, layout).policy
-
-
-def _as_views(observations: np.ndarray, adapted: Layout, view: Layout) -> np.ndarray:
-    raw = observations[:, 4 * adapted.num_numbers :]
-    views = np.zeros((len(raw), view.num_bytes), np.uint8)
-    views[:, : view.num_cells] = pack_image(raw[:, :-1].reshape(len(raw), -1, 3))
-    views[:, view.num_cells] = raw[:, -1]
-    return views
+    return _network(agent, layout)
 
 
 def _mismatch(agent: Agent, layout: Layout) -> str | None:

@@ -8,9 +8,10 @@ from scipy import stats
 from rewardlab.api.agent_loading import AgentOptions, LoadedAgent, load_agent
 from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import play_episodes
+from rewardlab.learn.policy import Greedy
 from rewardlab.study.results.statistics import CONFIDENCE, share
-from rewardlab.tasks.acting import greedy
-from rewardlab.tasks.task import EVALUATION_LEVELS, Policy
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import EVALUATION_LEVELS
 
 _AT_A_TIME = 256
 
@@ -28,7 +29,7 @@ def evaluation(agent_options: AgentOptions, num_episodes: int, seed: int) -> dic
             **_means(found, found.policy, num_episodes, seed),
         }
         if not agent_options.random:
-            certain = greedy(found.problem.task.layout, found.policy)
+            certain = Greedy(found.problem.task.layout, found.policy)
             result["greedy"] = _means(found, certain, num_episodes, seed)
     return result
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from rewardlab.api.agent_loading import AgentOptions, load_agent
 from rewardlab.core.errors import InputError
 from rewardlab.core.usercode import Sources, using
+from rewardlab.learn.policy import Greedy
 from rewardlab.report.frames import OUTPUTS, frame_of, save_gif, window
 from rewardlab.study.results.behaviour import PlayedStep, play_steps
-from rewardlab.tasks.acting import greedy
 
 MOST_GIF_STEPS = 1024
 
@@ -27,7 +27,7 @@ def play(
     frames = []
     with using(Sources()), ExitStack() as stack:
         found = load_agent(agent_options)
-        policy = greedy(found.problem.task.layout, found.policy) if is_greedy else found.policy
+        policy = Greedy(found.problem.task.layout, found.policy) if is_greedy else found.policy
         show = stack.enter_context(window(found.task_name)) if live else None
         for played in play_steps(
             found.problem, found.context, policy, seed, most_steps, gif or live

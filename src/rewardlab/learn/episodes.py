@@ -13,7 +13,8 @@ from rewardlab.learn.ppo.networks import Weights
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.task import LevelSeeds, Policy, Task
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import LevelSeeds, Task
 
 # The intent is an undiscounted sum over one episode.
 _INTENT_CONTEXT = RewardContext(gamma=1.0, time_limit="deadline")

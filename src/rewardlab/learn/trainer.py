@@ -95,7 +95,7 @@ class Trainer:
         """Score sampled actions, each time on the same levels outside the training pool."""
         problem = replace(self.problem, task=task or self._tasks[-1])
         rng, count = np.random.default_rng(self._evaluation_seed), self._schedule.episodes
-        policy = self.network.policy
+        policy = self.network
         return self._stats.score(
             play_episodes(problem, policy, self.context, rng, count, EVALUATION_LEVELS)
         )
@@ -125,7 +125,7 @@ class Trainer:
         if settings.reset_each_rollout:
             self._environments.abandon_episodes()
             self._stats.abandon_episodes()
-        rollout = self._environments.rollout(self.network.policy)
+        rollout = self._environments.rollout(self.network)
         batch = rollout.with_observations(self.network.layout)
         rewards, totals = self._stats.add(batch, context)
         # Replayed episodes of easier stages would flatter every figure.
@@ -133,7 +133,7 @@ class Trainer:
         if self._is_on_own_task:
             self._stats.record_terms(totals)
         self._last_score, self.last_batch = self._stats.score(totals), batch
-        values = rollout.outputs[:, -1].copy()
+        values = rollout.values
         estimates = advantages(
             rewards,
             values.take(rollout.seen),
@@ -148,7 +148,8 @@ class Trainer:
             coefficients = coefficients._replace(learning_rate=rate)
         return Experience(
             rollout.observations,
-            rollout.outputs,
+            rollout.distributions,
+            rollout.values,
             rollout.seen.ravel(),
             rollout.actions.reshape(-1, *rollout.actions.shape[2:]),
             estimates.astype(np.float32).ravel(),

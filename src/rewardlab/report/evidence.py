@@ -27,7 +27,8 @@ from rewardlab.study.storage.evidence import (
 )
 from rewardlab.study.storage.store import AGENT, Store
 from rewardlab.tasks.model import Scene
-from rewardlab.tasks.task import EVALUATION_LEVELS, Policy, Task
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import EVALUATION_LEVELS, Task
 
 _MOST_WATCHED = 24  # designs; each has a GIF in the page
 _MOST_EPISODES = 100
@@ -107,7 +108,7 @@ def _behaviour(
 
     def policy(seed: int) -> Policy:
         agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
-        return Network(task.layout, agent.network, agent.weights).policy
+        return Network(task.layout, agent.network, agent.weights)
 
     def play(seed: int) -> Episodes:
         rng = np.random.default_rng(seed)

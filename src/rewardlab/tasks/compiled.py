@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.interning import InternTable, clear, intern, new_intern_table
-from rewardlab.core.kernels import kernel, template
+from rewardlab.core.kernels import inlined, kernel, template
 from rewardlab.core.random_streams import new_streams, uniform
 from rewardlab.core.saved_state import fill
 from rewardlab.tasks.facts import Batch, Facts, Reader
+from rewardlab.tasks.policy import DecisionCache, Policy
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
-from rewardlab.tasks.task import Environments, Policy, Rollout, Task
+from rewardlab.tasks.task import Environments, Rollout, Task
 
 # An environment's place is the index of its current observation, or one of these.
 BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
@@ -28,8 +29,11 @@ BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
 class RolloutBuffer(NamedTuple):
     """The arrays into which a compiled simulator writes a rollout."""
 
-    distinct: InternTable
-    outputs: np.ndarray
+    distinct: InternTable  # of observations, each followed by the policy's state if it has one
+    distributions: np.ndarray
+    next_states: np.ndarray  # these two hold a policy's states as words
+    states: np.ndarray
+    key: np.ndarray  # room for one entry of `distinct`
     current_words: np.ndarray  # the world's observations, eight bytes at a time
     streams: np.ndarray
     place: np.ndarray
@@ -43,13 +47,13 @@ class RolloutBuffer(NamedTuple):
 
 
 @kernel
-def _sample_action(outputs: np.ndarray, draw: float) -> int:
+def _sample_action(chances: np.ndarray, draw: float) -> int:
     chosen = 0
-    for action in range(len(outputs) - 1):
+    for action in range(len(chances)):
         # Rounding can leave some of the draw over, which must not go to an unavailable action.
-        if outputs[action] > 0:
+        if chances[action] > 0:
             chosen = action
-            draw -= outputs[action]
+            draw -= chances[action]
             if draw < 0:
                 break
     return chosen
@@ -59,6 +63,16 @@ def _sample_action(outputs: np.ndarray, draw: float) -> int:
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for index in range(len(source)):
         target[index] = source[index]
+
+
+@inlined
+def _place_of(buffer: RolloutBuffer, env: int) -> int:
+    words = buffer.current_words[env]
+    if buffer.states.shape[1]:
+        _copy(words, buffer.key)
+        _copy(buffer.states[env], buffer.key[len(words) :])
+        words = buffer.key
+    return intern(buffer.distinct, words)
 
 
 @template
@@ -83,20 +97,24 @@ def play(
                 _copy(record, buffer.after[env, now])
                 now += 1
                 continue
-            if place == BETWEEN_EPISODES and not begin(world, env):
-                break
+            if place == BETWEEN_EPISODES:
+                if not begin(world, env):
+                    break
+                buffer.states[env] = 0
             if place < 0:
-                place = intern(buffer.distinct, buffer.current_words[env])
+                place = _place_of(buffer, env)
             if place >= answered:
                 break
-            action = _sample_action(buffer.outputs[place], uniform(buffer.streams, env))
+            action = _sample_action(buffer.distributions[place], uniform(buffer.streams, env))
+            if buffer.states.shape[1]:
+                _copy(buffer.next_states[place], buffer.states[env])
             buffer.seen[env, now] = place
             buffer.actions[env, now] = action
             _copy(record, buffer.before[env, now])
             step(world, env, action)
             _copy(record, buffer.after[env, now])
             if not record[TERMINATED]:
-                place = intern(buffer.distinct, buffer.current_words[env])
+                place = _place_of(buffer, env)
             buffer.reached[env, now] = place
             if record[TERMINATED] or record[TIMEOUT]:
                 place = FINISHED if buffer.one_episode else BETWEEN_EPISODES
@@ -166,11 +184,8 @@ class CompiledEnvironments(Environments):
         self.world = world
         num_envs, num_fields = world.records.shape
         shape = (num_envs, num_steps)
-        # Each step can bring two observations: an episode's last and the next one's first.
-        capacity = 2 * num_envs * num_steps
         self.buffer = RolloutBuffer(
-            distinct=new_intern_table(capacity, task.layout.num_bytes),
-            outputs=np.zeros((capacity, task.layout.num_actions + 1), np.float32),
+            **self._for_policy(shape, 0),
             current_words=world.observations.view(np.uint64),
             streams=new_streams(rng, num_envs),
             place=np.full(num_envs, BETWEEN_EPISODES, np.int64),
@@ -183,6 +198,26 @@ class CompiledEnvironments(Environments):
             one_episode=one_episode,
         )
 
+    def _for_policy(self, shape: tuple[int, ...], state_size: int) -> dict[str, Any]:
+        """Allocate the parts of the buffer whose size depends on the policy's state."""
+        # Each step can bring two observations: an episode's last and the next one's first.
+        layout, capacity = self.task.layout, 2 * shape[0] * shape[1]
+        self._cache = DecisionCache(layout, capacity, state_size)
+        distinct = new_intern_table(capacity, layout.num_bytes + 8 * state_size)
+        return {
+            "distinct": distinct,
+            "distributions": self._cache.distributions,
+            "next_states": self._cache.next_states.view(np.uint64),
+            "states": np.zeros((shape[0], state_size), np.uint64),
+            "key": np.zeros_like(distinct.words[0]),
+        }
+
+    def _fit(self, state_size: int) -> None:
+        if self.buffer.states.shape[1] != state_size:
+            self.buffer = self.buffer._replace(
+                **self._for_policy(self.buffer.seen.shape, state_size)
+            )
+
     @abstractmethod
     def play(self, answered: int) -> int:
         """Call the `play` template with this simulator's kernels."""
@@ -192,29 +227,23 @@ class CompiledEnvironments(Environments):
 
     def state(self) -> list[np.ndarray]:
         arrays = [part for part in self.world if isinstance(part, np.ndarray)]
-        return [*arrays, self.buffer.streams, self.buffer.place]
+        return [self.buffer.states, *arrays, self.buffer.streams, self.buffer.place]
 
     def restore(self, state: list[np.ndarray]) -> None:
+        self._fit(state[0].shape[1])
         fill(self.state(), state)
 
     def rollout(self, policy: Policy) -> Rollout:
-        buffer = self.buffer
+        self._fit(policy.state_size)
+        buffer, cache = self.buffer, self._cache
         clear(buffer.distinct)
         buffer.place[buffer.place >= 0] = NOT_INTERNED
         buffer.steps_taken.fill(0)
-        observations = buffer.distinct.words.view(np.uint8)
-        answered, waiting = 0, 1
+        keys = buffer.distinct.words.view(np.uint8)
+        cache.count, waiting = 0, 1
         while waiting:
-            waiting = self.play(answered)
-            count = int(buffer.distinct.used[0])
-            if count > answered:
-                buffer.outputs[answered:count] = policy(observations[answered:count])
-                answered = count
-        return Rollout(
-            batch=self.task.batch(buffer.before, buffer.after),
-            observations=observations[:answered],
-            outputs=buffer.outputs[:answered],
-            seen=buffer.seen,
-            reached=buffer.reached,
-            actions=buffer.actions,
-        )
+            waiting = self.play(cache.count)
+            if (count := int(buffer.distinct.used[0])) > cache.count:
+                cache.answer(policy, keys[cache.count : count])
+        batch = self.task.batch(buffer.before, buffer.after)
+        return Rollout(batch, *cache.answered(keys), buffer.seen, buffer.reached, buffer.actions)

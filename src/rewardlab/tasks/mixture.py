@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.task import Environments, Policy, Rollout
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import Environments, Rollout
 
 
 class _Joined(Mapping[str, np.ndarray]):
@@ -55,7 +56,8 @@ class Mixture(Environments):
                 duration=np.concatenate([each.duration for each in batches]),
             ),
             observations=np.concatenate([each.observations for each in rollouts]),
-            outputs=np.concatenate([each.outputs for each in rollouts]),
+            distributions=np.concatenate([each.distributions for each in rollouts]),
+            values=np.concatenate([each.values for each in rollouts]),
             seen=np.concatenate([each.seen + start for each, start in placed]),
             reached=np.concatenate([each.reached + start for each, start in placed]),
             actions=np.concatenate([each.actions for each in rollouts]),

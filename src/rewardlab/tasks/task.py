@@ -1,23 +1,21 @@
 """The one interface through which the learner, the audit and Gymnasium meet a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
 import numpy as np
 
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import Model, ModelRequest, Scene
+from rewardlab.tasks.policy import Policy, RandomPolicy
 
 MAX_STEPS_LIMIT = 1_000_000
-
-# Maps observations [n, bytes] to [n, outputs]: the probability of each action, or for continuous
-# actions their means and then their log standard deviations; and last, the value.
-Policy = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,36 +31,13 @@ EVALUATION_LEVELS = LevelSeeds(2**40, 2**40)
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What a network must know about a task's observations and actions."""
-
-    # Packed cells; a table's state; or float32 numbers, after a raw image if there is a `shape`.
-    kind: Literal["view", "state", "numbers"]
-    num_bytes: int
-    num_actions: int  # or the size of a continuous action
-    num_states: int = 0
-    shape: tuple[int, int] = (0, 0)
-    whole_grid: bool = False
-    has_mission: bool = False
-    num_numbers: int = 0
-    continuous: bool = False
-
-    @property
-    def num_cells(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    @property
-    def num_outputs(self) -> int:
-        return self.num_actions * (2 if self.continuous else 1) + 1
-
-
-@dataclass(frozen=True)
 class Rollout:
     """Steps taken under one policy. The arrays are reused by the next rollout."""
 
     batch: Batch
     observations: np.ndarray  # [distinct, bytes]
-    outputs: np.ndarray  # [distinct, outputs], what the policy gave for each
+    distributions: np.ndarray  # of the actions, as the policy gave them for each
+    values: np.ndarray
     seen: np.ndarray  # [environment, step], the index of the observation acted on
     reached: np.ndarray  # the same for the observation that followed, before any reset
     actions: np.ndarray  # [environment, step], and if they are continuous, [..., number]
@@ -200,10 +175,9 @@ class Task(ABC):
         """Return a key that is equal for seeds that give the same level."""
         return None
 
-    def random_policy(self, observations: np.ndarray) -> np.ndarray:
-        """The policy that takes every available action equally often, or a standard normal one."""
-        each = 0 if self.layout.continuous else 1 / self.layout.num_actions
-        return np.full((len(observations), self.layout.num_outputs), each, np.float32)
+    @property
+    def random_policy(self) -> Policy:
+        return RandomPolicy(self.layout)
 
 
 _MOST_ENDINGS = 8  # that a model tells apart, so that a finding can name them

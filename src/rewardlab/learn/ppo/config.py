@@ -9,7 +9,8 @@ from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.settings import Real, Settings, Whole
 from rewardlab.learn.ppo.networks import NetworkName
 from rewardlab.rewards.context import TimeLimit
-from rewardlab.tasks.task import FRESH_LEVELS, Layout, LevelSeeds
+from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.task import FRESH_LEVELS, LevelSeeds
 
 MAX_ROLLOUT = 2**18
 SEEDS_TOGETHER = 8  # in one update on a GPU

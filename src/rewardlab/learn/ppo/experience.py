@@ -31,7 +31,8 @@ class Experience:
     """A rollout, flattened into samples, as the policy that took it saw it."""
 
     observations: np.ndarray  # [distinct, bytes]
-    outputs: np.ndarray  # [distinct, outputs]
+    distributions: np.ndarray
+    values: np.ndarray
     seen: np.ndarray
     actions: np.ndarray
     advantages: np.ndarray

@@ -17,7 +17,7 @@ from typing import Literal
 import numpy as np
 
 from rewardlab.tasks.grid.cells import EMPTY, UNSEEN
-from rewardlab.tasks.task import Layout
+from rewardlab.tasks.layout import Layout
 
 NetworkName = Literal["sparse", "dissertation"]
 Weights = dict[str, np.ndarray]

@@ -9,9 +9,9 @@ from rewardlab.core.errors import at
 from rewardlab.learn.episodes import Episodes, Problem
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.step_reward import StepReward
-from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.model import Scene
-from rewardlab.tasks.task import Policy, Task
+from rewardlab.tasks.policy import Policy, sample_actions
+from rewardlab.tasks.task import Task
 
 _MOST_CELLS = 64  # across a heat map
 
@@ -59,9 +59,11 @@ def play_steps(
     task, step_reward = problem.task, StepReward(problem.reward, context)
     episode = task.episode(np.random.default_rng(seed), seed)
     rng, total = np.random.default_rng([seed, 1]), 0.0
+    state = np.zeros((1, policy.state_size))
     yield PlayedStep(0, 0.0, 0.0, None, episode.picture() if draw else None)
     for step in range(1, most_steps + 1):
-        (chosen,) = sample_actions(task.layout, policy(episode.packed()[None]), rng)
+        distributions, _, state[:] = policy(episode.packed()[None], state.copy())
+        (chosen,) = sample_actions(task.layout, distributions, rng)
         batch = episode.step(task.to_action(chosen))
         with at("reward"):
             paid = step_reward.pay(batch)

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from minigrid.core.mission import MissionSpace
 
 from rewardlab.core.errors import InputError
-from rewardlab.tasks.task import Layout
+from rewardlab.tasks.layout import Layout
 
 MAX_NUMBERS = 4096
 MAX_ACTIONS = 1024

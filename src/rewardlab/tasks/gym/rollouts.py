@@ -9,16 +9,10 @@ from minigrid.minigrid_env import MiniGridEnv
 from rewardlab.core.errors import CannotResume
 from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import FAULTS, blame, blaming
-from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_recorder import FactRecorder, Values, batch_of
-from rewardlab.tasks.task import (
-    EVALUATION_LEVELS,
-    Environments,
-    LevelSeeds,
-    Policy,
-    Rollout,
-)
+from rewardlab.tasks.policy import DecisionCache, Policy, sample_actions
+from rewardlab.tasks.task import EVALUATION_LEVELS, Environments, LevelSeeds, Rollout
 
 _SEEDS = 2**31  # many environments hand their seed to a generator that takes only 32 bits
 
@@ -85,6 +79,7 @@ class GymEnvironments(Environments):
         self._action_rng, self._level_rng = rng.spawn(2)
         self._final: dict[int, tuple[Values, Values]] = {}
         self._episodes: dict[int, tuple[int, list[Any]]] = {}  # each one's seed, and its actions
+        self._states = np.zeros((len(envs), 0))  # the policy's
         self.abandon_episodes()
 
     def abandon_episodes(self) -> None:
@@ -101,6 +96,7 @@ class GymEnvironments(Environments):
             },
             "between": sorted(self._between_episodes),
             "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
+            "states": self._states,
             "digest": self._digest(),
         }
 
@@ -116,7 +112,7 @@ class GymEnvironments(Environments):
                 has_ended = bool(after["terminated"] or after["timeout"])
         if state["digest"] is None or state["digest"] != self._digest():
             raise CannotResume
-        self._between_episodes = set(state["between"])
+        self._between_episodes, self._states = set(state["between"]), state["states"]
         self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
             "generators"
         ]
@@ -135,18 +131,22 @@ class GymEnvironments(Environments):
         shape = (len(envs), self._num_steps)
         distinct: dict[bytes, int] = {}
         unanswered: list[bytes] = []
-        outputs = np.zeros((2 * shape[0] * shape[1], layout.num_outputs), np.float32)
+        cache = DecisionCache(layout, 2 * shape[0] * shape[1], policy.state_size)
+        if self._states.shape[1] != policy.state_size:
+            self._states = np.zeros((len(envs), policy.state_size))
+        states = self._states
 
-        def number(packed: bytes) -> int:
-            if packed not in distinct:
-                distinct[packed] = len(distinct)
-                unanswered.append(packed)
-            return distinct[packed]
+        def number(env: int) -> int:
+            key = envs[env].packed + states[env].tobytes() if states.size else envs[env].packed
+            if key not in distinct:
+                distinct[key] = len(distinct)
+                unanswered.append(key)
+            return distinct[key]
 
         def answer() -> None:
             if unanswered:
                 rows = np.frombuffer(b"".join(unanswered), np.uint8).reshape(len(unanswered), -1)
-                outputs[len(distinct) - len(rows) : len(distinct)] = policy(rows)
+                cache.answer(policy, rows)
                 unanswered.clear()
 
         seen, reached = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
@@ -157,18 +157,23 @@ class GymEnvironments(Environments):
             for env in sorted(self._between_episodes):
                 self._episodes[env] = (seed := self._level_seed()), []
                 envs[env].reset(seed)
+                states[env] = 0
             self._between_episodes.clear()
             active = [env for env in range(len(envs)) if env not in self._final]
             if not active:
                 break
-            seen[active, now] = [number(envs[env].packed) for env in active]
+            seen[active, now] = [number(env) for env in active]
             answer()
-            chosen = sample_actions(layout, outputs[seen[active, now]], self._action_rng)
+            chosen = sample_actions(
+                layout, cache.distributions[seen[active, now]], self._action_rng
+            )
+            if states.size:
+                states[active] = cache.next_states[seen[active, now]]
             actions[active, now] = chosen
             for env, action in zip(active, chosen, strict=True):
                 self._episodes[env][1].append(action)
                 steps[env].append(taken := envs[env].step(encoding.to_action(action)))
-                reached[env, now] = number(envs[env].packed)
+                reached[env, now] = number(env)
                 if not (taken[1]["terminated"] or taken[1]["timeout"]):
                     continue
                 if self._one_episode:
@@ -179,6 +184,6 @@ class GymEnvironments(Environments):
         for env, last in self._final.items():
             steps[env] += [last] * (self._num_steps - len(steps[env]))
         before, after = ([[pair[side] for pair in row] for row in steps] for side in range(2))
-        observations = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, layout.num_bytes)
+        keys = np.frombuffer(b"".join(distinct), np.uint8).reshape(len(distinct), -1)
         batch = batch_of(self._fact_names, before, after)
-        return Rollout(batch, observations, outputs[: len(distinct)], seen, reached, actions)
+        return Rollout(batch, *cache.answered(keys), seen, reached, actions)

@@ -9,7 +9,6 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.usercode import blaming
-from rewardlab.tasks.acting import sample_actions
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.gym.encoding import Encoding
@@ -18,6 +17,7 @@ from rewardlab.tasks.gym.published import published_task
 from rewardlab.tasks.gym.rollouts import Adaptation, AdaptedEnv, GymEnvironments
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.model import Model, ModelRequest
+from rewardlab.tasks.policy import sample_actions
 from rewardlab.tasks.task import (
     Environments,
     Episode,
@@ -70,8 +70,9 @@ class GymTask(Task):
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
         adapted, rng = AdaptedEnv(self._adaptation, env), np.random.default_rng(0)
         seen: list[Values] = []
-        outputs = self.random_policy(np.empty(_TRIAL_STEPS))
-        for chosen in sample_actions(self.layout, outputs, rng):
+        unread = np.empty((_TRIAL_STEPS, 0))
+        distributions = self.random_policy(unread, unread).distributions
+        for chosen in sample_actions(self.layout, distributions, rng):
             if not seen or seen[-1]["terminated"] or seen[-1]["timeout"]:
                 adapted.reset(len(seen))
             seen += adapted.step(self.to_action(chosen))

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.records import common_readers, field
 from rewardlab.tasks.room import geometry as room
@@ -24,7 +25,7 @@ from rewardlab.tasks.room.world import (
     play_room,
     step,
 )
-from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
+from rewardlab.tasks.task import Environments, Episode, LevelSeeds
 
 ROOMS = {"Room-2a": False, "Room-2b": True}  # whether the small room is open
 _MAX_STEPS = 4000

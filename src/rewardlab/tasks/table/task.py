@@ -8,7 +8,9 @@ from gymnasium import spaces
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
 from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
+from rewardlab.tasks.policy import Policy, RandomPolicy
 from rewardlab.tasks.records import DURATION, common_readers, field
 from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
@@ -24,7 +26,7 @@ from rewardlab.tasks.table.world import (
     play_table,
     step,
 )
-from rewardlab.tasks.task import Environments, Episode, Layout, LevelSeeds
+from rewardlab.tasks.task import Environments, Episode, LevelSeeds
 
 
 def _lookup(values: np.ndarray, index: int) -> Reader:
@@ -138,9 +140,9 @@ class TableTask(CompiledTask):
     def available(self, observations: np.ndarray) -> np.ndarray:
         return observations[..., MASK_OFFSET : MASK_OFFSET + self.layout.num_actions]
 
-    def random_policy(self, observations: np.ndarray) -> np.ndarray:
-        available = self.available(observations)
-        return np.pad(available / available.sum(axis=1, keepdims=True), ((0, 0), (0, 1)))
+    @property
+    def random_policy(self) -> Policy:
+        return RandomPolicy(self.layout, self.available)
 
     def _world(self, rng: np.random.Generator, num_envs: int) -> TableWorld:
         return TableWorld(

@@ -13,8 +13,8 @@ from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros
 from rewardlab.learn.ppo.cpu.matrices import TILE, transpose
 from rewardlab.learn.ppo.cpu.parameters import Parameters
 from rewardlab.learn.ppo.networks import CHANNELS, pooled_shape
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.table.world import states_of
-from rewardlab.tasks.task import Layout
 
 _PADDING = -1
 _FIRST_CAPACITY = 2**14

@@ -19,7 +19,7 @@ from rewardlab.learn.ppo.cpu.matrices import (
 )
 from rewardlab.learn.ppo.cpu.parameters import Parameters
 from rewardlab.learn.ppo.networks import HEADS, HIDDEN, NetworkName, num_features
-from rewardlab.tasks.task import Layout
+from rewardlab.tasks.layout import Layout
 
 BLOCK = 64
 

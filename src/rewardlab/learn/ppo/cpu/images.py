@@ -7,7 +7,7 @@ import numpy as np
 from rewardlab.core.kernels import kernel
 from rewardlab.learn.ppo.networks import MISSION_SIGNAL
 from rewardlab.tasks.grid import view
-from rewardlab.tasks.task import Layout
+from rewardlab.tasks.layout import Layout
 
 _TYPE_AND_COLOUR = 0xFFFF
 

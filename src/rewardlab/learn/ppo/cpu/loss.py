@@ -21,7 +21,8 @@ class Samples(NamedTuple):
     choices: np.ndarray  # empty if actions are continuous
     draws: np.ndarray  # [sample, number], empty if they are not
     advantages: np.ndarray
-    outputs: np.ndarray  # [observation, output]
+    distributions: np.ndarray  # by observation, as are the next two
+    values: np.ndarray
     available: np.ndarray
 
 
@@ -71,7 +72,7 @@ def categorical_grads(
     spare: np.ndarray,
 ) -> float:
     """Differentiate the loss of a categorical policy, and return the sum of the KL estimates."""
-    old, ratios, slopes = samples.outputs[row], spare[0], spare[1]
+    old, ratios, slopes = samples.distributions[row], spare[0], spare[1]
     softmax(logits, samples.available[row], grads)
     entropy = total = kl = 0.0
     for action in range(len(logits)):
@@ -104,7 +105,7 @@ def gaussian_grads(
     log_std_gradient: np.ndarray,
 ) -> float:
     """Differentiate the loss of a Gaussian policy, and return the sum of the KL estimates."""
-    old, size, kl = samples.outputs[row], len(means), 0.0
+    old, size, kl = samples.distributions[row], len(means), 0.0
     grads[:] = 0
     for sample in taken:
         draw, log_ratio = samples.draws[sample], 0.0

@@ -1,4 +1,4 @@
-"""A network on the CPU, and the policy that a simulator can ask about observations."""
+"""An actor-critic network on the CPU, as a policy that a simulator can ask."""
 
 import math
 from typing import Any, Protocol
@@ -12,8 +12,9 @@ from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.parameters import Parameters
 from rewardlab.learn.ppo.cpu.sparse import SparseEncoder
 from rewardlab.learn.ppo.networks import UNAVAILABLE, NetworkName, Weights
+from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.table.world import MASK_OFFSET
-from rewardlab.tasks.task import Layout
 
 _FLOATS_AT_A_TIME = 2**20
 _MOST_ROWS = 1024
@@ -46,7 +47,7 @@ def _encoder(layout: Layout, name: NetworkName, parameters: Parameters) -> Encod
     return ImageEncoder(layout, parameters) if layout.num_cells else NumbersEncoder(layout)
 
 
-class Network:
+class Network(Policy):
     def __init__(self, layout: Layout, name: NetworkName, weights: Weights) -> None:
         self.layout = layout
         self.parameters = parameters = Parameters(weights)
@@ -74,14 +75,22 @@ class Network:
         count = self.layout.num_actions if self.layout.kind == "state" else 0
         return observations[:, MASK_OFFSET : MASK_OFFSET + count].copy()
 
-    def policy(self, observations: np.ndarray) -> np.ndarray:
-        outputs = np.empty((len(observations), self.layout.num_outputs), np.float32)
+    def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
+        distributions = np.empty((len(observations), self.layout.distribution_size), np.float32)
+        values = np.empty(len(observations), np.float32)
         for start in range(0, len(observations), self.rows_at_a_time):
             part = slice(start, start + self.rows_at_a_time)
             some = observations[part]
             self.encoder.forward(self.encoder.read(some), self._rows[: len(some)], self.features)
-            _answer(self.heads, self.features, self.available(some), self.log_std, outputs[part])
-        return outputs
+            _answer(
+                self.heads,
+                self.features,
+                self.available(some),
+                self.log_std,
+                distributions[part],
+                values[part],
+            )
+        return Decisions(distributions, values)
 
 
 @inlined
@@ -108,17 +117,18 @@ def _answer(
     features: np.ndarray,
     available: np.ndarray,
     log_std: np.ndarray,
-    outputs: np.ndarray,
+    distributions: np.ndarray,
+    values: np.ndarray,
 ) -> None:
-    num_actions = outputs.shape[1] - 1 - len(log_std)
-    for start in range(0, len(outputs), BLOCK):
-        stop = min(start + BLOCK, len(outputs))
+    num_actions = distributions.shape[1] - len(log_std)
+    for start in range(0, len(distributions), BLOCK):
+        stop = min(start + BLOCK, len(distributions))
         forward(heads, features[start:stop])
         for row in range(start, stop):
             actor = heads.values[row - start, heads.actor : heads.actor + num_actions]
             for action in range(len(log_std)):
-                outputs[row, action] = actor[action]
-                outputs[row, num_actions + action] = log_std[action]
+                distributions[row, action] = actor[action]
+                distributions[row, num_actions + action] = log_std[action]
             if not len(log_std):
-                softmax(actor, available[row], outputs[row])
-            outputs[row, -1] = heads.values[row - start, heads.critic]
+                softmax(actor, available[row], distributions[row])
+            values[row] = heads.values[row - start, heads.critic]

@@ -21,8 +21,8 @@ from rewardlab.learn.ppo.networks import (
     num_image_inputs,
 )
 from rewardlab.tasks.grid.cells import EMPTY, GREY, UNSEEN, WALL
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.table.world import states_of
-from rewardlab.tasks.task import Layout
 
 _GREY_WALL = WALL | GREY >> 4 << 8
 _WIDTH = len(HEADS) * SPARSE_WIDTH

@@ -50,7 +50,8 @@ class Updater:
             np.zeros(0, np.uint32) if is_continuous else actions.view(np.uint32),
             actions if is_continuous else np.zeros((0, 0), np.float32),
             experience.advantages,
-            experience.outputs,
+            experience.distributions,
+            experience.values,
             network.available(experience.observations),
         )
 
@@ -112,7 +113,7 @@ def _through_heads(
                 kl += gaussian_grads(*at_row, log_std, log_std_gradient)
             else:
                 kl += categorical_grads(*at_row, spare)
-            old_value = samples.outputs[row, -1]
+            old_value = samples.values[row]
             grads[heads.critic] = value_grad(loss, samples, taken, old_value, values[heads.critic])
         backward(heads, feature_grads[start:stop])
     return kl

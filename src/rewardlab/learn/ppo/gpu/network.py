@@ -9,8 +9,8 @@ from rewardlab.learn.ppo import networks
 from rewardlab.learn.ppo.networks import HEADS, HIDDEN, NetworkName
 from rewardlab.tasks.grid import view
 from rewardlab.tasks.grid.cells import EMPTY, GREY, UNSEEN, WALL, unpack
+from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.table.world import MASK_OFFSET
-from rewardlab.tasks.task import Layout
 
 Weights = dict[str, jax.Array]
 

@@ -25,14 +25,15 @@ from rewardlab.learn.ppo.experience import (
 )
 from rewardlab.learn.ppo.gpu.network import Weights, forward
 from rewardlab.learn.ppo.networks import NetworkName
-from rewardlab.tasks.task import Layout
+from rewardlab.tasks.layout import Layout
 
 _ADAM = optax.scale_by_adam(*ADAM_BETAS, eps=ADAM_EPSILON)
 
 
 class _Samples(NamedTuple):
     observations: Any
-    outputs: Any  # of the policy that took them
+    distributions: Any  # of the policy that took them
+    values: Any
     actions: Any
     advantages: Any
 
@@ -70,7 +71,8 @@ class BatchedUpdater:
             place: (
                 _Samples(
                     each.observations[each.seen],
-                    each.outputs[each.seen],
+                    each.distributions[each.seen],
+                    each.values[each.seen],
                     each.actions,
                     each.advantages,
                 ),
@@ -119,12 +121,12 @@ def _loss(
     actor, values = forward(layout, network, weights, old.observations)
     if layout.continuous:
         entropy = actor[:, layout.num_actions :].sum(axis=1)
-        before = _log_density(old.outputs[:, :-1], old.actions)
+        before = _log_density(old.distributions, old.actions)
         log_ratio = jnp.minimum(_log_density(actor, old.actions) - before, LARGEST_LOG_RATIO)
     else:
         entropy = -(jnp.exp(actor) * actor).sum(axis=1)
         taken = jax.nn.one_hot(old.actions, layout.num_actions)
-        before = jnp.log((old.outputs[:, :-1] * taken).sum(axis=1))
+        before = jnp.log((old.distributions * taken).sum(axis=1))
         log_ratio = (actor * taken).sum(axis=1) - before
     centred = old.advantages - old.advantages.mean(where=is_real)
     standard = centred / (old.advantages.std(ddof=1, where=is_real) + 1e-8)
@@ -133,7 +135,7 @@ def _loss(
     policy_loss = -jnp.minimum(advantages * ratio, advantages * jnp.clip(ratio, 1 - clip, 1 + clip))
 
     # The target is the old value plus the raw advantage, so the error is change - advantage.
-    change = values - old.outputs[:, -1]
+    change = values - old.values
     clipped = jnp.where(coefficients.clip_vloss, jnp.clip(change, -clip, clip), change)
     value_loss = jnp.maximum((change - old.advantages) ** 2, (clipped - old.advantages) ** 2) / 2
     losses = policy_loss + coefficients.vf_coef * value_loss - coefficients.ent_coef * entropy
@@ -150,9 +152,9 @@ def _update_all(
         def descend(state: Any, minibatch: Any) -> tuple[Any, jax.Array]:
             (weights, moments), (chosen, is_real) = state, minibatch
             old = jax.tree.map(lambda column: column[chosen], samples)
-            slope, kl = jax.grad(_loss, has_aux=True)(weights, layout, network, old, is_real, given)
+            grads, kl = jax.grad(_loss, has_aux=True)(weights, layout, network, old, is_real, given)
             clip = optax.clip_by_global_norm(given.max_grad_norm)
-            direction, moments = _ADAM.update(clip.update(slope, optax.EmptyState())[0], moments)
+            direction, moments = _ADAM.update(clip.update(grads, optax.EmptyState())[0], moments)
             return (optax.tree.add_scale(weights, -given.learning_rate, direction), moments), kl
 
         def epoch(carried: Any, order: jax.Array) -> tuple[Any, None]:

@@ -1,0 +1,28 @@
+"""The shape of a task's observations and actions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a network must know about a task's observations and actions."""
+
+    # Packed cells; a table's state; or float32 numbers, after a raw image if there is a `shape`.
+    kind: Literal["view", "state", "numbers"]
+    num_bytes: int
+    num_actions: int  # or the size of a continuous action
+    num_states: int = 0
+    shape: tuple[int, int] = (0, 0)
+    whole_grid: bool = False
+    has_mission: bool = False
+    num_numbers: int = 0
+    continuous: bool = False
+
+    @property
+    def num_cells(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def distribution_size(self) -> int:
+        return self.num_actions * (2 if self.continuous else 1)
