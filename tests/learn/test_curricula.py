@@ -36,7 +36,7 @@ def trained(chances, network="sparse", **pace):
     problem = Problem(task, *formulas, stages, Pace(**pace))
     trainer = Trainer(problem, settings, EvaluationConfig(count=6), 1)
     marks = [trainer.last_batch.facts["mark"][:, 0].tolist() for _ in trainer.experiences()]
-    return trainer.result(), marks
+    return trainer.history, marks
 
 
 @pytest.mark.parametrize("network", ["sparse", "dissertation"])

@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,8 @@ def table(text, max_steps):
 
 
 def fit(problem, seed=1, **settings):
-    return train(Trainer(problem, PPOConfig.from_preset(settings), EvaluationConfig(count=2), seed))
+    trainer = Trainer(problem, PPOConfig.from_preset(settings), EvaluationConfig(count=2), seed)
+    return SimpleNamespace(**train(trainer)._asdict(), weights=trainer.network.weights())
 
 
 def outputs_at_start(task, weights):

@@ -15,7 +15,7 @@ from scipy import stats
 
 import rewardlab
 from rewardlab.dissertation.meal_report import measure_meals
-from rewardlab.learn.episodes import whole_episodes
+from rewardlab.learn.evaluation import whole_episodes
 from rewardlab.study.results.behaviour import places_visited
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import EVALUATION_LEVELS

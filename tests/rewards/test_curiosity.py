@@ -169,12 +169,13 @@ def test_nothing_leaks_between_seeds_or_from_evaluations(text):
     task = load_task("MiniGrid-DoorKey-6x6-v0", {"max_steps": 30})
     problem = Problem(task, *(parse_formula(each, task, {}) for each in (text, "success")))
     settings = PPOConfig(num_envs=8, num_steps=64, total_timesteps=2048)
-    first, other, again = (
-        train(Trainer(problem, settings, EvaluationConfig(count=count), seed))
+    trainers = [
+        Trainer(problem, settings, EvaluationConfig(count=count), seed)
         for seed, count in ((1, 1), (2, 1), (1, 4))
-    )
+    ]
+    first, other, again = map(train, trainers)
     assert first.curve == again.curve != other.curve
-    np.testing.assert_equal(first.weights, again.weights)
+    np.testing.assert_equal(trainers[0].network.weights(), trainers[2].network.weights())
     assert first.term_returns[2048][text] != 0 == first.evaluations[2048].return_
 
 

@@ -114,9 +114,11 @@ def train(case, folder, monkeypatch, stops, platform=None):
         patch.setattr(checkpoints.Checkpoint, "reached", stopping)
         while stops:
             with pytest.raises(Interruption):
-                worker._train(plan.runs, store.folder, worker.Setup(sources, Tracking()), platform)
+                worker._train(
+                    plan.runs, store.folder, worker.WorkerSetup(sources, Tracking()), platform
+                )
         assert not worker._train(
-            plan.runs, store.folder, worker.Setup(sources, Tracking()), platform
+            plan.runs, store.folder, worker.WorkerSetup(sources, Tracking()), platform
         )
     files = {path.name: path.read_bytes() for path in store.folder.glob("runs/*/*/*")}
     return json.loads(files.pop("run.json")).get("resumed_at"), files

@@ -7,7 +7,7 @@ from scipy import stats
 
 from rewardlab.api.agent_loading import AgentOptions, LoadedAgent, load_agent
 from rewardlab.core.usercode import Sources, using
-from rewardlab.learn.episodes import play_episodes
+from rewardlab.learn.evaluation import play_episodes
 from rewardlab.learn.policy import Greedy
 from rewardlab.study.results.statistics import CONFIDENCE, share
 from rewardlab.tasks.policy import Policy

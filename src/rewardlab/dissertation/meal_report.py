@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from rewardlab.dissertation.meals import Meals, has_energy
-from rewardlab.learn.episodes import Episodes
+from rewardlab.learn.evaluation import Episodes
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import grid_of_axes
 from rewardlab.study.storage.evidence import Measurements

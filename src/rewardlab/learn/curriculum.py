@@ -27,15 +27,15 @@ class Pace(Settings):
 
 
 def stage_environments(
-    tasks: Sequence[Task], pace: Pace, settings: PPOConfig, rng: np.random.Generator
+    tasks: Sequence[Task], pace: Pace, config: PPOConfig, rng: np.random.Generator
 ) -> tuple[Environments, int]:
     """Build the environments for training on the last of these tasks, and count its own.
 
     Its own environments come first.
     """
-    shares = pace.shares(len(tasks) - 1, settings.num_envs)
+    shares = pace.shares(len(tasks) - 1, config.num_envs)
     parts = [
-        task.environments(rng, count, settings.num_steps, settings.levels)
+        task.environments(rng, count, config.num_steps, config.levels)
         for task, count in zip(reversed(tasks), shares, strict=True)
         if count
     ]

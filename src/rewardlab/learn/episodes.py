@@ -1,6 +1,6 @@
-"""Prices a task's steps and adds them up by episode."""
+"""Pays the reward and the intent on a task's steps, and adds them up by episode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,20 +9,14 @@ import numpy as np
 from rewardlab.core.errors import at
 from rewardlab.core.saved_state import saveable
 from rewardlab.learn.curriculum import Pace
-from rewardlab.learn.ppo.networks import Weights
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.policy import Policy
-from rewardlab.tasks.task import LevelSeeds, Task
+from rewardlab.tasks.task import Task
 
 # The intent is an undiscounted sum over one episode.
 _INTENT_CONTEXT = RewardContext(gamma=1.0, time_limit="deadline")
-_MEASURES = 4  # length, successes, intent and return
-_SAMPLES_AT_A_TIME = 32_768
-_MOST_STEPS_AT_A_TIME = 512
-# Batches of one episode in each environment, each with the steps that belong to that episode.
-Episodes = Iterator[tuple[Batch, np.ndarray]]
+NUM_MEASURES = 4  # length, successes, intent and return
 
 
 @dataclass(frozen=True)
@@ -47,21 +41,16 @@ class Score(NamedTuple):
     intent: float | None = None
     return_: float | None = None
 
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """The curves and weights of one run.
-
-    Each mapping is by step, and covers the study's own task.
-    """
-
-    curve: dict[int, Score]
-    evaluations: dict[int, Score]
-    term_returns: dict[
-        int, dict[str, float]
-    ]  # each term's pay per training episode, since the last
-    stage_starts: list[int]
-    weights: Weights
+    @classmethod
+    def of(cls, totals: np.ndarray, task: Task) -> "Score":
+        """Average the totals [measure, episode]."""
+        length, successes, intent, paid = totals[:NUM_MEASURES]
+        if not len(length):
+            return cls(0)
+        success = float((successes > 0).mean()) if task.has_goal else None
+        return cls(
+            len(length), float(length.mean()), success, float(intent.mean()), float(paid.mean())
+        )
 
 
 class EpisodeStats:
@@ -76,7 +65,7 @@ class EpisodeStats:
             num_envs, int(rng.integers(2**62)) if rng else 0
         )
         self._intent_state = problem.intent.initial_state(num_envs)
-        self._carried = np.zeros((_MEASURES - 1 + len(problem.reward.terms), num_envs))
+        self._carried = np.zeros((NUM_MEASURES - 1 + len(problem.reward.terms), num_envs))
         self._term_sums: list[np.ndarray] = []
 
     def state(self) -> tuple[Any, ...]:
@@ -106,11 +95,13 @@ class EpisodeStats:
         for index, values in enumerate((batch.duration > 0, successes, intents, *paid)):
             totals, self._carried[index] = batch.episode_totals(values, self._carried[index])
             finished.append(totals[ended])
-        finished.insert(_MEASURES - 1, sum(finished[_MEASURES - 1 :], np.zeros(len(finished[0]))))
+        finished.insert(
+            NUM_MEASURES - 1, sum(finished[NUM_MEASURES - 1 :], np.zeros(len(finished[0])))
+        )
         return rewards, np.stack(finished)
 
     def record_terms(self, totals: np.ndarray) -> None:
-        self._term_sums.append(np.append(totals[_MEASURES:].sum(axis=1), totals.shape[1]))
+        self._term_sums.append(np.append(totals[NUM_MEASURES:].sum(axis=1), totals.shape[1]))
 
     def take_term_returns(self) -> dict[str, float]:
         """Return what each term paid per episode since the last call, if an episode has ended."""
@@ -120,50 +111,3 @@ class EpisodeStats:
         for term, paid in zip(self._problem.reward.terms, sums, strict=True) if episodes else ():
             term_returns[term.name] = term_returns.get(term.name, 0.0) + paid / episodes
         return term_returns
-
-    def score(self, totals: np.ndarray) -> Score:
-        length, successes, intent, paid = totals[:_MEASURES]
-        if not len(length):
-            return Score(0)
-        success = float((successes > 0).mean()) if self._problem.task.has_goal else None
-        return Score(
-            len(length), float(length.mean()), success, float(intent.mean()), float(paid.mean())
-        )
-
-
-def whole_episodes(
-    task: Task, policy: Policy, rng: np.random.Generator, num_episodes: int, levels: LevelSeeds
-) -> Episodes:
-    """Play one episode to its end in each environment.
-
-    Taking the first episodes to end would favour short ones, which are the successes.
-    """
-    steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, task.max_steps)
-    environments = task.environments(rng, num_episodes, steps, levels, one_episode=True)
-    playing = np.ones(num_episodes, bool)
-    while playing.any():
-        batch = environments.rollout(policy).batch
-        # An environment that has ended repeats its last step.
-        ended = batch.ended
-        is_real = playing[:, None].repeat(steps, axis=1)
-        is_real[:, 1:] &= ~ended[:, :-1]
-        yield batch, is_real
-        playing &= ~ended[:, -1]
-
-
-def play_episodes(
-    problem: Problem,
-    policy: Policy,
-    context: RewardContext,
-    rng: np.random.Generator,
-    num_episodes: int,
-    levels: LevelSeeds,
-) -> np.ndarray:
-    """Play whole episodes, and return their totals [measure, episode]."""
-    stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
-    totals = np.zeros((_MEASURES, num_episodes))
-    for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
-        _, finished = stats.add(batch, context)
-        ended = batch.ended
-        totals[:, (ended & is_real).any(axis=1)] = finished[:_MEASURES, is_real[ended]]
-    return totals

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
-from rewardlab.learn.episodes import Episodes, play_episodes, whole_episodes
+from rewardlab.learn.evaluation import Episodes, evaluate, whole_episodes
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
@@ -88,11 +88,7 @@ def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
         return audit.learnability.random_intent
     count = min(run.evaluations.episodes * (4 if task.compiled else 1), 4096)
     with suppress(InputError):
-        problem, rng = run.problem([task]), np.random.default_rng(0)
-        _, _, intents, _ = play_episodes(
-            problem, task.random_policy, _context(run), rng, count, EVALUATION_LEVELS
-        )
-        return float(intents.mean())
+        return evaluate(run.problem([task]), task.random_policy, _context(run), 0, count).intent
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rewardlab.learn.episodes import Episodes
+from rewardlab.learn.evaluation import Episodes
 from rewardlab.study.storage.evidence import Measurements
 from rewardlab.tasks.task import Task
 

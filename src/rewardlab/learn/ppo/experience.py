@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import kernel
-from rewardlab.core.random_streams import uniform
+from rewardlab.core.random_streams import new_streams, uniform
+from rewardlab.learn.ppo.advantages import advantages
 from rewardlab.learn.ppo.config import PPOConfig
+from rewardlab.rewards.context import RewardContext
+from rewardlab.tasks.task import Rollout
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-5
 LARGEST_LOG_RATIO = 20.0  # unlike a probability, a density has no upper bound
@@ -39,17 +42,49 @@ class Experience:
     coefficients: Coefficients
     shuffling: np.ndarray  # one random stream
 
-    def orders(self, settings: PPOConfig) -> Iterator[np.ndarray]:
+    def orders(self, config: PPOConfig) -> Iterator[np.ndarray]:
         """Yield, for each epoch, the order in which the samples are dealt into minibatches."""
         order, stream = np.arange(len(self.seen), dtype=np.uint32), self.shuffling.copy()
-        for _ in range(settings.update_epochs):
+        for _ in range(config.update_epochs):
             _shuffle(order, stream)
             yield order
 
 
-def minibatch_bounds(settings: PPOConfig) -> list[int]:
-    count = settings.num_minibatches
-    return [index * settings.rollout_size // count for index in range(count + 1)]
+def experience_of(
+    rollout: Rollout,
+    rewards: np.ndarray,
+    context: RewardContext,
+    config: PPOConfig,
+    rng: np.random.Generator,
+) -> Experience:
+    """Estimate a rollout's advantages, and flatten it into samples."""
+    estimates = advantages(
+        rewards,
+        rollout.values.take(rollout.seen),
+        next_values=rollout.values.take(rollout.reached),
+        discounts=context.discount(rollout.batch),
+        ended=rollout.batch.ended,
+        gae_lambda=config.gae_lambda,
+    )
+    coefficients = Coefficients(*(getattr(config, name) for name in Coefficients._fields))
+    if config.anneal_lr:
+        rate = config.learning_rate * (1 - context.progress)
+        coefficients = coefficients._replace(learning_rate=rate)
+    return Experience(
+        rollout.observations,
+        rollout.distributions,
+        rollout.values,
+        rollout.seen.ravel(),
+        rollout.actions.reshape(-1, *rollout.actions.shape[2:]),
+        estimates.astype(np.float32).ravel(),
+        coefficients,
+        new_streams(rng, 1),
+    )
+
+
+def minibatch_bounds(config: PPOConfig) -> list[int]:
+    count = config.num_minibatches
+    return [index * config.rollout_size // count for index in range(count + 1)]
 
 
 @kernel

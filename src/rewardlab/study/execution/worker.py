@@ -81,28 +81,26 @@ def _train(
 
 
 def _alone(run: Run, store: Store, setup: WorkerSetup) -> None:
-    from rewardlab.learn.ppo.cpu.update import Updater
+    from rewardlab.learn.trainer import train
 
-    with _training(run, store, setup, "cpu") as (trainer, moments, between):
-        update = Updater(trainer.network, run.learner)
-        if moments:
-            update.adam.restore(moments)
-        for experience in trainer.experiences(partial(between, update.adam.state)):
-            update(experience)
+    with _training(run, store, setup, "cpu") as (trainer, adam_state, after_update):
+        train(trainer, adam_state, after_update)
 
 
 def _together(
     runs: Sequence[Run], store: Store, setup: WorkerSetup, platform: str
 ) -> dict[str, str]:
-    """Seeds of one condition, with their updates batched."""
+    """Train seeds of one condition, with their updates batched."""
     from rewardlab.learn.ppo.gpu.update import BatchedUpdater
 
-    networks, saved_moments, failures = {}, dict[int, Any](), dict[str, str]()
+    networks, adam_states, failures = {}, dict[int, Any](), dict[str, str]()
 
     def course(place: int, run: Run) -> Generator["Experience", None, None]:
-        with _training(run, store, setup, "gpu") as (trainer, saved_moments[place], between):
+        with _training(run, store, setup, "gpu") as (trainer, adam_states[place], after_update):
             networks[place] = trainer.network
-            for experience in trainer.experiences(lambda: between(lambda: update.state(place))):
+            for experience in trainer.experiences(
+                lambda: after_update(lambda: update.state(place))
+            ):
                 # The other seeds run meanwhile, and users' code may draw from these in each.
                 generators = _generators()
                 yield experience
@@ -124,9 +122,9 @@ def _together(
         courses = [stack.enter_context(closing(course(*each))) for each in enumerate(runs)]
         if experiences := advance():
             update = BatchedUpdater(networks, runs[0].learner, platform)
-            for place, moments in saved_moments.items():
-                if moments:
-                    update.restore(place, moments)
+            for place, adam_state in adam_states.items():
+                if adam_state:
+                    update.restore(place, adam_state)
         while experiences:
             update(experiences)
             experiences = advance()
@@ -137,7 +135,7 @@ def _together(
 def _training(
     run: Run, store: Store, setup: WorkerSetup, device: str
 ) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
-    """Gives a trainer that has resumed if it can, and stores the run at the end.
+    """Give a trainer that has resumed if it can, and store the run at the end.
 
     With it come Adam's saved state, and what to call between updates with a getter of that state.
     """
@@ -168,22 +166,27 @@ def _training(
             raise CannotResume from None
         _set_generators(saved["generators"])
 
-    def between(moments: Callable[[], Any]) -> None:
+    def after_update(adam_state: Callable[[], Any]) -> None:
         def state() -> dict[str, Any]:
             users = {"functions": _function_state(run), "generators": _generators()}
-            return {"trainer": trainer.state(), "adam": moments(), "metrics": logs.state(), **users}
+            return {
+                "trainer": trainer.state(),
+                "adam": adam_state(),
+                "metrics": logs.state(),
+                **users,
+            }
 
-        logs(trainer.steps, trainer.curve[trainer.steps], trainer.last_batch)
+        logs(trainer.steps, trainer.history.curve[trainer.steps], trainer.last_batch)
         checkpoint.reached(trainer.steps, state)
 
     with setup.tracking.following(run, tasks[-1], store.folder, trainer.steps) as logs:
         if saved:
             logs.restore(saved["metrics"])
-        yield trainer, saved and saved["adam"], between
-    training = trainer.result()
+        yield trainer, saved and saved["adam"], after_update
+    history = trainer.history
     checkpoint.finish(
-        {"stage_starts": training.stage_starts} if run.curriculum else {},
-        run_tables(run, training) | {AGENT: agent_file(run, training.weights)},
+        {"stage_starts": history.stage_starts} if run.curriculum else {},
+        run_tables(run, history) | {AGENT: agent_file(run, trainer.network.weights())},
     )
 
 

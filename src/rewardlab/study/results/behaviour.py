@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.errors import at
-from rewardlab.learn.episodes import Episodes, Problem
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.evaluation import Episodes
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.step_reward import StepReward
 from rewardlab.tasks.model import Scene

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from rewardlab.learn.episodes import Score, TrainingResult
+from rewardlab.learn.episodes import Score
+from rewardlab.learn.history import History
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import reading
 
@@ -19,11 +20,11 @@ COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
 _FORMULA_START = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+@-])")
 
 
-def run_tables(run: Run, training: TrainingResult) -> dict[str, bytes]:
+def run_tables(run: Run, history: History) -> dict[str, bytes]:
     files = {name: io.StringIO() for name in (CURVES, EVALUATIONS, TERMS)}
-    write_scores(files[CURVES], list(run.swept), [(run, training.curve)])
-    write_scores(files[EVALUATIONS], list(run.swept), [(run, training.evaluations)])
-    write_term_returns(files[TERMS], list(run.swept), [(run, training.term_returns)])
+    write_scores(files[CURVES], list(run.swept), [(run, history.curve)])
+    write_scores(files[EVALUATIONS], list(run.swept), [(run, history.evaluations)])
+    write_term_returns(files[TERMS], list(run.swept), [(run, history.term_returns)])
     return {name: file.getvalue().encode() for name, file in files.items()}
 
 

@@ -24,19 +24,19 @@ from rewardlab.learn.ppo.experience import Experience, minibatch_bounds
 
 
 class Updater:
-    def __init__(self, network: Network, settings: PPOConfig) -> None:
-        self._network, self._settings = network, settings
+    def __init__(self, network: Network, config: PPOConfig) -> None:
+        self._network, self._config = network, config
         self.adam = Adam(network.parameters)
-        self._bounds = minibatch_bounds(settings)
-        self._minibatch = new_minibatch(int(np.diff(self._bounds).max()), 2 * settings.rollout_size)
+        self._bounds = minibatch_bounds(config)
+        self._minibatch = new_minibatch(int(np.diff(self._bounds).max()), 2 * config.rollout_size)
         self._grads = aligned_zeros(*network.features.shape)
         self._log_std = network.log_std, network.log_std_in(network.parameters.gradient)
         self._spare = np.zeros((2, network.layout.num_actions))
 
     def __call__(self, experience: Experience) -> None:
-        coefficients, target_kl = experience.coefficients, self._settings.target_kl
+        coefficients, target_kl = experience.coefficients, self._config.target_kl
         read = self.read(experience)
-        for order in experience.orders(self._settings):
+        for order in experience.orders(self._config):
             for start, stop in pairwise(self._bounds):
                 kl = self.add_gradient(experience, *read, order[start:stop])
                 self.adam.step(coefficients.learning_rate, coefficients.max_grad_norm)
@@ -71,7 +71,7 @@ class Updater:
             given.clip_coef if given.clip_vloss else math.inf,
             given.ent_coef,
             given.vf_coef,
-            self._settings.target_kl is not None,
+            self._config.target_kl is not None,
         )
         refresh(network.heads)
         network.encoder.refresh()

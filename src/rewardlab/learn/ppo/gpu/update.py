@@ -44,14 +44,14 @@ class BatchedUpdater:
     A batch's size changes float results, so a smaller one is filled up with copies.
     """
 
-    def __init__(self, networks: Mapping[int, Network], settings: PPOConfig, platform: str) -> None:
+    def __init__(self, networks: Mapping[int, Network], config: PPOConfig, platform: str) -> None:
         """The keys of `networks` are places in the batch."""
-        self._networks, self._settings = networks, settings
+        self._networks, self._config = networks, config
         self._layout = next(iter(networks.values())).layout
         weights = _stacked({place: network.weights() for place, network in networks.items()})
         self._weights = jax.device_put(weights, jax.devices(platform)[0])
         self._moments = jax.vmap(_ADAM.init)(self._weights)
-        starts, sizes = minibatch_bounds(settings)[:-1], np.diff(minibatch_bounds(settings))
+        starts, sizes = minibatch_bounds(config)[:-1], np.diff(minibatch_bounds(config))
         # Minibatches may differ in size by one. The odd place then repeats a sample, and is masked.
         offsets = np.arange(sizes.max())
         self._is_real = offsets < sizes[:, None]
@@ -76,7 +76,7 @@ class BatchedUpdater:
                     each.actions,
                     each.advantages,
                 ),
-                np.stack([order[self._places] for order in each.orders(self._settings)]),
+                np.stack([order[self._places] for order in each.orders(self._config)]),
                 each.coefficients,
             )
             for place, each in experiences.items()
@@ -84,8 +84,8 @@ class BatchedUpdater:
         # By default a GPU multiplies with about three digits.
         with jax.default_matmul_precision("highest"):
             self._weights, self._moments = _update_all(
-                *(self._layout, self._settings.network, self._is_real),
-                *(self._settings.target_kl or math.inf, self._weights, self._moments),
+                *(self._layout, self._config.network, self._is_real),
+                *(self._config.target_kl or math.inf, self._weights, self._moments),
                 *_stacked(data),
             )
         weights = jax.device_get(self._weights)

@@ -1,0 +1,65 @@
+"""Plays whole episodes of a policy, on levels that training never draws."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rewardlab.learn.episodes import NUM_MEASURES, EpisodeStats, Problem, Score
+from rewardlab.rewards.context import RewardContext
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.policy import Policy
+from rewardlab.tasks.task import EVALUATION_LEVELS, LevelSeeds, Task
+
+_SAMPLES_AT_A_TIME = 32_768
+_MOST_STEPS_AT_A_TIME = 512
+# Batches of one episode in each environment, each with the steps that belong to that episode.
+Episodes = Iterator[tuple[Batch, np.ndarray]]
+
+
+def whole_episodes(
+    task: Task, policy: Policy, rng: np.random.Generator, num_episodes: int, levels: LevelSeeds
+) -> Episodes:
+    """Play one episode to its end in each environment.
+
+    Taking the first episodes to end would favour short ones, which are the successes.
+    """
+    steps = min(_SAMPLES_AT_A_TIME // num_episodes, _MOST_STEPS_AT_A_TIME, task.max_steps)
+    environments = task.environments(rng, num_episodes, steps, levels, one_episode=True)
+    playing = np.ones(num_episodes, bool)
+    while playing.any():
+        batch = environments.rollout(policy).batch
+        # An environment that has ended repeats its last step.
+        ended = batch.ended
+        is_real = playing[:, None].repeat(steps, axis=1)
+        is_real[:, 1:] &= ~ended[:, :-1]
+        yield batch, is_real
+        playing &= ~ended[:, -1]
+
+
+def play_episodes(
+    problem: Problem,
+    policy: Policy,
+    context: RewardContext,
+    rng: np.random.Generator,
+    num_episodes: int,
+    levels: LevelSeeds,
+) -> np.ndarray:
+    """Play whole episodes, and return their totals [measure, episode]."""
+    stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
+    totals = np.zeros((NUM_MEASURES, num_episodes))
+    for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
+        _, finished = stats.add(batch, context)
+        ended = batch.ended
+        totals[:, (ended & is_real).any(axis=1)] = finished[:NUM_MEASURES, is_real[ended]]
+    return totals
+
+
+def evaluate(
+    problem: Problem, policy: Policy, context: RewardContext, seed: Any, num_episodes: int
+) -> Score:
+    """Score sampled actions. The same seed gives the same levels each time."""
+    rng = np.random.default_rng(seed)
+    return Score.of(
+        play_episodes(problem, policy, context, rng, num_episodes, EVALUATION_LEVELS), problem.task
+    )
