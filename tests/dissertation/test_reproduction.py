@@ -13,7 +13,8 @@ from rewardlab.api.run import prepare
 from rewardlab.dissertation import claims
 from rewardlab.learn.episodes import Score
 from rewardlab.study.results.outcomes import Outcome
-from rewardlab.study.results.summary import Summary, conditions
+from rewardlab.study.results.summary import Summary
+from rewardlab.study.spec.runs import conditions
 from rewardlab.study.storage.evidence import Behaviour, Evidence, Measurements
 from rewardlab.study.storage.tables import write_scores
 

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
@@ -10,7 +12,7 @@ from rewardlab.core.errors import at
 from rewardlab.explorer.lives import EXPERIMENTS
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import exploring_jobs, plan_exploration
-from rewardlab.study.execution.runner import Cores, announce, running
+from rewardlab.study.execution.runner import Cores, already_stored, run_jobs
 from rewardlab.study.spec.study_file import parse_seeds
 from rewardlab.study.storage.store import Store
 
@@ -35,9 +37,10 @@ def explore(
     with store.claim(runs, about):
         jobs = exploring_jobs([run for run in runs if not store.is_finished(run)], store)
         console = Console(stderr=True, quiet=not progress)
-        with running(jobs, store, cores) as finish:
-            from rewardlab.explorer.page import conclude_exploration
+        stored = already_stored(len(runs) - len(jobs))
+        load_the_report = partial(import_module, "rewardlab.explorer.page")
+        failures = run_jobs(jobs, store, cores, console, stored, load_the_report)
+        # Only now, as loading Matplotlib would have held the workers up.
+        from rewardlab.explorer.page import conclude_exploration
 
-            announce(console, jobs, len(runs), cores.describe(len(jobs)))
-            failures = finish(console)
         return conclude_exploration(runs, store, failures)

@@ -20,9 +20,9 @@ from rewardlab.report.conclusion import conclude
 from rewardlab.report.display import Results
 from rewardlab.study.execution.worker import stored_task
 from rewardlab.study.results.audits import audit_designs, audit_key
-from rewardlab.study.results.summary import conditions
+from rewardlab.study.results.scores import stored_scores
 from rewardlab.study.spec.plan import Plan
-from rewardlab.study.spec.runs import Run
+from rewardlab.study.spec.runs import Run, conditions
 from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading
 
@@ -65,7 +65,9 @@ def rebuild(
         audits = audit_designs(plan, wanted, console)
         known |= _audited_anew(plan, store, known, console)
         paths |= {name: task.path for name, task in plan.tasks.items()}
-        return conclude(plan, store, known, audits, failures, paths, [MEALS], mean)
+        return conclude(
+            plan, store, known, audits, stored_scores(runs, store, failures), paths, [MEALS], mean
+        )
 
 
 def _last_summary(store: Store) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """`rewardlab.run`: check a study, audit it, train it and write its report."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from rich.console import Console
 
+from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
@@ -17,17 +19,18 @@ from rewardlab.dissertation.meals import training_meals
 from rewardlab.report.display import Results
 from rewardlab.study.execution.cluster import choose_cluster
 from rewardlab.study.execution.devices import place
-from rewardlab.study.execution.runner import Cores, Workers, announce, running
+from rewardlab.study.execution.runner import Cores, Workers
 from rewardlab.study.execution.tracking import Tracking
-from rewardlab.study.execution.worker import WorkerSetup, training_jobs
+from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.results.audits import audit_designs
-from rewardlab.study.results.summary import conditions
 from rewardlab.study.spec.curricula import stage_ids
 from rewardlab.study.spec.plan import Plan, plan_study
+from rewardlab.study.spec.runs import conditions
 from rewardlab.study.spec.study_file import Study, checked_study, open_study, parse_seeds
 from rewardlab.study.storage.earlier import as_begun
 from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import Store
+from rewardlab.study.training import train
 from rewardlab.tasks.loading import is_csv, task_names
 
 
@@ -126,23 +129,20 @@ def train_and_report(
         store.keep_tables(plan.tables)
         for line in _notices(plan, setup):
             say(console, line)
-        pending = [run for run in plan.runs if not store.is_finished(run)]
-        jobs, known = training_jobs(pending, store, setup), _current_evidence(plan, store)
-        on_gpu = sum(run.condition in setup.placement.batched for run in pending)
-        how = workers.describe(len(jobs))
-        if on_gpu:
-            how += f", {on_gpu} of them in batches on a GPU"
-        # Neither the audit nor loading Matplotlib need hold the workers up.
-        with running(jobs, store, workers) as finish:
-            unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
-            audits = audit_designs(plan, unaudited, console)
-            from rewardlab.dissertation.meal_report import MEALS
-            from rewardlab.report.conclusion import conclude
+        known, audits = _current_evidence(plan, store), dict[Hashable, Audit]()
 
-            announce(console, jobs, len(plan.runs), how)
-            failures = finish(console)
+        def audit_and_load_the_report() -> None:
+            unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
+            audits.update(audit_designs(plan, unaudited, console))
+            import_module("rewardlab.report.conclusion")
+
+        scores = train(plan.runs, store, setup, workers, console, audit_and_load_the_report)
+        # Only now, as loading Matplotlib would have held the workers up.
+        from rewardlab.dissertation.meal_report import MEALS
+        from rewardlab.report.conclusion import conclude
+
         with console.status("Writing the report"):
-            return conclude(plan, store, known, audits, failures, paths, [MEALS])
+            return conclude(plan, store, known, audits, scores, paths, [MEALS])
 
 
 def _check_same_simulation(plan: Plan, store: Store) -> None:

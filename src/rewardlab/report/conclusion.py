@@ -7,7 +7,7 @@ from rewardlab.report.display import Results
 from rewardlab.report.evidence import gather_evidence
 from rewardlab.report.page import write_report
 from rewardlab.report.plugins import BehaviourPlugin
-from rewardlab.study.results.summary import gather
+from rewardlab.study.results.scores import Scores
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.evidence import Evidence
 from rewardlab.study.storage.store import SUMMARY, Store, write_json
@@ -18,17 +18,13 @@ def conclude(
     store: Store,
     known: Mapping[str, Evidence],
     audits: Mapping[Hashable, Audit],
-    failures: Mapping[str, str],
+    scores: Scores,
     paths: dict[str, str],
     plugins: Sequence[BehaviourPlugin],
     mean: bool = False,
 ) -> Results:
-    finished, unfinished = store.sort_out(plan.runs, failures)
-    swept = list(dict.fromkeys(key for run in plan.runs for key in run.swept))
-    outcomes = gather_evidence(
-        gather(finished, swept, store), known, audits, plan.tasks, store, plugins
-    )
-    results = Results(plan.name, plan.description, store.folder, outcomes, unfinished, paths)
+    outcomes = gather_evidence(scores.designs, known, audits, plan.tasks, store, plugins)
+    results = Results(plan.name, plan.description, store.folder, outcomes, scores.unfinished, paths)
     write_json(store.folder / SUMMARY, results.to_json())
     write_report(results, plugins, mean)
     return results

@@ -4,9 +4,9 @@ import os
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -86,19 +86,32 @@ def worker_environment() -> dict[str, str]:
     }
 
 
-@contextmanager
-def running(
-    jobs: Sequence[Job], store: Store, workers: Workers
-) -> Iterator[Callable[[Console], dict[str, str]]]:
-    """Start the jobs. Gives a function that waits for them, and returns why any run failed."""
-    if not jobs:
-        yield lambda console: {}
-        return
-    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+def run_jobs(
+    jobs: Sequence[Job],
+    store: Store,
+    workers: Workers,
+    console: Console,
+    remark: str = "",
+    meanwhile: Callable[[], object] = lambda: None,
+) -> dict[str, str]:
+    """Run the jobs, and return why any run failed, by its folder.
 
-    def finish(console: Console) -> dict[str, str]:
-        failures = {}
-        with _Display([run for job in jobs for run in job.runs], console) as display:
+    `meanwhile` is called once the workers have started, so that it does not hold them up.
+    """
+    if not jobs:
+        meanwhile()
+        return {}
+    runs, failures = [run for job in jobs for run in job.runs], {}
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+    with workers.start(len(jobs), store) as submit:
+        # A process that has served another command may hold users' modules as they were then.
+        environment = worker_environment() | {"REWARDLAB_COMMAND": uuid.uuid4().hex}
+        futures = {submit(cloudpickle.dumps(job.work), environment): job for job in jobs}
+        for future in futures:
+            future.add_done_callback(ended.put)
+        meanwhile()
+        say(console, f"Training {len(runs)} runs, {workers.describe(len(jobs))}{remark}")
+        with _Display(runs, console) as display:
             while futures:
                 with suppress(queue.Empty):
                     future = ended.get(timeout=_SECONDS_BETWEEN_NEWS)
@@ -109,15 +122,11 @@ def running(
                 if ended.empty():
                     display.reached(steps_so_far(store))
                     display.explain_silence(workers.waits_for)
-        return failures
+    return failures
 
-    with workers.start(len(jobs), store) as submit:
-        # A process that has served another command may hold users' modules as they were then.
-        environment = worker_environment() | {"REWARDLAB_COMMAND": uuid.uuid4().hex}
-        futures = {submit(cloudpickle.dumps(job.work), environment): job for job in jobs}
-        for future in futures:
-            future.add_done_callback(ended.put)
-        yield finish
+
+def already_stored(count: int) -> str:
+    return f"; {count} are already stored" if count else ""
 
 
 def _cause(future: Future, run: StoredRun) -> str:
@@ -126,12 +135,6 @@ def _cause(future: Future, run: StoredRun) -> str:
     if error := future.exception():
         return cause_of(error)
     return future.result().get(run.folder, "the worker stored it where this machine cannot see it")
-
-
-def announce(console: Console, jobs: Sequence[Job], num_runs: int, how: str) -> None:
-    if pending := sum(len(job.runs) for job in jobs):
-        stored = f"; {num_runs - pending} are already stored" if pending < num_runs else ""
-        say(console, f"Training {pending} runs, {how}{stored}")
 
 
 class _Display(Progress):

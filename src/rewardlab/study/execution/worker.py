@@ -36,8 +36,8 @@ _KEEPS_STATE = "lacks what the task's or the reward's own code remembers"
 class WorkerSetup:
     """What a worker needs besides its run. None of it is stored."""
 
-    sources: Sources
-    tracking: Tracking
+    sources: Sources = field(default_factory=Sources)
+    tracking: Tracking = field(default_factory=Tracking)
     placement: Placement = field(default_factory=Placement)
     # Whether each task was compiled when the study was planned.
     compiled: Mapping[str, bool] = field(default_factory=dict)

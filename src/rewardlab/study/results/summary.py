@@ -1,6 +1,6 @@
 """What came of a study: its tables, its statistics and its answer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -9,27 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.core.files import replacing
-from rewardlab.learn.episodes import Score
 from rewardlab.study.results.answers import answers
 from rewardlab.study.results.diagnosis import diagnose
-from rewardlab.study.results.outcomes import Outcome, TrainedDesign, TrainingStats
+from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.rankings import Ranking, rank_groups
 from rewardlab.study.results.statistics import Sample
-from rewardlab.study.spec.runs import Run
-from rewardlab.study.storage.store import FORMAT_VERSION, Store, damaged
-from rewardlab.study.storage.tables import (
-    CURVES,
-    EVALUATIONS,
-    TERMS,
-    TermReturns,
-    read_scores,
-    read_term_returns,
-    write_scores,
-    write_term_returns,
-)
-
-Scores = dict[int, Score]  # by step
+from rewardlab.study.storage.store import FORMAT_VERSION
 
 
 class DesignRankings(NamedTuple):
@@ -134,65 +119,3 @@ def _scaled(outcomes: Sequence[Outcome]) -> dict[str, list[np.ndarray]]:
         each.label: [(scores - low) / (high - low or 1) for scores in _scores(each)]
         for each in outcomes
     }
-
-
-def conditions(runs: Sequence[Run]) -> list[list[Run]]:
-    """Return the seeds of each task, design and point of a sweep."""
-    groups = groupby(runs, lambda run: (run.task.name, run.design, run.swept))
-    return [list(seeds) for _, seeds in groups]
-
-
-def gather(finished: Sequence[Run], swept: Sequence[str], store: Store) -> list[TrainedDesign]:
-    """Read the stored runs, and join their tables into the study's."""
-    for run in finished:
-        store.check_whole(run)
-    evaluated = {run.folder: read_scores(store.path(run, EVALUATIONS)) for run in finished}
-    term_returns = {run.folder: read_term_returns(store.path(run, TERMS)) for run in finished}
-    training_stats: dict[str, TrainingStats] = {}
-
-    def curves() -> Iterator[tuple[Run, Scores]]:
-        """Yield one run's curve at a time, since they are long and not needed again."""
-        for run in finished:
-            curve = read_scores(store.path(run, CURVES))
-            _check_complete(run, store, curve, evaluated[run.folder], term_returns[run.folder])
-            training_stats[run.folder] = TrainingStats.of(list(curve.values()))
-            yield run, curve
-
-    with replacing(store.folder / CURVES) as file:
-        write_scores(file, swept, curves())
-    with replacing(store.folder / EVALUATIONS) as file:
-        write_scores(file, swept, zip(finished, evaluated.values(), strict=True))
-    with replacing(store.folder / TERMS) as file:
-        write_term_returns(file, swept, zip(finished, term_returns.values(), strict=True))
-    return [
-        TrainedDesign(
-            run=seeds[0],
-            evaluations={run.seed: evaluated[run.folder] for run in seeds},
-            term_returns={run.seed: term_returns[run.folder] for run in seeds},
-            training_stats={run.seed: training_stats[run.folder] for run in seeds},
-            stage_starts={r.seed: store.facts(r)["stage_starts"] for r in seeds if r.curriculum},
-        )
-        for seeds in conditions(finished)
-    ]
-
-
-def _check_complete(
-    run: Run, store: Store, curve: Scores, evaluations: Scores, term_returns: TermReturns
-) -> None:
-    """Runs stored before 0.5 have no hashes, but their tables must still reach the last step."""
-    updates = list(range(run.learner.rollout_size, run.steps + 1, run.learner.rollout_size))
-    last_episodes = max((step for step, each in curve.items() if each.episodes), default=0)
-    has_terms = store.path(run, TERMS).exists() and last_episodes
-    is_whole = {
-        CURVES: list(curve) == updates,
-        EVALUATIONS: run.steps in evaluations
-        and all(each.return_ is not None for each in evaluations.values()),
-        TERMS: not has_terms
-        or (
-            max(term_returns, default=0) >= last_episodes
-            and len({*map(len, term_returns.values())}) == 1
-        ),
-    }
-    for name, holds in is_whole.items():
-        if not holds:
-            raise damaged(store.path(run, name))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -126,3 +127,9 @@ def design_label(design: str, swept: Mapping[str, Any]) -> str:
 
 def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
+
+
+def conditions(runs: Sequence[Run]) -> list[list[Run]]:
+    """Return the seeds of each task, design and point of a sweep."""
+    groups = groupby(runs, lambda run: (run.task.name, run.design, run.swept))
+    return [list(seeds) for _, seeds in groups]
