@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens."""
+"""What release 0.4 stored still opens."""
 
 import json
 import shutil
@@ -12,7 +12,6 @@ import rewardlab
 from rewardlab.study.spec.runs import Run
 
 STORED = Path(__file__).parents[1] / "stored"
-AGENT = next(STORED.glob("door-key/runs/*/seed-1/agent.safetensors"))
 WIDE = """
 import gymnasium
 
@@ -26,21 +25,6 @@ class Fan(gymnasium.Env):
     def step(self, action):
         return 0, action.item() / 1e6, True, False, {}
 """
-EARLIER_DEFAULTS = """
-[learner]
-network = "dissertation"
-learning_rate = 0.001
-num_envs = 32
-num_minibatches = 16
-ent_coef = 0.01
-level_pool = 65536
-"""
-
-
-@pytest.fixture
-def study(write):
-    shutil.copytree(STORED / "door-key", "results/door-key")
-    return (STORED / "door-key.toml").read_text()
 
 
 def holds(new, old):
@@ -55,9 +39,7 @@ def holds(new, old):
 STUDIES_OF_0_4 = ["0.4/grid", "0.4/table", "0.4/adapter"]
 
 
-@pytest.mark.parametrize(
-    "name", ["door-key", "corridor", "key-door", *STUDIES_OF_0_4, "0.4/exploration"]
-)
+@pytest.mark.parametrize("name", ["corridor", "key-door", *STUDIES_OF_0_4, "0.4/exploration"])
 def test_a_report_is_rebuilt_with_all_that_the_summary_had(name, write, command):
     shutil.copytree(STORED / name, "moved")
     before = json.loads((STORED / name / "summary.json").read_text())
@@ -67,46 +49,6 @@ def test_a_report_is_rebuilt_with_all_that_the_summary_had(name, write, command)
     status, out, _ = command("report", "moved", "--json")
     assert status == 0 and holds(json.loads(out), before)
     assert Path("moved/curves.csv").read_bytes() == (STORED / name / "curves.csv").read_bytes()
-
-
-def kept(folder):
-    paths = [folder / "curves.csv", folder / "evaluations.csv", *folder.glob("runs/*/seed-1/*")]
-    return {path.relative_to(folder): path.read_bytes() for path in paths}
-
-
-@pytest.mark.parametrize("spelt_out", [False, True])
-def test_a_study_opens_whole_and_trains_nothing(study, write, command, spelt_out):
-    write("door-key.toml", study + EARLIER_DEFAULTS * spelt_out)
-    for _ in range(2):
-        status, out, err = command("run", "door-key.toml", "--json")
-        assert (status, "Training" in err, "defaults of 0.2" in err) == (0, False, not spelt_out)
-        before = json.loads((STORED / "door-key/summary.json").read_text())["results"]
-        assert holds(json.loads(out)["results"], [{"seeds": before[0]["seeds"]}])
-        assert kept(Path("results/door-key")) == kept(STORED / "door-key")
-
-
-def test_a_new_seed_joins_it_with_the_same_settings(study, write, command):
-    write("door-key.toml", study)
-    assert command("run", "door-key.toml", "--seeds", "2")[0] == 0
-    old, new = sorted(Path("results/door-key").glob("runs/*/*/run.json"))
-    learners = [json.loads(path.read_text())["learner"] for path in (old, new)]
-    assert learners[1] == learners[0] | {"network": "dissertation"}
-
-
-@pytest.mark.parametrize("setting", ['network = "sparse"', "learning_rate = 0.002"])
-def test_a_setting_that_the_study_gives_is_never_overruled(study, write, command, setting):
-    write("door-key.toml", f"{study}[learner]\n{setting}")
-    status, _, err = command("run", "door-key.toml")
-    assert (status, "holds a different study" in err) == (2, True)
-
-
-def test_its_agent_plays_as_well_as_it_did(write, command):
-    status, out, _ = command(
-        "evaluate", "--checkpoint", str(AGENT), "--num-episodes", "500", "--json"
-    )
-    (result,) = json.loads((STORED / "door-key/summary.json").read_text())["results"]
-    assert (status, json.loads(out)["intent"]) == (0, 1)
-    assert json.loads(out)["length"] == pytest.approx(result["median"]["length"], rel=0.1)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """`rewardlab.rebuild`: a folder's summary and report, made without running a user's code."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading
 
 CURVE_STYLES = ("median", "mean")
+_NO_AUDIT = Audit(verdict="undecided", message="no audit is stored; `rewardlab run` makes one")
 
 
 def rebuild(
@@ -38,7 +39,7 @@ def rebuild(
     store, mean = Store(Path(folder)), curves.lower() == "mean"
     store.study()  # before the lock, which would make the folder
     with store.locked(), using(Sources()):
-        study, earlier = store.study(), _last_summary(store)
+        study = store.study()
         with reading(store.folder / "study.json"):
             is_exploration = "experiment" in study["runs"][0]
             runs: list[Any] = [
@@ -46,13 +47,13 @@ def rebuild(
                 for each in study["runs"]
             ]
             name, description = str(study["name"]), str(study["description"])
-        causes = earlier.get("unfinished", {})
+            paths = {} if is_exploration else dict(study["paths"])
+        causes = _last_summary(store).get("unfinished", {})
         failures = {run.folder: causes[run.label] for run in runs if run.label in causes}
         if is_exploration:
             return conclude_exploration(runs, store, failures, mean)
         plan = Plan(Path(f"{name}.toml"), description, runs, {}, {})
-        paths = study.get("paths") or earlier.get("paths", {})
-        known, wanted = _stored_evidence(plan, store, earlier.get("results", []))
+        known, wanted = _stored_evidence(plan, store)
         for digest in {
             spec.table_sha256 for run in runs for spec in run.tasks if spec.table_sha256
         }:
@@ -77,9 +78,7 @@ def _last_summary(store: Store) -> dict[str, Any]:
         return {}
 
 
-def _stored_evidence(
-    plan: Plan, store: Store, summarised: Sequence[Mapping[str, Any]]
-) -> tuple[dict[str, Evidence], list[Run]]:
+def _stored_evidence(plan: Plan, store: Store) -> tuple[dict[str, Evidence], list[Run]]:
     """Return the stored evidence by condition, and a run of each design that needs new evidence."""
     known, wanted = {}, []
     for runs in conditions([run for run in plan.runs if store.is_finished(run)]):
@@ -90,7 +89,7 @@ def _stored_evidence(
         elif not run.needs_code:
             wanted.append(run)
         else:
-            evidence = evidence or Evidence(seeds=seeds, audit=_summarised_audit(run, summarised))
+            evidence = evidence or Evidence(seeds=seeds, audit=_NO_AUDIT)
             known[run.condition] = evidence.model_copy(update={"behaviour": None})
     return known, wanted
 
@@ -119,16 +118,3 @@ def _audited_anew(
             update={"audit": audits.get(audit_key(run), old)}
         )
     return found
-
-
-def _summarised_audit(run: Run, summarised: Sequence[Mapping[str, Any]]) -> Audit:
-    """Releases before 0.4 stored an audit only in the summary."""
-    for each in summarised:
-        is_own = (each["task"], each["design"], each["swept"]) == (
-            run.task.name,
-            run.design,
-            run.swept,
-        )
-        if is_own and "audit" in each:
-            return Audit.model_validate(each["audit"])
-    return Audit(verdict="undecided", message="no audit is stored; `rewardlab run` makes one")

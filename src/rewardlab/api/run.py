@@ -27,7 +27,6 @@ from rewardlab.study.spec.curricula import stage_ids
 from rewardlab.study.spec.plan import Plan, plan_study
 from rewardlab.study.spec.runs import conditions
 from rewardlab.study.spec.study_file import Study, checked_study, open_study, parse_seeds
-from rewardlab.study.storage.earlier import as_begun
 from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import Store
 from rewardlab.study.training import train
@@ -59,7 +58,6 @@ def run(
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
     plan, sources = prepare(study, chosen_seeds)
     folder = Path("results", plan.name) if out is None else Path(out)
-    plan = as_begun(plan, Store(folder))
     placement = place(plan.runs, device, is_here=remote is None)
     setup = WorkerSetup(sources, tracking_of(plan, wandb, tensorboard), placement)
     return train_and_report(plan, folder, setup, remote or cores, progress)
@@ -173,8 +171,6 @@ def _notices(plan: Plan, setup: WorkerSetup) -> Iterator[str]:
         yield f"{name} runs on {task.path}"
     if plan.projects and not setup.tracking.wandb_projects:
         yield "Nothing is sent to W&B, as --wandb was not given"
-    if plan.is_earlier:
-        yield "This folder keeps the learner's defaults of 0.2, with which it was begun"
 
 
 def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:

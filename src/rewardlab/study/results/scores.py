@@ -70,12 +70,11 @@ def _check_complete(
     """Runs stored before 0.5 have no hashes, but their tables must still reach the last step."""
     updates = list(range(run.learner.rollout_size, run.steps + 1, run.learner.rollout_size))
     last_episodes = max((step for step, each in curve.items() if each.episodes), default=0)
-    has_terms = store.path(run, TERMS).exists() and last_episodes
     is_whole = {
         CURVES: list(curve) == updates,
         EVALUATIONS: run.steps in evaluations
         and all(each.return_ is not None for each in evaluations.values()),
-        TERMS: not has_terms
+        TERMS: not last_episodes
         or (
             max(term_returns, default=0) >= last_episodes
             and len({*map(len, term_returns.values())}) == 1

@@ -34,7 +34,6 @@ class Plan:
     tasks: dict[str, Task]
     projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
     default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
-    is_earlier: bool = False  # whether it has the defaults of an earlier release
 
     @property
     def name(self) -> str:

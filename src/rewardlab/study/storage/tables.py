@@ -71,12 +71,10 @@ def read_scores(path: Path) -> dict[int, Score]:
 
 
 def read_term_returns(path: Path) -> TermReturns:
-    """Runs that releases before 0.3 stored have none."""
     term_returns: TermReturns = {}
-    if path.exists():
-        with reading(path), path.open(encoding="utf-8", newline="") as file:
-            for _, _, _, step, term, paid, *_ in list(csv.reader(file))[1:]:
-                term_returns.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
+    with reading(path), path.open(encoding="utf-8", newline="") as file:
+        for _, _, _, step, term, paid, *_ in list(csv.reader(file))[1:]:
+            term_returns.setdefault(int(step), {})[term.removeprefix("'")] = float(paid)
     return term_returns
 
 
