@@ -3,12 +3,15 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import rewardlab
+from rewardlab.core.settings import AbsentMeans
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.study.spec.runs import Run
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -129,3 +132,17 @@ def test_a_report_opens_without_the_script_that_registered_its_task(release_0_4,
         path.rename(path.with_stem(renamed.condition))
     study.write_text(json.dumps(json.loads(study.read_text()) | {"runs": [renamed.model_dump()]}))
     assert command("report", "grid")[0] == 0
+
+
+def test_a_new_setting_leaves_the_identity_of_stored_runs_alone():
+    class LaterConfig(PPOConfig):
+        normalise: Annotated[bool, AbsentMeans(False)] = True
+
+    class LaterRun(Run):
+        learner: LaterConfig
+
+    (listed,) = json.loads((STORED / "0.4/grid/study.json").read_text())["runs"]
+    old = LaterRun.stored(listed)
+    assert (old.learner.normalise, old.folder) == (False, listed["folder"])
+    under_the_new_default = old.model_copy(update={"learner": LaterConfig(**listed["learner"])})
+    assert under_the_new_default.learner.normalise and under_the_new_default.folder != old.folder

@@ -2,11 +2,22 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from rewardlab.core.errors import InputError, unknown
+
+_STORED = "stored"
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -28,6 +39,17 @@ def respelt(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]
             raise InputError(f"the key {name!r} stands twice, the second time as {key!r}")
         found[name] = value
     return found
+
+
+@dataclass(frozen=True)
+class AbsentMeans:
+    """Marks a setting that stored runs may lack, with the value under which they behaved.
+
+    Give this to every new setting of a run. At that value it is left out of the run's identity, so
+    stored runs keep their folders. At any other value, a new default too, the run is another one.
+    """
+
+    value: Any
 
 
 class Settings(BaseModel):
@@ -53,5 +75,41 @@ class Settings(BaseModel):
             raise InputError(f"{key} = {first['input']!r:.60}: {reason}") from None
 
     @classmethod
+    def stored(cls, content: Mapping[str, Any]) -> Self:
+        """Read what any release has stored. Other keys may stand beside the settings."""
+        own = {key: content[key] for key in content.keys() & cls.model_fields}
+        return cls.model_validate(own, context=_STORED)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_absent_values(cls, values: Any, info: ValidationInfo) -> Any:
+        is_stored = info.context == _STORED and isinstance(values, dict)
+        return _absent_values(cls) | values if is_stored else values
+
+    @classmethod
     def unknown_key(cls, key: str) -> InputError:
         return unknown("key", key, cls.model_fields)
+
+
+def identity(value: Any) -> Any:
+    """Return settings as plain data, without those that are as if they were absent."""
+    if isinstance(value, list):
+        return [identity(each) for each in value]
+    if not isinstance(value, Settings):
+        return value
+    absent = _absent_values(type(value))
+    return {
+        name: identity(each)
+        for name, each in vars(value).items()
+        if name not in absent or each != absent[name]
+    }
+
+
+@cache
+def _absent_values(kind: type[Settings]) -> dict[str, Any]:
+    return {
+        name: mark.value
+        for name, field in kind.model_fields.items()
+        for mark in field.metadata
+        if isinstance(mark, AbsentMeans)
+    }

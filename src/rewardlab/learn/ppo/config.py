@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.settings import Real, Settings, Whole
+from rewardlab.core.settings import AbsentMeans, Real, Settings, Whole
 from rewardlab.learn.ppo.networks import NetworkName
 from rewardlab.rewards.context import TimeLimit
 from rewardlab.tasks.layout import Layout
@@ -53,7 +53,7 @@ def _none_is(word: str) -> BeforeValidator:
 
 class PPOConfig(Settings):
     preset: str = "default"
-    network: NetworkName = "sparse"
+    network: Annotated[NetworkName, AbsentMeans("dissertation")] = "sparse"
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
     learning_rate: Real = Field(2e-3, gt=0, le=1)
     anneal_lr: bool = True

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.analysis.results import Audit
+from rewardlab.core.settings import identity
 from rewardlab.core.usercode import is_reference
 from rewardlab.learn.episodes import Score
 from rewardlab.rewards.parsing import names_in
@@ -215,8 +216,8 @@ class Outcome(TrainedDesign):
             "design": self.run.design,
             "label": self.label,
             "swept": self.run.swept,
-            "reward": self.run.reward.model_dump(),
-            "intent": self.run.intent.model_dump(),
+            "reward": identity(self.run.reward),
+            "intent": identity(self.run.intent),
             "time_limit": self.run.learner.time_limit,
             "steps": self.steps[-1],
             "median": {measure: self.median(measure) for measure in MEASURES},

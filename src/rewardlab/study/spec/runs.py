@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from rewardlab.core.fingerprints import has_changed
-from rewardlab.core.settings import Settings
+from rewardlab.core.settings import AbsentMeans, Settings, identity
 from rewardlab.core.usercode import UserCodeError, is_reference
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
@@ -18,8 +18,7 @@ from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
 
-# Left out where there is no code, so that such a run keeps the folder that it has always had.
-_CodeHash = Annotated[str | None, Field(exclude_if=lambda digest: digest is None)]
+_CodeHash = Annotated[str | None, AbsentMeans(None)]
 
 
 class TaskSpec(Settings):
@@ -29,7 +28,7 @@ class TaskSpec(Settings):
     table_sha256: str | None = Field(pattern="^[0-9a-f]{64}$")  # which names a file
     code_sha256: _CodeHash = None
     # Release 0.4 left continuous actions with wide bounds unscaled, and its runs lack this.
-    scales_wide_actions: Annotated[bool, Field(exclude_if=lambda does: not does)] = False
+    scales_wide_actions: Annotated[bool, AbsentMeans(False)] = False
 
 
 class FormulaSpec(Settings):
@@ -50,16 +49,15 @@ class Run(Settings):
     intent: FormulaSpec
     learner: PPOConfig
     evaluations: EvaluationConfig
-    curriculum: Annotated[Curriculum | None, Field(exclude_if=lambda each: each is None)] = None
+    curriculum: Annotated[Curriculum | None, AbsentMeans(None)] = None
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
     @property
     def condition(self) -> str:
-        """Runs that differ in anything that they do, besides the seed, differ in this."""
-        settings = self.model_dump(exclude={"seed", "swept"})
-        if self.learner.network == "dissertation":  # as in folders that name no network
-            del settings["learner"]["network"]
+        """A name that the seeds of one design share, with a hash of all that they do."""
+        settings = identity(self)
+        del settings["seed"], settings["swept"]
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
         return f"{slug(self.task.name)}_{slug(self.design)}_{digest}"
 
@@ -80,12 +78,6 @@ class Run(Settings):
         """Whether loading its task or formulas would run a user's Python."""
         formulas = (self.reward.formula, self.intent.formula)
         return any(":" in spec.id for spec in self.tasks) or any(map(is_reference, formulas))
-
-    @classmethod
-    def stored(cls, content: Mapping[str, Any]) -> "Run":
-        """Releases before 0.3 had one network, and did not name it."""
-        fields = {key: content[key] for key in content.keys() & cls.model_fields}
-        return cls.checked(fields | {"learner": {"network": "dissertation"} | content["learner"]})
 
     @property
     def tasks(self) -> list[TaskSpec]:
