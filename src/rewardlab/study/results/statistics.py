@@ -4,6 +4,7 @@ A *sample* is a list of strata, one for each task, each with a score for each se
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -32,9 +33,7 @@ class Estimate(NamedTuple):
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    """Return the mean along the last axis, without the lowest and the highest quarter."""
-    cut = scores.shape[-1] // 4
-    return np.sort(scores)[..., cut : scores.shape[-1] - cut].mean(axis=-1)
+    return scipy.stats.trim_mean(scores, 0.25, axis=-1)
 
 
 def lower_median(scores: np.ndarray) -> np.ndarray:
@@ -42,12 +41,17 @@ def lower_median(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores)[..., (scores.shape[-1] - 1) // 2]
 
 
-def _draws(count: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.integers(count, size=(RESAMPLES, count))
-
-
-def _resampled(sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    return np.hstack([np.asarray(each, float)[_draws(len(each), rng)] for each in sample])
+def _bootstrap(statistic: Callable[..., Any], strata: Sample) -> np.ndarray:
+    """Return the statistic of each resample. It takes an array [..., seed] for each stratum."""
+    # SciPy also works out an interval, by interpolation, which fails on infinite scores.
+    with warnings.catch_warnings(action="ignore"):
+        return scipy.stats.bootstrap(
+            strata,
+            lambda *resampled, axis: statistic(*resampled),
+            n_resamples=RESAMPLES,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        ).bootstrap_distribution
 
 
 def _has_enough(*samples: Sample) -> bool:
@@ -59,24 +63,28 @@ def _interval(resampled: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
+def _estimate(statistic: Callable[..., Any], sample: Sample) -> Estimate:
+    strata = [np.asarray(each, float) for each in sample]
+    interval = _interval(_bootstrap(statistic, strata)) if _has_enough(strata) else None
+    return Estimate(float(statistic(*strata)), interval)
+
+
 def estimate(
     sample: Sample, statistic: Callable[[np.ndarray], np.ndarray] = interquartile_mean
 ) -> Estimate:
     """Estimate a statistic, with a percentile interval from resampling each stratum's seeds."""
-    strata, rng = [np.asarray(each, float) for each in sample], np.random.default_rng(0)
-    value = float(statistic(np.concatenate(strata)))
-    if not _has_enough(sample):
-        return Estimate(value, None)
-    return Estimate(value, _interval(statistic(_resampled(strata, rng))))
+    return _estimate(lambda *strata: statistic(np.concatenate(strata, axis=-1)), sample)
 
 
 def ratio(first: Sample, second: Sample) -> Estimate:
     """Estimate the ratio of two interquartile means."""
-    rng, has_enough = np.random.default_rng(0), _has_enough(first, second)
+
+    def statistic(*strata: np.ndarray) -> np.ndarray:
+        above, below = strata[: len(first)], strata[len(first) :]
+        return np.divide(*(interquartile_mean(np.concatenate(each, -1)) for each in (above, below)))
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        value = np.divide(*(interquartile_mean(np.concatenate(each)) for each in (first, second)))
-        ratios = np.divide(*(interquartile_mean(_resampled(each, rng)) for each in (first, second)))
-    return Estimate(float(value), _interval(ratios) if has_enough else None)
+        return _estimate(statistic, [*first, *second])
 
 
 def median_band(curves: np.ndarray) -> np.ndarray | None:
@@ -84,10 +92,11 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
     if len(curves) < FEWEST_FOR_INTERVALS:
         return None
     # Resampled ranks stand for any column's values, so one set serves every step.
-    ranks = np.sort(_draws(len(curves), np.random.default_rng(0)))
-    middle = ranks[:, [(len(curves) - 1) // 2, len(curves) // 2]]
+    places = [(len(curves) - 1) // 2, len(curves) // 2]
+    ranks = np.arange(len(curves), dtype=float)
+    middle = _bootstrap(lambda drawn: np.sort(drawn)[..., places].T, [ranks]).T
     pairs, counts = np.unique(middle, axis=0, return_counts=True)
-    medians = np.sort(curves, axis=0)[pairs].mean(axis=1)
+    medians = np.sort(curves, axis=0)[pairs.astype(int)].mean(axis=1)
     return np.quantile(medians, _TAILS, axis=0, weights=counts, method="inverted_cdf")
 
 
@@ -102,6 +111,7 @@ def improvement(first: Sample, second: Sample) -> Estimate:
     rng, values, resampled = np.random.default_rng(0), [], []
     for ours, theirs in zip(first, second, strict=True):
         wins = (np.sign(np.subtract.outer(ours, theirs)) + 1) / 2
+        # Resampling by counts lets one matrix product serve all resamples of all pairs of seeds.
         rows, columns = (rng.multinomial(n, np.full(n, 1 / n), RESAMPLES) for n in wins.shape)
         values.append(wins.mean())
         resampled.append((rows @ wins * columns).sum(axis=1) / wins.size)
