@@ -141,8 +141,8 @@ class CompiledTask(Task):
     def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
         """Return the facts in records of the shape [environment, step, field]."""
         return Batch(
-            facts=Facts(self.readers, after),
-            before=Facts(self.state_readers, before),
+            facts=Facts(self.readers, lambda name: self.readers[name](after)),
+            before=Facts(self.state_readers, lambda name: self.state_readers[name](before)),
             terminated=after[..., TERMINATED] != 0,
             timeout=after[..., TIMEOUT] != 0,
             duration=after[..., DURATION],

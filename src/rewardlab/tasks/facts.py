@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rewardlab.core.kernels import kernel
 
@@ -12,23 +13,24 @@ Reader = Callable[[np.ndarray], np.ndarray]
 
 
 class Facts(Mapping[str, np.ndarray]):
-    """Float columns by name, worked out from a simulator's records when first read."""
+    """Float columns by name. Each is worked out when it is first read, as most never are."""
 
-    def __init__(self, readers: Mapping[str, Reader], records: np.ndarray) -> None:
-        self._readers = readers
-        self._records = records
+    def __init__(self, names: Collection[str], read: Callable[[str], ArrayLike]) -> None:
+        self._names, self._read = names, read
         self._columns: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._columns:
-            self._columns[name] = self._readers[name](self._records).astype(np.float64)
+            if name not in self._names:
+                raise KeyError(name)
+            self._columns[name] = np.array(self._read(name), np.float64)
         return self._columns[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._readers)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._readers)
+        return len(self._names)
 
 
 class FactNames(Protocol):

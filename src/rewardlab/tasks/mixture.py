@@ -1,30 +1,23 @@
 """Environments of several tasks with one layout, as if they were of one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Batch, Facts
 from rewardlab.tasks.policy import Policy
 from rewardlab.tasks.task import Environments, Rollout
 
 
-class _Joined(Mapping[str, np.ndarray]):
-    """A fact that a task lacks is 0 there."""
+def _joined(parts: Sequence[tuple[Mapping[str, np.ndarray], tuple[int, ...]]]) -> Facts:
+    """Join the facts of several batches, each with its shape. One that a task lacks is 0 there."""
 
-    def __init__(self, parts: Sequence[tuple[Mapping[str, np.ndarray], tuple[int, ...]]]) -> None:
-        self._parts = parts
+    def read(name: str) -> np.ndarray:
+        return np.concatenate([facts.get(name, np.zeros(shape)) for facts, shape in parts])
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return np.concatenate([facts.get(name, np.zeros(shape)) for facts, shape in self._parts])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._parts[0][0])
-
-    def __len__(self) -> int:
-        return len(self._parts[0][0])
+    return Facts(dict.fromkeys(name for facts, _ in parts for name in facts), read)
 
 
 class Mixture(Environments):
@@ -49,8 +42,8 @@ class Mixture(Environments):
         placed = list(zip(rollouts, starts, strict=True))
         return Rollout(
             batch=Batch(
-                facts=_Joined([(each.facts, each.duration.shape) for each in batches]),
-                before=_Joined([(each.before, each.duration.shape) for each in batches]),
+                facts=_joined([(each.facts, each.duration.shape) for each in batches]),
+                before=_joined([(each.before, each.duration.shape) for each in batches]),
                 terminated=np.concatenate([each.terminated for each in batches]),
                 timeout=np.concatenate([each.timeout for each in batches]),
                 duration=np.concatenate([each.duration for each in batches]),

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.tasks.facts import Batch, FactNames
+from rewardlab.tasks.facts import Batch, FactNames, Facts
 from rewardlab.tasks.gym.grid_facts import GridFactRecorder
 
 Values = dict[str, float]
@@ -119,31 +119,13 @@ class FactRecorder:
         return facts
 
 
-class _Columns(Mapping[str, np.ndarray]):
-    """Facts by name, gathered from each step's values when first read. A missing one is 0."""
-
-    def __init__(self, names: list[str], steps: list[list[Values]]) -> None:
-        self._names = names
-        self._steps = steps
-        self._columns: dict[str, np.ndarray] = {}
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self._columns:
-            if name not in self._names:
-                raise KeyError(name)
-            rows = [[values.get(name, 0) for values in row] for row in self._steps]
-            self._columns[name] = np.array(rows, np.float64)
-        return self._columns[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
+def _columns(names: list[str], steps: list[list[Values]]) -> Facts:
+    """Gather each step's values by name. A missing one is 0."""
+    return Facts(names, lambda name: [[values.get(name, 0) for values in row] for row in steps])
 
 
 def batch_of(names: list[str], before: list[list[Values]], after: list[list[Values]]) -> Batch:
     """Build a batch from the facts before and after each step, listed as [environment][step]."""
-    facts = _Columns(names, after)
+    facts = _columns(names, after)
     terminated, timeout = facts["terminated"] != 0, facts["timeout"] != 0
-    return Batch(facts, _Columns(names, before), terminated, timeout, np.ones(timeout.shape, int))
+    return Batch(facts, _columns(names, before), terminated, timeout, np.ones(timeout.shape, int))
