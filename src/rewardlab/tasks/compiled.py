@@ -1,7 +1,4 @@
-"""Rollouts of a compiled simulator, with the policy asked once about each distinct observation.
-
-Calling the network once a step would cost more than everything else. Instead each environment runs
-on until it meets an observation that has no answer yet, and those are answered together.
+"""What the tasks with a compiled simulator share: their episodes, their rollouts and their facts.
 
 A simulator's `world` is a named tuple with at least `records` [environment, field] and
 `observations` [environment, byte], which its `begin` and `step` kernels keep up to date.
@@ -13,120 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.core.interning import InternTable, clear, intern, new_intern_table
-from rewardlab.core.kernels import inlined, kernel, template
-from rewardlab.core.random_streams import new_streams, uniform
+from rewardlab.core.interning import clear, new_intern_table
+from rewardlab.core.random_streams import new_streams
 from rewardlab.core.saved_state import fill
 from rewardlab.tasks.facts import Batch, Facts, Reader
-from rewardlab.tasks.policy import DecisionCache, Policy
+from rewardlab.tasks.model import Scene
+from rewardlab.tasks.policy import DecisionCache, Policy, RandomPolicy
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
-from rewardlab.tasks.task import Environments, Rollout, Task
-
-# An environment's place is the index of its current observation, or one of these.
-BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
+from rewardlab.tasks.rollout_buffer import BETWEEN_EPISODES, NOT_INTERNED, RolloutBuffer
+from rewardlab.tasks.task import FRESH_LEVELS, Environments, Episode, LevelSeeds, Rollout, Task
 
 
-class RolloutBuffer(NamedTuple):
-    """The arrays into which a compiled simulator writes a rollout."""
-
-    distinct: InternTable  # of observations, each followed by the policy's state if it has one
-    distributions: np.ndarray
-    next_states: np.ndarray  # these two hold a policy's states as words
-    states: np.ndarray
-    key: np.ndarray  # room for one entry of `distinct`
-    current_words: np.ndarray  # the world's observations, eight bytes at a time
-    streams: np.ndarray
-    place: np.ndarray
-    steps_taken: np.ndarray
-    seen: np.ndarray
-    reached: np.ndarray
-    actions: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    one_episode: bool
-
-
-@kernel
-def _sample_action(chances: np.ndarray, draw: float) -> int:
-    chosen = 0
-    for action in range(len(chances)):
-        # Rounding can leave some of the draw over, which must not go to an unavailable action.
-        if chances[action] > 0:
-            chosen = action
-            draw -= chances[action]
-            if draw < 0:
-                break
-    return chosen
-
-
-@kernel
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
-
-
-@inlined
-def _place_of(buffer: RolloutBuffer, env: int) -> int:
-    words = buffer.current_words[env]
-    if buffer.states.shape[1]:
-        _copy(words, buffer.key)
-        _copy(buffer.states[env], buffer.key[len(words) :])
-        words = buffer.key
-    return intern(buffer.distinct, words)
-
-
-@template
-def play(
-    world: Any,
-    buffer: RolloutBuffer,
-    answered: int,
-    begin: Callable[..., bool],
-    step: Callable[..., None],
-) -> int:
-    """Run every environment as far as it can go. Returns how many are waiting."""
-    num_envs, num_steps = buffer.seen.shape
-    waiting = 0
-    for env in range(num_envs):
-        record = world.records[env]
-        place = buffer.place[env]
-        now = buffer.steps_taken[env]
-        while now < num_steps:
-            if place == FINISHED:
-                last = (now - 1) % num_steps
-                _copy(buffer.before[env, last], buffer.before[env, now])
-                _copy(record, buffer.after[env, now])
-                now += 1
-                continue
-            if place == BETWEEN_EPISODES:
-                if not begin(world, env):
-                    break
-                buffer.states[env] = 0
-            if place < 0:
-                place = _place_of(buffer, env)
-            if place >= answered:
-                break
-            action = _sample_action(buffer.distributions[place], uniform(buffer.streams, env))
-            if buffer.states.shape[1]:
-                _copy(buffer.next_states[place], buffer.states[env])
-            buffer.seen[env, now] = place
-            buffer.actions[env, now] = action
-            _copy(record, buffer.before[env, now])
-            step(world, env, action)
-            _copy(record, buffer.after[env, now])
-            if not record[TERMINATED]:
-                place = _place_of(buffer, env)
-            buffer.reached[env, now] = place
-            if record[TERMINATED] or record[TIMEOUT]:
-                place = FINISHED if buffer.one_episode else BETWEEN_EPISODES
-            now += 1
-        buffer.place[env] = place
-        buffer.steps_taken[env] = now
-        waiting += now < num_steps
-    return waiting
+class Kernels(NamedTuple):
+    begin: Callable[..., bool]  # (world, environment), which returns whether it could
+    step: Callable[..., None]  # (world, environment, action)
+    play: Callable[..., int]  # (world, buffer, answered), the `play` template with those two
 
 
 class CompiledTask(Task):
     compiled = True
+    kernels: Kernels
     readers: Mapping[str, Reader]
     state_readers: Mapping[str, Reader]
 
@@ -137,6 +40,47 @@ class CompiledTask(Task):
     @property
     def state_facts(self) -> Collection[str]:
         return self.state_readers.keys()
+
+    @abstractmethod
+    def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> Any: ...
+
+    @abstractmethod
+    def observation_of(self, world: Any) -> Any:
+        """Return the first environment's observation, as a member of the observation space."""
+
+    def picture_of(self, world: Any) -> Scene | np.ndarray | None:
+        return None
+
+    def available(self, observations: np.ndarray) -> np.ndarray | None:
+        """Return the mask of the actions on offer, or None if all of them always are."""
+        return None
+
+    def saved_arrays(self, world: Any) -> list[np.ndarray]:
+        """Return every array of the world that changes."""
+        return [part for part in world if isinstance(part, np.ndarray)]
+
+    def play(self, world: Any, buffer: RolloutBuffer, answered: int) -> int:
+        return self.kernels.play(world, buffer, answered)
+
+    @property
+    def random_policy(self) -> Policy:
+        return RandomPolicy(self.layout, self.available)
+
+    def episode(
+        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
+    ) -> Episode:
+        return CompiledEpisode(self, self.new_world(rng, 1, FRESH_LEVELS))
+
+    def environments(
+        self,
+        rng: np.random.Generator,
+        num_envs: int,
+        num_steps: int,
+        levels: LevelSeeds,
+        one_episode: bool = False,
+    ) -> Environments:
+        world = self.new_world(rng, num_envs, levels)
+        return CompiledEnvironments(self, world, rng, num_steps, one_episode)
 
     def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
         """Return the facts in records of the shape [environment, step, field]."""
@@ -164,11 +108,33 @@ class CompiledTask(Task):
         after[:, [DURATION, TERMINATED]] = 0
         return after
 
-    def step_once(self, world: Any, step: Callable[..., None], action: int) -> Batch:
-        """Step a world of one environment."""
-        before = world.records[None].copy()
-        step(world, 0, action)
-        return self.batch(before, world.records[None].copy())
+
+class CompiledEpisode(Episode):
+    def __init__(self, task: CompiledTask, world: Any) -> None:
+        self.task, self.world = task, world
+        task.kernels.begin(world, 0)
+
+    def observation(self) -> Any:
+        return self.task.observation_of(self.world)
+
+    def packed(self) -> np.ndarray:
+        return self.world.observations[0]
+
+    def picture(self) -> Scene | np.ndarray | None:
+        return self.task.picture_of(self.world)
+
+    def info(self) -> dict[str, Any]:
+        mask = self.task.available(self.packed())
+        return {} if mask is None else {"action_mask": mask.astype(np.int8)}
+
+    def step(self, action: Any) -> Batch:
+        # Gymnasium wants every action to work. A stand-in adds no behaviour that the task lacks,
+        # whereas doing nothing would add a way to wait.
+        mask = self.task.available(self.packed())
+        taken = int(action) if mask is None or mask[int(action)] else int(mask.argmax())
+        before = self.world.records[None].copy()
+        self.task.kernels.step(self.world, 0, taken)
+        return self.task.batch(before, self.world.records[None].copy())
 
 
 class CompiledEnvironments(Environments):
@@ -218,15 +184,11 @@ class CompiledEnvironments(Environments):
                 **self._for_policy(self.buffer.seen.shape, state_size)
             )
 
-    @abstractmethod
-    def play(self, answered: int) -> int:
-        """Call the `play` template with this simulator's kernels."""
-
     def abandon_episodes(self) -> None:
         self.buffer.place.fill(BETWEEN_EPISODES)
 
     def state(self) -> list[np.ndarray]:
-        arrays = [part for part in self.world if isinstance(part, np.ndarray)]
+        arrays = self.task.saved_arrays(self.world)
         return [self.buffer.states, *arrays, self.buffer.streams, self.buffer.place]
 
     def restore(self, state: list[np.ndarray]) -> None:
@@ -242,7 +204,7 @@ class CompiledEnvironments(Environments):
         keys = buffer.distinct.words.view(np.uint8)
         cache.count, waiting = 0, 1
         while waiting:
-            waiting = self.play(cache.count)
+            waiting = self.task.play(self.world, buffer, cache.count)
             if (count := int(buffer.distinct.used[0])) > cache.count:
                 cache.answer(policy, keys[cache.count : count])
         batch = self.task.batch(buffer.before, buffer.after)

@@ -37,11 +37,10 @@ class RandomPolicy(Policy):
     """Takes every available action equally often, or draws a standard normal one."""
 
     layout: Layout
-    available: Callable[[np.ndarray], np.ndarray] | None = None
+    available: Callable[[np.ndarray], np.ndarray | None] = lambda observations: None
 
     def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
-        if self.available:
-            mask = self.available(observations)
+        if (mask := self.available(observations)) is not None:
             return Decisions(mask / mask.sum(axis=1, keepdims=True))
         each = 0 if self.layout.continuous else 1 / self.layout.num_actions
         return Decisions(

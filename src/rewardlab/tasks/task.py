@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rewardlab.core.errors import Undecided
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed
 from rewardlab.tasks.layout import Layout
@@ -167,9 +168,9 @@ class Task(ABC):
         """Return the task whose `model` is this one's. Raises Undecided if there is none."""
         return self
 
-    @abstractmethod
     def model(self, request: ModelRequest) -> Model:
         """Enumerate the task's states, or raise Undecided if that cannot be done."""
+        raise Undecided("the task has no model")
 
     def level_key(self, seed: int) -> Hashable:
         """Return a key that is equal for seeds that give the same level."""

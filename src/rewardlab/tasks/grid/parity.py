@@ -12,7 +12,7 @@ from rewardlab.tasks.grid.levels import Level, full_pool
 from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.task import GridRules, GridTask
 from rewardlab.tasks.grid.view import images
-from rewardlab.tasks.grid.world import GridWorld, advance, begin
+from rewardlab.tasks.grid.world import advance, begin
 
 _HEADINGS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 # Between them they walk into a thing, move it, open and close it, and walk through it.
@@ -45,7 +45,9 @@ def step_side_by_side(
 def _facing(level: Level, met: set[int]) -> Iterator[Level]:
     """Return the level with the agent in front of each kind of thing that has not been met yet."""
     for (x, y), cell in np.ndenumerate(level.cells):
-        for direction, (across, down) in enumerate(_HEADINGS if cell != EMPTY else ()):
+        if cell == EMPTY:
+            continue
+        for direction, (across, down) in enumerate(_HEADINGS):
             place = (x - across, y - down)
             is_inside = all(
                 0 < at < size - 1 for at, size in zip(place, level.cells.shape, strict=True)
@@ -55,15 +57,10 @@ def _facing(level: Level, met: set[int]) -> Iterator[Level]:
                 yield level._replace(x=place[0], y=place[1], direction=direction)
 
 
-def _step(world: GridWorld, env: int, action: int) -> None:
-    """Without chance, a step is the kernel that the audit uses, so nothing more is compiled."""
-    advance(world, env, action, 0)
-
-
 def _agree(env: Any, twin: GridTask, seed: int, start: Level, actions: list[int]) -> bool:
     env.reset(seed=seed)
     env.agent_pos, env.agent_dir = (start.x, start.y), start.direction
-    world = twin.for_reading(()).new_world(np.random.default_rng(0), 1, full_pool([start]))
+    world = twin.for_reading(()).world_of(np.random.default_rng(0), 1, full_pool([start]))
     begin(world, 0)
 
     def sees_the_same(observation: dict[str, Any]) -> bool:
@@ -76,7 +73,9 @@ def _agree(env: Any, twin: GridTask, seed: int, start: Level, actions: list[int]
         return False
     for action in (each for each in actions if each < twin.layout.num_actions):
         observation, reward, terminated, truncated, _ = env.step(action)
-        ours = twin.step_once(world, _step, action)
+        before = world.records[None].copy()
+        advance(world, 0, action, 0)  # the audit's kernel, so that nothing more is compiled
+        ours = twin.batch(before, world.records[None])
         outcome = (ours.facts["native"].item(), ours.terminated.item(), ours.timeout.item())
         if outcome != (reward, terminated, truncated and not terminated):
             return False

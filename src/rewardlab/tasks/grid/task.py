@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.random_streams import new_streams
-from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
+from rewardlab.tasks.compiled import CompiledEpisode, CompiledTask, Kernels
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.grid import actions, view
 from rewardlab.tasks.grid.cells import EMPTY, TV, unpack
@@ -39,7 +39,8 @@ from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, 
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
 from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
-from rewardlab.tasks.task import Environments, Episode, LevelSeeds
+from rewardlab.tasks.rollout_buffer import RolloutBuffer
+from rewardlab.tasks.task import Episode, LevelSeeds
 
 _MOST_SEEN_CELLS = 4096  # the network grows with the view
 
@@ -88,6 +89,7 @@ class GridRules(NamedTuple):
 
 class GridTask(CompiledTask):
     path = "the compiled grid simulator"
+    kernels = Kernels(begin, step, play_grid)
     _plans = True  # whether it works out the subgoals
 
     def __init__(
@@ -170,18 +172,29 @@ class GridTask(CompiledTask):
     ) -> Episode:
         pool = full_pool([self.draw_level(rng)])
         # Spawning takes nothing from `rng`, so the next level is also the one MiniGrid would give.
-        return _GridEpisode(self, self.new_world(rng.spawn(1)[0], 1, pool))
+        return CompiledEpisode(self, self.world_of(rng.spawn(1)[0], 1, pool))
 
-    def environments(
-        self,
-        rng: np.random.Generator,
-        num_envs: int,
-        num_steps: int,
-        levels: LevelSeeds,
-        one_episode: bool = False,
-    ) -> Environments:
-        world = self.new_world(rng, num_envs, self._pool(levels))
-        return _GridEnvironments(self, world, rng, num_steps, one_episode)
+    def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> GridWorld:
+        return self.world_of(rng, num_envs, self._pool(levels))
+
+    def play(self, world: GridWorld, buffer: RolloutBuffer, answered: int) -> int:
+        build_wanted(world.pool, world.wanted_seeds, self.draw_level)
+        return play_grid(world, buffer, answered)
+
+    def saved_arrays(self, world: GridWorld) -> list[np.ndarray]:
+        return [*super().saved_arrays(world), world.planner.steps, world.planner.beyond]
+
+    def observation_of(self, world: GridWorld) -> dict[str, Any]:
+        packed, layout = world.observations[0], self.layout
+        direction, *mission = packed[layout.num_cells : layout.num_cells + 3]
+        image = view.images(packed, np, layout.shape, layout.whole_grid)
+        observation = {"image": image, "direction": int(direction)}
+        if layout.has_mission:
+            observation["target"] = np.stack(unpack(np.array(mission))[:2], axis=1)
+        return observation
+
+    def picture_of(self, world: GridWorld) -> Scene:
+        return scene_of(world)
 
     def for_reading(self, facts: Collection[str]) -> "GridTask":
         lean = copy(self)  # which shares the levels built so far
@@ -197,7 +210,7 @@ class GridTask(CompiledTask):
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
         lean = self.for_reading(request.facts)
-        worlds = [lean.new_world(rng, 1, full_pool([level])) for level in levels]
+        worlds = [lean.world_of(rng, 1, full_pool([level])) for level in levels]
         for world in worlds:
             begin(world, 0)
         cap = energy_cap(self.energy_rules, self.max_steps, request)
@@ -222,7 +235,7 @@ class GridTask(CompiledTask):
             self._pools[levels] = empty_pool(levels, self._example)
         return self._pools[levels]
 
-    def new_world(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
+    def world_of(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
         return GridWorld(
             max_steps=self.max_steps,
             rule=self._rules.rule,
@@ -239,39 +252,3 @@ class GridTask(CompiledTask):
             records=np.zeros((num_envs, actions.NUM_FIELDS), np.int32),
             observations=np.zeros((num_envs, self.layout.num_bytes), np.uint8),
         )
-
-
-class _GridEnvironments(CompiledEnvironments):
-    task: GridTask
-
-    def play(self, answered: int) -> int:
-        build_wanted(self.world.pool, self.world.wanted_seeds, self.task.draw_level)
-        return play_grid(self.world, self.buffer, answered)
-
-    def state(self) -> list[np.ndarray]:
-        return [*super().state(), self.world.planner.steps, self.world.planner.beyond]
-
-
-class _GridEpisode(Episode):
-    def __init__(self, task: GridTask, world: GridWorld) -> None:
-        self.task = task
-        self.world = world
-        begin(world, 0)
-
-    def observation(self) -> dict[str, Any]:
-        packed, layout = self.packed(), self.task.layout
-        direction, *mission = packed[layout.num_cells : layout.num_cells + 3]
-        image = view.images(packed, np, layout.shape, layout.whole_grid)
-        target = {"target": np.stack(unpack(np.array(mission))[:2], axis=1)}
-        return {"image": image, "direction": int(direction)} | (
-            target if layout.has_mission else {}
-        )
-
-    def packed(self) -> np.ndarray:
-        return self.world.observations[0]
-
-    def picture(self) -> Scene:
-        return scene_of(self.world)
-
-    def step(self, action: Any) -> Batch:
-        return self.task.step_once(self.world, step, int(action))

@@ -6,7 +6,6 @@ import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.grid.actions import (
     BUMPED,
     CARRIED,
@@ -28,6 +27,7 @@ from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked
 from rewardlab.tasks.grid.subgoals import Planner, measure, plan
 from rewardlab.tasks.grid.view import look, survey
 from rewardlab.tasks.records import close_step
+from rewardlab.tasks.rollout_buffer import RolloutBuffer, play
 
 WHOLE_GRID = 0  # in place of a view's size
 

@@ -16,7 +16,6 @@ from rewardlab.tasks.gym.fact_recorder import Values, batch_of
 from rewardlab.tasks.gym.published import published_task
 from rewardlab.tasks.gym.rollouts import Adaptation, AdaptedEnv, GymEnvironments
 from rewardlab.tasks.gym.wrappers import wrapped_limit
-from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.policy import sample_actions
 from rewardlab.tasks.task import (
     Environments,
@@ -132,9 +131,6 @@ class GymTask(Task):
     def for_audit(self) -> Task:
         with blaming(self.name, passing=Undecided):
             return published_task(self.factory, self.max_steps, self._reason)
-
-    def model(self, request: ModelRequest) -> Model:
-        raise Undecided(f"the task has no model, because {self._reason}")
 
 
 class _GymEpisode(Episode):

@@ -1,16 +1,13 @@
 """The explorer's room behind the common interface."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
 from rewardlab.core.errors import Undecided
-from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
-from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.compiled import CompiledTask, Kernels
+from rewardlab.tasks.facts import Reader
 from rewardlab.tasks.layout import Layout
-from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.records import common_readers, field
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.room.world import (
@@ -25,7 +22,7 @@ from rewardlab.tasks.room.world import (
     play_room,
     step,
 )
-from rewardlab.tasks.task import Environments, Episode, LevelSeeds
+from rewardlab.tasks.task import LevelSeeds
 
 ROOMS = {"Room-2a": False, "Room-2b": True}  # whether the small room is open
 _MAX_STEPS = 4000
@@ -35,6 +32,7 @@ _UNITS_PER_PIXEL = 5
 
 class RoomTask(CompiledTask):
     path = "the compiled room simulator"
+    kernels = Kernels(begin, step, play_room)
     layout = Layout("numbers", 32, room.HEADINGS, num_numbers=room.NUM_SENSES)
     default_intent = "success"
     has_goal = True
@@ -70,28 +68,25 @@ class RoomTask(CompiledTask):
     def observation_space(self) -> spaces.Box:
         return spaces.Box(0, LARGEST_SENSES.astype(np.float32))
 
-    def episode(
-        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
-    ) -> Episode:
-        return _RoomEpisode(self, self._world(1))
+    def observation_of(self, world: RoomWorld) -> np.ndarray:
+        return world.senses[0].astype(np.float32)
 
-    def environments(
-        self,
-        rng: np.random.Generator,
-        num_envs: int,
-        num_steps: int,
-        levels: LevelSeeds,
-        one_episode: bool = False,
-    ) -> Environments:
-        return _RoomEnvironments(self, self._world(num_envs), rng, num_steps, one_episode)
+    def picture_of(self, world: RoomWorld) -> np.ndarray:
+        size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1
+        draw = ImageDraw.Draw(image := Image.new("RGB", size, "dimgray"))
+        floors = [room.LARGE_ROOM, room.SMALL_ROOM]
+        if self.is_open:
+            floors.append(room.ENTRANCE)
+        for boxes, colour in ((floors, "gainsboro"), (room.GOALS, "mediumseagreen")):
+            for box in np.array(boxes) // _UNITS_PER_PIXEL:
+                draw.rectangle(box[[0, 2, 1, 3]].tolist(), colour)
+        draw.circle((world.positions[0] / _UNITS_PER_PIXEL).tolist(), 3, "red")
+        return np.flipud(np.asarray(image)).copy()
 
     def for_audit(self) -> "RoomTask":
         raise Undecided("the task has no model, because its positions are continuous")
 
-    def model(self, request: ModelRequest) -> Model:
-        return self.for_audit().model(request)
-
-    def _world(self, num_envs: int) -> RoomWorld:
+    def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> RoomWorld:
         observations = np.zeros((num_envs, self.layout.num_bytes), np.uint8)
         return RoomWorld(
             max_steps=self.max_steps,
@@ -102,36 +97,3 @@ class RoomTask(CompiledTask):
             records=np.zeros((num_envs, NUM_FIELDS), np.int32),
             observations=observations,
         )
-
-
-class _RoomEnvironments(CompiledEnvironments):
-    def play(self, answered: int) -> int:
-        return play_room(self.world, self.buffer, answered)
-
-
-class _RoomEpisode(Episode):
-    def __init__(self, task: RoomTask, world: RoomWorld) -> None:
-        self.task = task
-        self.world = world
-        begin(world, 0)
-
-    def observation(self) -> np.ndarray:
-        return self.world.senses[0].astype(np.float32)
-
-    def packed(self) -> np.ndarray:
-        return self.world.observations[0]
-
-    def step(self, action: Any) -> Batch:
-        return self.task.step_once(self.world, step, int(action))
-
-    def picture(self) -> np.ndarray:
-        size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1
-        draw = ImageDraw.Draw(image := Image.new("RGB", size, "dimgray"))
-        floors = [room.LARGE_ROOM, room.SMALL_ROOM]
-        if self.task.is_open:
-            floors.append(room.ENTRANCE)
-        for boxes, colour in ((floors, "gainsboro"), (room.GOALS, "mediumseagreen")):
-            for box in np.array(boxes) // _UNITS_PER_PIXEL:
-                draw.rectangle(box[[0, 2, 1, 3]].tolist(), colour)
-        draw.circle((self.world.positions[0] / _UNITS_PER_PIXEL).tolist(), 3, "red")
-        return np.flipud(np.asarray(image)).copy()

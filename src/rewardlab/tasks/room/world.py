@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
-from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.records import COMMON_FIELDS, close_step
+from rewardlab.tasks.rollout_buffer import RolloutBuffer, play
 from rewardlab.tasks.room import geometry as room
 
 X, Y, GOAL, BUMPED, NUM_FIELDS = range(COMMON_FIELDS, COMMON_FIELDS + 5)

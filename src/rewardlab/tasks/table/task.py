@@ -1,16 +1,13 @@
 """A table behind the common interface."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
 
 from rewardlab.core.random_streams import new_streams
-from rewardlab.tasks.compiled import CompiledEnvironments, CompiledTask
+from rewardlab.tasks.compiled import CompiledTask, Kernels
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
-from rewardlab.tasks.policy import Policy, RandomPolicy
 from rewardlab.tasks.records import DURATION, common_readers, field
 from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
@@ -26,7 +23,7 @@ from rewardlab.tasks.table.world import (
     play_table,
     step,
 )
-from rewardlab.tasks.task import Environments, Episode, LevelSeeds
+from rewardlab.tasks.task import LevelSeeds
 
 
 def _lookup(values: np.ndarray, index: int) -> Reader:
@@ -55,6 +52,7 @@ def _sorted_outcomes(table: Transitions) -> OutcomeArrays:
 
 class TableTask(CompiledTask):
     path = "the compiled table simulator"
+    kernels = Kernels(begin, step, play_table)
 
     def __init__(self, table: Transitions, max_steps: int) -> None:
         self.table = table
@@ -90,20 +88,8 @@ class TableTask(CompiledTask):
     def observation_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.layout.num_states)
 
-    def episode(
-        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
-    ) -> Episode:
-        return _TableEpisode(self, self._world(rng, 1))
-
-    def environments(
-        self,
-        rng: np.random.Generator,
-        num_envs: int,
-        num_steps: int,
-        levels: LevelSeeds,
-        one_episode: bool = False,
-    ) -> Environments:
-        return _TableEnvironments(self, self._world(rng, num_envs), rng, num_steps, one_episode)
+    def observation_of(self, world: TableWorld) -> int:
+        return int(world.records[0, STATE])
 
     def model(self, request: ModelRequest) -> Model:
         table, rows = self.table, self._outcomes.row
@@ -140,11 +126,7 @@ class TableTask(CompiledTask):
     def available(self, observations: np.ndarray) -> np.ndarray:
         return observations[..., MASK_OFFSET : MASK_OFFSET + self.layout.num_actions]
 
-    @property
-    def random_policy(self) -> Policy:
-        return RandomPolicy(self.layout, self.available)
-
-    def _world(self, rng: np.random.Generator, num_envs: int) -> TableWorld:
+    def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> TableWorld:
         return TableWorld(
             max_steps=self.max_steps,
             outcomes=self._outcomes,
@@ -152,31 +134,3 @@ class TableTask(CompiledTask):
             records=np.zeros((num_envs, NUM_FIELDS), np.int32),
             observations=np.zeros((num_envs, self.layout.num_bytes), np.uint8),
         )
-
-
-class _TableEnvironments(CompiledEnvironments):
-    def play(self, answered: int) -> int:
-        return play_table(self.world, self.buffer, answered)
-
-
-class _TableEpisode(Episode):
-    def __init__(self, task: TableTask, world: TableWorld) -> None:
-        self.task = task
-        self.world = world
-        begin(world, 0)
-
-    def observation(self) -> int:
-        return int(self.world.records[0, STATE])
-
-    def packed(self) -> np.ndarray:
-        return self.world.observations[0]
-
-    def info(self) -> dict[str, Any]:
-        return {"action_mask": self.task.available(self.packed()).astype(np.int8)}
-
-    def step(self, action: Any) -> Batch:
-        # Gymnasium wants every action to work. A stand-in adds no behaviour that the table lacks,
-        # whereas doing nothing would add a way to wait.
-        available = self.task.available(self.packed())
-        taken = int(action) if available[int(action)] else int(available.argmax())
-        return self.task.step_once(self.world, step, taken)

@@ -9,8 +9,8 @@ import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.tasks.compiled import RolloutBuffer, play
 from rewardlab.tasks.records import CLOCK, COMMON_FIELDS, close_step
+from rewardlab.tasks.rollout_buffer import RolloutBuffer, play
 
 STATE, ROW, NUM_FIELDS = range(COMMON_FIELDS, COMMON_FIELDS + 3)
 NO_ROW = -1

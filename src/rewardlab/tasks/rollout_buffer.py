@@ -1,0 +1,117 @@
+"""Rollouts of a compiled simulator, with the policy asked once about each distinct observation.
+
+Calling the network once a step would cost more than everything else. Instead each environment runs
+on until it meets an observation that has no answer yet, and those are answered together.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardlab.core.interning import InternTable, intern
+from rewardlab.core.kernels import inlined, kernel, template
+from rewardlab.core.random_streams import uniform
+from rewardlab.tasks.records import TERMINATED, TIMEOUT
+
+# An environment's place is the index of its current observation, or one of these.
+BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
+
+
+class RolloutBuffer(NamedTuple):
+    """The arrays into which a compiled simulator writes a rollout."""
+
+    distinct: InternTable  # of observations, each followed by the policy's state if it has one
+    distributions: np.ndarray
+    next_states: np.ndarray  # these two hold a policy's states as words
+    states: np.ndarray
+    key: np.ndarray  # room for one entry of `distinct`
+    current_words: np.ndarray  # the world's observations, eight bytes at a time
+    streams: np.ndarray
+    place: np.ndarray
+    steps_taken: np.ndarray
+    seen: np.ndarray
+    reached: np.ndarray
+    actions: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    one_episode: bool
+
+
+@kernel
+def _sample_action(chances: np.ndarray, draw: float) -> int:
+    chosen = 0
+    for action in range(len(chances)):
+        # Rounding can leave some of the draw over, which must not go to an unavailable action.
+        if chances[action] > 0:
+            chosen = action
+            draw -= chances[action]
+            if draw < 0:
+                break
+    return chosen
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inlined
+def _place_of(buffer: RolloutBuffer, env: int) -> int:
+    words = buffer.current_words[env]
+    if buffer.states.shape[1]:
+        _copy(words, buffer.key)
+        _copy(buffer.states[env], buffer.key[len(words) :])
+        words = buffer.key
+    return intern(buffer.distinct, words)
+
+
+@template
+def play(
+    world: Any,
+    buffer: RolloutBuffer,
+    answered: int,
+    begin: Callable[..., bool],
+    step: Callable[..., None],
+) -> int:
+    """Run every environment as far as it can go. Returns how many are waiting."""
+    num_envs, num_steps = buffer.seen.shape
+    waiting = 0
+    for env in range(num_envs):
+        record = world.records[env]
+        place = buffer.place[env]
+        now = buffer.steps_taken[env]
+        while now < num_steps:
+            if place == FINISHED:
+                last = (now - 1) % num_steps
+                _copy(buffer.before[env, last], buffer.before[env, now])
+                _copy(record, buffer.after[env, now])
+                now += 1
+                continue
+            if place == BETWEEN_EPISODES:
+                if not begin(world, env):
+                    break
+                buffer.states[env] = 0
+            if place < 0:
+                place = _place_of(buffer, env)
+            if place >= answered:
+                break
+            action = _sample_action(buffer.distributions[place], uniform(buffer.streams, env))
+            if buffer.states.shape[1]:
+                _copy(buffer.next_states[place], buffer.states[env])
+            buffer.seen[env, now] = place
+            buffer.actions[env, now] = action
+            _copy(record, buffer.before[env, now])
+            step(world, env, action)
+            _copy(record, buffer.after[env, now])
+            if not record[TERMINATED]:
+                place = _place_of(buffer, env)
+            buffer.reached[env, now] = place
+            if record[TERMINATED] or record[TIMEOUT]:
+                place = FINISHED if buffer.one_episode else BETWEEN_EPISODES
+            now += 1
+        buffer.place[env] = place
+        buffer.steps_taken[env] = now
+        waiting += now < num_steps
+    return waiting
