@@ -1,5 +1,9 @@
 """The integers that every compiled simulator writes about a step. Each adds its own after these."""
 
+from collections.abc import Iterable
+from types import EllipsisType
+from typing import Any
+
 import numpy as np
 
 from rewardlab.core.kernels import kernel
@@ -20,6 +24,33 @@ def common_readers(max_steps: int) -> dict[str, Reader]:
         "terminated": field(TERMINATED),
         "timeout": field(TIMEOUT),
     }
+
+
+class _Probe:
+    """Stands in for records. Any use of it but `records[..., field]` raises an error."""
+
+    shape = (1, 0)
+
+    def __init__(self) -> None:
+        self.fields: set[int] = set()
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        match key:
+            case (EllipsisType(), int(index)):
+                self.fields.add(index)
+                return np.ones(1, np.int32)
+        raise TypeError("a reader must take one field at a time, as in records[..., FIELD]")
+
+    def __array__(self, *arguments: Any, **settings: Any) -> np.ndarray:
+        return self[None]
+
+
+def fields_read(readers: Iterable[Reader]) -> set[int]:
+    """Find the fields that these readers depend on, by running them."""
+    probe: Any = _Probe()
+    for read in readers:
+        read(probe)
+    return probe.fields
 
 
 @kernel

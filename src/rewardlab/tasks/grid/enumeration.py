@@ -25,10 +25,10 @@ from rewardlab.tasks.grid.actions import (
 )
 from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
 from rewardlab.tasks.grid.energy import EnergyRules, refill_chances
-from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, measure, plan
+from rewardlab.tasks.grid.subgoals import measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, ModelRequest, Scene
-from rewardlab.tasks.records import ACTION, DURATION, TERMINATED
+from rewardlab.tasks.records import ACTION, CLOCK, DURATION, TERMINATED, TIMEOUT
 
 MOST_SCENES = 121
 _FIRST_CAPACITY = 2**15
@@ -36,15 +36,6 @@ _MOST_GRID_BYTES = 256_000_000
 # Death from this much energy is too far off to matter much at a usual discount.
 _LEAST_CAP = 513
 _STATE_FIELDS = EVENTS - X
-_FIELDS_OF_FACTS = {
-    "action": [ACTION],
-    "x": [X],
-    "y": [Y],
-    "carrying": [CARRIED],
-    "distance": [X, Y, TARGET_X, TARGET_Y],
-    "energy": [ENERGY],
-    **{name: [field] for name, field in SUBGOAL_FACTS.items()},
-}
 
 
 class _Search(NamedTuple):
@@ -184,12 +175,19 @@ def energy_cap(energy_rules: EnergyRules, max_steps: int, request: ModelRequest)
 
 
 def enumerate_grid(
-    starts: Sequence[GridWorld], num_actions: int, request: ModelRequest, cap: Cap | None
+    starts: Sequence[GridWorld],
+    num_actions: int,
+    fields: set[int],
+    request: ModelRequest,
+    cap: Cap | None,
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
-    """Return the graph, each start's state, and each kind's records [kind, before or after]."""
+    """Return the graph, each start's state, and each kind's records [kind, before or after].
+
+    Steps are of one kind if their records agree in `fields`.
+    """
     capacity = min(_FIRST_CAPACITY, request.max_states)
     # Most levels are small, and clearing room for the largest would cost more than searching them.
-    while not (found := _search(starts, num_actions, request, cap, capacity)):
+    while not (found := _search(starts, num_actions, fields, cap, capacity)):
         if capacity == request.max_states:
             raise request.too_large()
         capacity = min(8 * capacity, request.max_states)
@@ -199,7 +197,7 @@ def enumerate_grid(
 def _search(
     starts: Sequence[GridWorld],
     num_actions: int,
-    request: ModelRequest,
+    fields: set[int],
     cap: Cap | None,
     capacity: int,
 ) -> tuple[Graph, np.ndarray, np.ndarray] | None:
@@ -212,9 +210,8 @@ def _search(
         records=starts[0].records.copy(),
     )
     kept_fields = np.zeros(NUM_FIELDS, np.int32)
-    kept_fields[[DURATION, TERMINATED, EVENTS]] = 1
-    for fact in request.facts:
-        kept_fields[_FIELDS_OF_FACTS.get(fact, [])] = 1
+    # A model's steps get their clock and their timeout from the time at which they are taken.
+    kept_fields[[DURATION, TERMINATED, EVENTS, *fields - {CLOCK, TIMEOUT}]] = 1
     state_key = np.zeros(_STATE_FIELDS + 1, np.int32)
     kind_key = np.zeros((2, NUM_FIELDS), np.int32)
     states = new_intern_table(capacity, state_key.nbytes)

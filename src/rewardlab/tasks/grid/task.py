@@ -38,7 +38,7 @@ from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
-from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field
+from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field, fields_read
 from rewardlab.tasks.rollout_buffer import RolloutBuffer
 from rewardlab.tasks.task import Episode, LevelSeeds
 
@@ -214,7 +214,10 @@ class GridTask(CompiledTask):
         for world in worlds:
             begin(world, 0)
         cap = energy_cap(self.energy_rules, self.max_steps, request)
-        graph, starts, records = enumerate_grid(worlds, self.layout.num_actions, request, cap)
+        fields = fields_read(self.readers[name] for name in request.facts)
+        graph, starts, records = enumerate_grid(
+            worlds, self.layout.num_actions, fields, request, cap
+        )
         if "success" in self.ending_facts and not self.energy_rules.has_boxes:
             records = np.concatenate([records, [winning_step(worlds[0])]])
             graph = graph._replace(duration=np.ones(len(records), np.int32))
