@@ -50,7 +50,7 @@ def test_a_crash_or_a_stop_is_no_verdict(error, monkeypatch, command):
     def crash(*arguments):
         raise error
 
-    monkeypatch.setattr(auditing, "answer", crash)
+    monkeypatch.setattr(auditing, "audit_task", crash)
     status, out, said = command("audit", "bicycle")
     assert (status, out) == (3, "") and said.splitlines()[-1].startswith("error: ")
 

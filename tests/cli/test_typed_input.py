@@ -11,8 +11,8 @@ import rewardlab
 from rewardlab.api.run import prepare
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 STUDY = """task = "MiniGrid-Empty-5x5-v0"
 steps = 9000

@@ -10,8 +10,8 @@ from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import FRESH_LEVELS
 
 SMALL = {"num_envs": 8, "num_steps": 32, "num_minibatches": 4}
 ONE_STATE = "state,action,next_state\ns,stay,s\n"

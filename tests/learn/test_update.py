@@ -22,8 +22,8 @@ from rewardlab.learn.ppo.experience import Coefficients, Experience, minibatch_b
 from rewardlab.learn.ppo.gpu.network import forward
 from rewardlab.learn.ppo.gpu.update import BatchedUpdater
 from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 SETTINGS = Coefficients(1e-3, 0.2, True, True, ent_coef=0.05, vf_coef=0.7, max_grad_norm=0.1)
 NETWORKS = ("sparse", "dissertation")

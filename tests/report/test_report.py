@@ -17,8 +17,8 @@ import rewardlab
 from rewardlab.dissertation.meal_report import measure_meals
 from rewardlab.learn.evaluation import whole_episodes
 from rewardlab.study.results.behaviour import places_visited
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import EVALUATION_LEVELS
 
 NAME = '</td><img src=x onerror="document.title=1">$^$ 名\x07;=1+1'
 STUDY = {

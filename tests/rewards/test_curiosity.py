@@ -19,8 +19,8 @@ from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.intrinsic import counts
 from rewardlab.rewards.intrinsic.predictor import Layers, random_layers
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 CONTEXT = RewardContext(0.9, "deadline")
 LEARNED = ("rnd()", "prediction_error()", "learning_progress()")

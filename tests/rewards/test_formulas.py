@@ -10,8 +10,8 @@ from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.operators import OPERATORS, Operator, Reads
 from rewardlab.rewards.stateful import StatefulOperator
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 TASK = load_task("MiniGrid-DoorKey-5x5-v0", {"max_steps": 90})
 BOOTSTRAP = RewardContext(0.9, "bootstrap")

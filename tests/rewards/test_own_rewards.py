@@ -14,8 +14,8 @@ from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.episodes import EpisodeStats, Problem
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 LAVA = "MiniGrid-DistShift1-v0"
 REWARDS = """

@@ -15,8 +15,8 @@ from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.freezing import PROGRESS, at_end, at_progress, at_start, over_training
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import FRESH_LEVELS
 
 # Finishing pays 1 at once. Staying for ever pays w / (1 - gamma), so it wins from w = 0.1 up.
 FARM = "state,action,next_state,done,success,crop\ns,finish,,1,1,0\ns,farm,s,0,0,1\n"

@@ -7,8 +7,8 @@ from minigrid.minigrid_env import MiniGridEnv
 from oracles.players import PICKUP, route
 
 import rewardlab
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import FRESH_LEVELS
 
 
 def random_rollouts(name, count):

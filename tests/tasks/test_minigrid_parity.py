@@ -15,8 +15,8 @@ from oracles.players import FORWARD, burglar, daredevil, errand_runner, meddler,
 import rewardlab
 from rewardlab.tasks.grid import view
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import LevelSeeds
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 

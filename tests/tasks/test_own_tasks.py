@@ -13,8 +13,8 @@ from minigrid.envs import EmptyEnv
 from oracles.players import FORWARD, LEFT, RIGHT, meddler
 
 import rewardlab
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.task import FRESH_LEVELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(out of date|already in registry)")
 

@@ -9,9 +9,9 @@ from rewardlab.learn.policy import Greedy
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.study.results.behaviour import play_steps
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.policy import Decisions, Policy
-from rewardlab.tasks.task import FRESH_LEVELS
 
 TASKS = [
     ("MiniGrid-Empty-Random-6x6-v0", {}),

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rewardlab
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.model import END, ModelRequest
-from rewardlab.tasks.task import LevelSeeds
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE = range(6)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rewardlab
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.table.transitions import parse_transitions
-from rewardlab.tasks.task import FRESH_LEVELS
 
 CLEAN = """\
 state,action,next_state,probability,done,duration,pay,height

@@ -1,7 +1,7 @@
 """Audits a fixed reward: first the verdict, and then each extra on a budget of its own."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +13,7 @@ from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
+from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.repair.causes import causes
 from rewardlab.analysis.repair.repairer import Repairer
 from rewardlab.analysis.repair.scan import scan
@@ -26,7 +27,6 @@ from rewardlab.rewards.freezing import PROGRESS
 from rewardlab.rewards.operators import earlier_facts
 from rewardlab.tasks.task import Task
 
-DEFAULT_TOLERANCE = 0.02
 _NEEDS_AN_INTENT = (
     "the default intent is the environment's own reward, which cannot vouch for itself; "
     "say what you want with --intent, or with a study's intent"
@@ -35,58 +35,51 @@ _NEEDS_AN_INTENT = (
 
 @dataclass(frozen=True)
 class AuditRequest:
-    """What to audit, already checked."""
+    """What to audit. Its formulas are those that the options name, already parsed."""
 
     task_name: str
     task: Task
     spec: RewardSpec
     intent: Formula
-    intent_is_default: bool = False  # whether the user left it to the task
-    tolerance: float = DEFAULT_TOLERANCE
-    level_seeds: Sequence[int] | None = None  # None leaves the sample to the effort
+    options: AuditOptions
     effort: Effort = field(default_factory=Effort)
-    scans: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     other_reward: Formula | None = None
     over_time: Formula | None = None  # the reward in terms of PROGRESS, to be scanned
-    causes: bool = True
-    repair: bool = True
+    causes: bool = True  # whether to look for a fault in gamma or in the time limit
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
 
 
 def audit_fixed_reward(request: AuditRequest) -> Audit:
     """Audit a reward that does not change over training."""
-    asked = request.scans, request.other_reward, request.over_time, request.causes, request.repair
-    key = repr((request.task_name, request.spec, *asked))
-    if key not in request.known:
-        request.known[key] = _audit(request)
-    return request.known[key]
-
-
-def _audit(request: AuditRequest) -> Audit:
+    spec, options = request.spec, request.options
+    key = repr(
+        (request.task_name, spec, options, request.other_reward, request.over_time, request.causes)
+    )
+    if key in request.known:
+        return request.known[key]
     try:
         task = _modelled(request)
     except Undecided as reason:
         return Audit(verdict="undecided", message=str(reason))
-    judge = Judge(task, request.intent, request.tolerance, request.effort.max_states)
-    default_seeds = range(DEFAULT_LEVELS) if task.varies_by_level else [None]
-    seeds: Sequence[int | None] = request.level_seeds or default_seeds
-    sample = judge_levels(
-        judge, request.spec, seeds, request.effort, request.level_seeds is not None
-    )
+    judge = Judge(task, request.intent, options.tolerance, request.effort.max_states)
+    seeds = options.level_seeds or (range(DEFAULT_LEVELS) if task.varies_by_level else [None])
+    sample = judge_levels(judge, spec, seeds, request.effort, options.level_seeds is not None)
     coverage = Coverage(
         task=request.task_name,
         intent=request.intent.text,
-        intent_is_default=request.intent_is_default,
+        intent_is_default=options.intent is None,
         max_steps=task.max_steps,
         time_unit=task.time_unit,
-        tolerance=request.tolerance,
+        tolerance=options.tolerance,
         levels=sample.levels(),
-        **request.spec.described(),
+        **spec.described(),
     )
     if isinstance(sample.worst, Undecided):
-        return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
-    return _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
+        found = Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
+    else:
+        found = _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
+    return request.known.setdefault(key, found)
 
 
 def _modelled(request: AuditRequest) -> Task:
@@ -111,7 +104,7 @@ class _AuditBuilder:
         request, worst, effort = self.request, self.worst, self.request.effort
         explanation = self._explain()
         findings = explanation.findings if explanation else []
-        if worst.verdict == "misaligned" and request.repair:
+        if worst.verdict == "misaligned" and request.options.repair:
             repairs = self.found["repairs"] = []
             with self._part("Not every mend was tried", effort.extra) as budget:
                 levels = self.sample.winnable
@@ -119,7 +112,7 @@ class _AuditBuilder:
                     repairs.append(repair)
         with self._part("Random play was not worked out", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
-        for name, span in request.scans.items():
+        for name, span in request.options.scan.items():
             with self._part(f"{name} was not scanned", effort.requested, asked_for=True) as budget:
                 self._scan(name, span, budget)
         if request.over_time:
@@ -153,7 +146,7 @@ class _AuditBuilder:
             stake=worst.ideal.stake,
             success=success,
             findings=findings,
-            scanned=dict(request.scans),
+            scanned=dict(request.options.scan),
             notes=self.notes,
             unfinished=self.unfinished,
             **self.found,
@@ -240,6 +233,6 @@ class _AuditBuilder:
 
 def _is_its_own_yardstick(request: AuditRequest, judgement: Judgement) -> bool:
     """Tell whether the intent was left out and the reward is only `native`, scaled or shaped."""
-    if not (request.intent_is_default and request.task.default_intent == "native"):
+    if not (request.options.intent is None and request.task.default_intent == "native"):
         return False
     return scale_between(judgement.ideal.table, judgement.table) is not None

@@ -124,7 +124,8 @@ def _when(course: ScheduleAudit) -> str:
 
 
 def _only_verdict(request: AuditRequest) -> AuditRequest:
-    return replace(request, scans={}, other_reward=None, causes=False, repair=False)
+    options = request.options.model_copy(update={"scan": {}, "repair": False})
+    return replace(request, options=options, other_reward=None, causes=False)
 
 
 def _unsettling(request: AuditRequest, formula: Formula) -> list[str]:

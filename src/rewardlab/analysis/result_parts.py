@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rewardlab.analysis.explain.wording import Ranges, counted
-from rewardlab.analysis.mdp.reward_table import LimitRule
+from rewardlab.rewards.time_limits import LimitRule
 
 Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rewardlab.analysis.mdp.reward_table import LimitRule, Objective
+from rewardlab.analysis.mdp.reward_table import Objective
 from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.time_limits import LimitRule
 
 GAMMA = "gamma"
 

@@ -10,8 +10,8 @@ from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.evaluation import play_episodes
 from rewardlab.learn.policy import Greedy
 from rewardlab.study.results.statistics import CONFIDENCE, share
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
 from rewardlab.tasks.policy import Policy
-from rewardlab.tasks.task import EVALUATION_LEVELS
 
 _AT_A_TIME = 256
 

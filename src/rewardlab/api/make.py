@@ -8,8 +8,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.context import TimeLimit
 from rewardlab.rewards.step_reward import RewardOptions
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import Episode, Task

@@ -10,11 +10,11 @@ from gymnasium.wrappers import Autoreset
 from rewardlab.api.make import TaskEnv
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.context import TimeLimit
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.operators import earlier_facts
 from rewardlab.rewards.parsing import names_in
 from rewardlab.rewards.step_reward import RewardOptions
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.gym.fact_recorder import DURATION, FactRecorder, Values, batch_of
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 

@@ -2,14 +2,13 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from rewardlab.analysis.options import AuditOptions
 from rewardlab.cli.options import (
     AsJson,
-    Intent,
     MaxSteps,
     Parameters,
     TaskOptions,
@@ -17,11 +16,13 @@ from rewardlab.cli.options import (
     pairs,
     typed_pairs,
 )
+from rewardlab.cli.settings_options import options_of
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
 from rewardlab.cli.streams import prints_aside
 from rewardlab.core.errors import InputError
 
 
+@options_of(AuditOptions)
 def audit(
     task: Annotated[
         str, typer.Argument(help="A task from `rewardlab list`, an id or a CSV table.")
@@ -29,37 +30,15 @@ def audit(
     formula: Annotated[
         str | None, typer.Argument(help="The reward. A task of the gallery has a faulty one.")
     ] = None,
-    intent: Intent = None,
-    gamma: Annotated[float | None, option(help="The discount.", default="0.99")] = None,
     max_steps: MaxSteps = None,
-    time_limit: Annotated[
-        str | None,
-        option(help="bootstrap, deadline or none.", default="as in training", metavar="RULE"),
-    ] = None,
-    criterion: Annotated[
-        str, option(help="discounted, or average for the reward per step.", default=True)
-    ] = "discounted",
-    level_seed: Annotated[
-        int | None, option(help="Audit this level.", default="a sample of levels")
-    ] = None,
-    levels: Annotated[int | None, option(help="Audit this many level seeds.")] = None,
     parameters: Parameters = None,
     options: TaskOptions = None,
     scan: Annotated[
         list[str] | None,
         option(help="Find where a parameter, or gamma, is aligned.", metavar="NAME=LOW:HIGH"),
     ] = None,
-    compare: Annotated[
-        str | None, option(help="Compare with another reward.", metavar="FORMULA")
-    ] = None,
-    tolerance: Annotated[
-        float, option(help="The share of the intent at stake that may be lost.", default=True)
-    ] = 0.02,
-    mended: Annotated[bool, option("--mended", help="Take the gallery's mended reward.")] = False,
-    repair: Annotated[bool, option(help="Try the standard mends on a misaligned reward.")] = True,
-    effort: Annotated[float, option(help="Multiplies the limits on work.", default=True)] = 1.0,
-    gif: Annotated[Path | None, option(help="Save an animation of a grid's witness.")] = None,
     as_json: AsJson = False,
+    **others: Any,
 ) -> None:
     """Say what the best policy under a reward does, and whether that is what you want."""
     if formula and formula.startswith("--"):
@@ -71,30 +50,14 @@ def audit(
     for name, ends in spans.items():
         if len(ends) != 2:
             raise InputError(f"--scan {name}: write the range as LOW:HIGH")
-
-    from rewardlab.api.audit import AuditOptions, answer
-
-    asked = AuditOptions.checked(
-        {
-            "reward": formula,
-            "intent": intent,
-            "gamma": gamma,
-            "time_limit": time_limit,
-            "criterion": criterion,
-            "parameters": pairs("--set", parameters),
-            "tolerance": tolerance,
-            "level_seed": level_seed,
-            "levels": levels,
-            "scan": spans,
-            "compare": compare,
-            "mended": mended,
-            "repair": repair,
-            "effort": effort,
-            "gif": gif,
-        }
+    given = {name: value for name, value in others.items() if value is not None}
+    checked = AuditOptions.checked(
+        given | {"parameters": pairs("--set", parameters), "scan": spans}
     )
+    from rewardlab.api.audit import audit_task
+
     with prints_aside():
-        result = answer(task, task_options, asked, {})
+        result = audit_task(task, task_options, formula, checked, {})
     with suppress(BrokenPipeError):  # as under `| head -1`, which must not change the status
         print(json.dumps(result.to_json()) if as_json else result, flush=True)
     if result.verdict in ("misaligned", "unsolvable"):

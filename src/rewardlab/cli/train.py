@@ -13,17 +13,15 @@ from rewardlab.cli.options import (
     typed_pairs,
 )
 from rewardlab.cli.results import show, stoppable
+from rewardlab.cli.settings_options import options_of
+from rewardlab.learn.ppo.config import PPOConfig
 
 
-def _learner(help: str, default: object) -> Any:
-    return option(help=help, default=str(default))
-
-
+@options_of(PPOConfig)
 def train(
     env_id: Annotated[str, option(help="The task.", default=True)] = "MiniGrid-Empty-6x6-v0",
     exp_name: Annotated[str | None, option(help="The agent's name.", default="the time")] = None,
     seed: Annotated[int, option(help="The seed.", default=True)] = 1,
-    total_timesteps: Annotated[int | None, _learner("Training steps.", "1,000,000")] = None,
     time_cost: Annotated[float | None, option(help="Charged on every step.")] = None,
     action_cost: Annotated[float | None, option(help="Charged for all but drop and done.")] = None,
     final_reward_penalty: Annotated[bool | None, option(help="Pay less for late success.")] = None,
@@ -38,23 +36,6 @@ def train(
     fully_obs: Annotated[bool | None, option(help="Show the whole grid.")] = None,
     max_steps: MaxSteps = None,
     options: TaskOptions = None,
-    preset: Annotated[str | None, _learner("default or dissertation.", "default")] = None,
-    network: Annotated[str | None, _learner("sparse or dissertation.", "sparse")] = None,
-    learning_rate: Annotated[float | None, _learner("Adam's.", 0.002)] = None,
-    anneal_lr: Annotated[bool | None, _learner("Lower it towards 0.", "true")] = None,
-    num_envs: Annotated[int | None, _learner("Environments.", 16)] = None,
-    num_steps: Annotated[int | None, _learner("Steps of each in a rollout.", 256)] = None,
-    gamma: Annotated[float | None, _learner("The discount.", 0.99)] = None,
-    gae_lambda: Annotated[float | None, _learner("Of the advantage estimate.", 0.95)] = None,
-    num_minibatches: Annotated[int | None, _learner("In an epoch.", 4)] = None,
-    update_epochs: Annotated[int | None, _learner("For each rollout.", 4)] = None,
-    clip_coef: Annotated[float | None, _learner("The clip range.", 0.2)] = None,
-    clip_vloss: Annotated[bool | None, _learner("Clip the value too.", "false")] = None,
-    norm_adv: Annotated[bool | None, _learner("Normalise advantages.", "true")] = None,
-    ent_coef: Annotated[float | None, _learner("The entropy's weight.", 0.02)] = None,
-    vf_coef: Annotated[float | None, _learner("The value loss's weight.", 0.5)] = None,
-    max_grad_norm: Annotated[float | None, _learner("Of the gradient.", 0.5)] = None,
-    target_kl: Annotated[float | None, option(help="Stop an update past this KL.")] = None,
     out: Annotated[
         Path | None, option(help="The results folder.", default="results/ENV-ID/EXP-NAME")
     ] = None,
@@ -69,12 +50,13 @@ def train(
     ] = None,
     tensorboard: Annotated[bool, option(help="Write training curves for TensorBoard.")] = False,
     as_json: AsJson = False,
+    **learner: Any,
 ) -> None:
     """Train one agent, with the flags of the original study's train.py."""
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in (locals() | learner).items() if value is not None}
     given["parameters"] = typed_pairs("--set", parameters)
     given["options"] = typed_pairs("--option", options)
-    del given["as_json"]
+    del given["as_json"], given["learner"]
     with stoppable():
         from rewardlab.api.train import train_one
 

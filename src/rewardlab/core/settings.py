@@ -1,9 +1,10 @@
 """The base of every settings class: strict about keys, with one-line errors."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from inspect import Parameter, Signature
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -113,3 +114,9 @@ def _absent_values(kind: type[Settings]) -> dict[str, Any]:
         for mark in field.metadata
         if isinstance(mark, AbsentMeans)
     }
+
+
+def with_keywords(signature: Signature, keywords: Iterable[Parameter]) -> Signature:
+    """Return a function's signature with further keywords, in front of any `**options`."""
+    parameters = [*signature.parameters.values(), *keywords]
+    return signature.replace(parameters=sorted(parameters, key=lambda each: each.kind))

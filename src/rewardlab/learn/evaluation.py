@@ -8,8 +8,9 @@ import numpy as np
 from rewardlab.learn.episodes import NUM_MEASURES, EpisodeStats, Problem, Score
 from rewardlab.rewards.context import RewardContext
 from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
 from rewardlab.tasks.policy import Policy
-from rewardlab.tasks.task import EVALUATION_LEVELS, LevelSeeds, Task
+from rewardlab.tasks.task import Task
 
 _SAMPLES_AT_A_TIME = 32_768
 _MOST_STEPS_AT_A_TIME = 512

@@ -26,9 +26,10 @@ from rewardlab.study.storage.evidence import (
     save_evidence,
 )
 from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import Policy
-from rewardlab.tasks.task import EVALUATION_LEVELS, Task
+from rewardlab.tasks.task import Task
 
 _MOST_WATCHED = 24  # designs; each has a GIF in the page
 _MOST_EPISODES = 100

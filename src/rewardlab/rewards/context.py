@@ -1,13 +1,11 @@
 """What a reward must know of the trainer that it pays."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.facts import Batch
-
-TimeLimit = Literal["bootstrap", "deadline"]
 
 
 @dataclass(frozen=True)

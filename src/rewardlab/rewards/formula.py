@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from rewardlab.core.errors import InputError
-from rewardlab.rewards.context import RewardContext, TimeLimit
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.operators import (
     Reads,
     calls_reading,
@@ -20,6 +20,7 @@ from rewardlab.rewards.operators import (
 from rewardlab.rewards.parsing import Parser, check_calls
 from rewardlab.rewards.printing import text_of, text_of_sum
 from rewardlab.rewards.term import State, Term
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.rewards.tree import (
     Apply,
     Expression,

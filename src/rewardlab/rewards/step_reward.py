@@ -4,8 +4,9 @@ from pydantic import Field
 
 from rewardlab.core.errors import at
 from rewardlab.core.settings import Real, Settings
-from rewardlab.rewards.context import RewardContext, TimeLimit
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import Formula, Vocabulary, parse_formula
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.facts import Batch
 
 

@@ -14,11 +14,12 @@ from rewardlab.core.interning import clear, new_intern_table
 from rewardlab.core.random_streams import new_streams
 from rewardlab.core.saved_state import fill
 from rewardlab.tasks.facts import Batch, Facts, Reader
+from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import DecisionCache, Policy, RandomPolicy
 from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
 from rewardlab.tasks.rollout_buffer import BETWEEN_EPISODES, NOT_INTERNED, RolloutBuffer
-from rewardlab.tasks.task import FRESH_LEVELS, Environments, Episode, LevelSeeds, Rollout, Task
+from rewardlab.tasks.task import Environments, Episode, Rollout, Task
 
 
 class Kernels(NamedTuple):

@@ -13,22 +13,11 @@ from rewardlab.core.errors import Undecided
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed
 from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import Model, ModelRequest, Scene
 from rewardlab.tasks.policy import Policy, RandomPolicy
 
 MAX_STEPS_LIMIT = 1_000_000
-
-
-@dataclass(frozen=True)
-class LevelSeeds:
-    """The `count` level seeds from `first` on, of which each episode draws one."""
-
-    first: int
-    count: int
-
-
-FRESH_LEVELS = LevelSeeds(0, 2**40)
-EVALUATION_LEVELS = LevelSeeds(2**40, 2**40)
 
 
 @dataclass(frozen=True)

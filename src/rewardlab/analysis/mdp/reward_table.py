@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rewardlab.analysis.mdp.residues import PRIME, inverse, mapped, residue, residues
 from rewardlab.analysis.mdp.state_space import StateSpace
 from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.time_limits import LimitRule
 from rewardlab.rewards.weights import nearest_fraction
-
-LimitRule = Literal["bootstrap", "deadline", "none"]
 
 # The relative error allowed for in a price, and in each step of a sum over prices.
 ROUNDING = 2.0**-49

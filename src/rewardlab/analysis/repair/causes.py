@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
-from rewardlab.analysis.mdp.reward_table import LimitRule
 from rewardlab.analysis.repair.scan import edge
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
+from rewardlab.rewards.time_limits import LimitRule
 
 _GAMMAS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
 _MOST_TRIED = 3

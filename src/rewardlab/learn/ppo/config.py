@@ -1,17 +1,17 @@
 """Every setting of the learner."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.settings import AbsentMeans, Real, Settings, Whole
-from rewardlab.learn.ppo.networks import NetworkName
-from rewardlab.rewards.context import TimeLimit
+from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.layout import Layout
-from rewardlab.tasks.task import FRESH_LEVELS, LevelSeeds
+from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 
+NetworkName = Literal["sparse", "dissertation"]
 MAX_ROLLOUT = 2**18
 SEEDS_TOGETHER = 8  # in one update on a GPU
 _MOST_OBSERVED_BYTES = 2**28
@@ -52,26 +52,34 @@ def _none_is(word: str) -> BeforeValidator:
 
 
 class PPOConfig(Settings):
-    preset: str = "default"
-    network: Annotated[NetworkName, AbsentMeans("dissertation")] = "sparse"
-    total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12)
-    learning_rate: Real = Field(2e-3, gt=0, le=1)
-    anneal_lr: bool = True
-    num_envs: Whole = Field(16, ge=1, le=4096)
-    num_steps: Whole = Field(256, ge=1)
-    gamma: Real = Field(0.99, ge=0, le=1)
-    gae_lambda: Real = Field(0.95, ge=0, le=1)
-    num_minibatches: Whole = Field(4, ge=1, le=4096)
-    update_epochs: Whole = Field(4, ge=1, le=1000)
-    clip_coef: Real = Field(0.2, gt=0)
+    """Each field with a description is also an option of `rewardlab train`."""
+
+    preset: str = Field(
+        "default", description="default or dissertation. The other defaults are those of the first."
+    )
+    network: Annotated[NetworkName, AbsentMeans("dissertation")] = Field(
+        "sparse", description="The kind of network."
+    )
+    total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12, description="Training steps.")
+    learning_rate: Real = Field(2e-3, gt=0, le=1, description="Adam's learning rate.")
+    anneal_lr: bool = Field(True, description="Lower the learning rate towards 0.")
+    num_envs: Whole = Field(16, ge=1, le=4096, description="Environments.")
+    num_steps: Whole = Field(256, ge=1, description="Steps of each environment in a rollout.")
+    gamma: Real = Field(0.99, ge=0, le=1, description="The discount.")
+    gae_lambda: Real = Field(0.95, ge=0, le=1, description="The advantage estimate's lambda.")
+    num_minibatches: Whole = Field(4, ge=1, le=4096, description="Minibatches in an epoch.")
+    update_epochs: Whole = Field(4, ge=1, le=1000, description="Epochs on each rollout.")
+    clip_coef: Real = Field(0.2, gt=0, description="The clip range.")
     # Clipping lets the critic move about `clip_coef` an update, whatever the reward's scale, and
     # so would handicap designs that pay in larger numbers.
-    clip_vloss: bool = False
-    norm_adv: bool = True
-    ent_coef: Real = Field(0.02, ge=0)
-    vf_coef: Real = Field(0.5, ge=0)
-    max_grad_norm: Real = Field(0.5, gt=0)
-    target_kl: Annotated[Annotated[Real, Field(gt=0)] | None, _none_is("none")] = None
+    clip_vloss: bool = Field(False, description="Clip the value too.")
+    norm_adv: bool = Field(True, description="Normalise advantages.")
+    ent_coef: Real = Field(0.02, ge=0, description="The entropy's weight.")
+    vf_coef: Real = Field(0.5, ge=0, description="The value loss's weight.")
+    max_grad_norm: Real = Field(0.5, gt=0, description="The largest norm of a gradient.")
+    target_kl: Annotated[Annotated[Real, Field(gt=0)] | None, _none_is("none")] = Field(
+        None, description="Stop an update past this KL divergence."
+    )
     time_limit: TimeLimit | None = None  # None leaves it to the reward and gamma
     reset_each_rollout: bool = False
     level_pool: Annotated[_PoolSize | None, _none_is("fresh")] = 8192

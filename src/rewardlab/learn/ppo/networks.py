@@ -12,14 +12,13 @@ table's state looks its features up, and a Gymnasium environment's numbers are f
 """
 
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
+from rewardlab.learn.ppo.config import NetworkName
 from rewardlab.tasks.grid.cells import EMPTY, UNSEEN
 from rewardlab.tasks.layout import Layout
 
-NetworkName = Literal["sparse", "dissertation"]
 Weights = dict[str, np.ndarray]
 
 HEADS = ("actor", "critic")

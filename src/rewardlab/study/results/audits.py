@@ -8,6 +8,7 @@ from rich.console import Console
 from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import SECOND, Effort
 from rewardlab.analysis.nonstationary import audit_reward
+from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
@@ -42,6 +43,7 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
 
 
 def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
+    is_default = run.task.name in plan.default_intents
     try:
         task = plan.tasks[run.task.name]
         problem = run.problem([task])
@@ -50,10 +52,9 @@ def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Aud
             task=task,
             spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
             intent=problem.intent,
-            intent_is_default=run.task.name in plan.default_intents,
+            options=AuditOptions(intent=None if is_default else run.intent.formula, repair=False),
             effort=effort,
             causes=False,
-            repair=False,
             known=known,
         )
         return audit_reward(request)

@@ -15,7 +15,8 @@ from rewardlab.rewards.operators import Reads
 from rewardlab.study.spec.curricula import check_pace
 from rewardlab.study.spec.runs import Run
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.task import FRESH_LEVELS, Task
+from rewardlab.tasks.level_seeds import FRESH_LEVELS
+from rewardlab.tasks.task import Task
 
 _ENVS, _STEPS = 8, 1024
 _MOST_INTEREST = 1e6

@@ -10,7 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from rewardlab.core.errors import InputError, at, unknown
-from rewardlab.learn.ppo.networks import NetworkName
+from rewardlab.learn.ppo.config import NetworkName
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rewardlab.core.kernels import kernel
 from rewardlab.core.random_streams import uniform
-from rewardlab.tasks.task import LevelSeeds
+from rewardlab.tasks.level_seeds import LevelSeeds
 
 NO_SEED = NO_TARGET = -1
 # Places in a level's `numbers`: a second cell that matters, two cells that the mission describes,

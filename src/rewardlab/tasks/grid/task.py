@@ -37,10 +37,11 @@ from rewardlab.tasks.grid.rules import GO_TO, OBSTACLES, PLAIN
 from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
 from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
 from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field, fields_read
 from rewardlab.tasks.rollout_buffer import RolloutBuffer
-from rewardlab.tasks.task import Episode, LevelSeeds
+from rewardlab.tasks.task import Episode
 
 _MOST_SEEN_CELLS = 4096  # the network grows with the view
 

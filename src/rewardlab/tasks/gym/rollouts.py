@@ -11,8 +11,9 @@ from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import FAULTS, blame, blaming
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_recorder import FactRecorder, Values, batch_of
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
 from rewardlab.tasks.policy import DecisionCache, Policy, sample_actions
-from rewardlab.tasks.task import EVALUATION_LEVELS, Environments, LevelSeeds, Rollout
+from rewardlab.tasks.task import Environments, Rollout
 
 _SEEDS = 2**31  # many environments hand their seed to a generator that takes only 32 bits
 

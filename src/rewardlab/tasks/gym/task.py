@@ -16,13 +16,9 @@ from rewardlab.tasks.gym.fact_recorder import Values, batch_of
 from rewardlab.tasks.gym.published import published_task
 from rewardlab.tasks.gym.rollouts import Adaptation, AdaptedEnv, GymEnvironments
 from rewardlab.tasks.gym.wrappers import wrapped_limit
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.policy import sample_actions
-from rewardlab.tasks.task import (
-    Environments,
-    Episode,
-    LevelSeeds,
-    Task,
-)
+from rewardlab.tasks.task import Environments, Episode, Task
 
 _TRIAL_STEPS = 1000
 # Others may use OpenGL, which can end the whole process where there is no screen.

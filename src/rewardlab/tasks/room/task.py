@@ -8,6 +8,7 @@ from rewardlab.core.errors import Undecided
 from rewardlab.tasks.compiled import CompiledTask, Kernels
 from rewardlab.tasks.facts import Reader
 from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.records import common_readers, field
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.room.world import (
@@ -22,7 +23,6 @@ from rewardlab.tasks.room.world import (
     play_room,
     step,
 )
-from rewardlab.tasks.task import LevelSeeds
 
 ROOMS = {"Room-2a": False, "Room-2b": True}  # whether the small room is open
 _MAX_STEPS = 4000

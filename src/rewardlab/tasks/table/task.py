@@ -7,6 +7,7 @@ from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledTask, Kernels
 from rewardlab.tasks.facts import Batch, Reader
 from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
 from rewardlab.tasks.records import DURATION, common_readers, field
 from rewardlab.tasks.table.enumeration import row_records, table_graph
@@ -23,7 +24,6 @@ from rewardlab.tasks.table.world import (
     play_table,
     step,
 )
-from rewardlab.tasks.task import LevelSeeds
 
 
 def _lookup(values: np.ndarray, index: int) -> Reader:

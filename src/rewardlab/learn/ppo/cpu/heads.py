@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import kernel, template
+from rewardlab.learn.ppo.config import NetworkName
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros, load, padded, store
 from rewardlab.learn.ppo.cpu.matrices import (
     ADDED,
@@ -18,7 +19,7 @@ from rewardlab.learn.ppo.cpu.matrices import (
     transpose,
 )
 from rewardlab.learn.ppo.cpu.parameters import Parameters
-from rewardlab.learn.ppo.networks import HEADS, HIDDEN, NetworkName, num_features
+from rewardlab.learn.ppo.networks import HEADS, HIDDEN, num_features
 from rewardlab.tasks.layout import Layout
 
 BLOCK = 64

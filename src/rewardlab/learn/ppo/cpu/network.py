@@ -6,12 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
+from rewardlab.learn.ppo.config import NetworkName
 from rewardlab.learn.ppo.cpu.convolutional import ImageEncoder, NumbersEncoder, TableEncoder
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, forward, new_heads
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.parameters import Parameters
 from rewardlab.learn.ppo.cpu.sparse import SparseEncoder
-from rewardlab.learn.ppo.networks import UNAVAILABLE, NetworkName, Weights
+from rewardlab.learn.ppo.networks import UNAVAILABLE, Weights
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.table.world import MASK_OFFSET

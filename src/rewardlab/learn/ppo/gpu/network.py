@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from rewardlab.learn.ppo import networks
-from rewardlab.learn.ppo.networks import HEADS, HIDDEN, NetworkName
+from rewardlab.learn.ppo.config import NetworkName
+from rewardlab.learn.ppo.networks import HEADS, HIDDEN
 from rewardlab.tasks.grid import view
 from rewardlab.tasks.grid.cells import EMPTY, GREY, UNSEEN, WALL, unpack
 from rewardlab.tasks.layout import Layout

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from rewardlab.learn.ppo.config import SEEDS_TOGETHER, PPOConfig
+from rewardlab.learn.ppo.config import SEEDS_TOGETHER, NetworkName, PPOConfig
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.experience import (
     ADAM_BETAS,
@@ -24,7 +24,6 @@ from rewardlab.learn.ppo.experience import (
     minibatch_bounds,
 )
 from rewardlab.learn.ppo.gpu.network import Weights, forward
-from rewardlab.learn.ppo.networks import NetworkName
 from rewardlab.tasks.layout import Layout
 
 _ADAM = optax.scale_by_adam(*ADAM_BETAS, eps=ADAM_EPSILON)

@@ -1,0 +1,6 @@
+"""The rules for what a time limit means. docs/learner.md explains them."""
+
+from typing import Literal
+
+TimeLimit = Literal["bootstrap", "deadline"]
+LimitRule = Literal["bootstrap", "deadline", "none"]  # an audit can also leave the limit out
