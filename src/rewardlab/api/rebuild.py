@@ -27,7 +27,6 @@ from rewardlab.study.storage.evidence import Evidence, read_evidence
 from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading
 
 CURVE_STYLES = ("median", "mean")
-_NO_AUDIT = Audit(verdict="undecided", message="no audit is stored; `rewardlab run` makes one")
 
 
 def rebuild(
@@ -89,7 +88,7 @@ def _stored_evidence(plan: Plan, store: Store) -> tuple[dict[str, Evidence], lis
         elif not run.needs_code:
             wanted.append(run)
         else:
-            evidence = evidence or Evidence(seeds=seeds, audit=_NO_AUDIT)
+            evidence = evidence or _from_the_summary(run, seeds, store)
             known[run.condition] = evidence.model_copy(update={"behaviour": None})
     return known, wanted
 
@@ -118,3 +117,13 @@ def _audited_anew(
             update={"audit": audits.get(audit_key(run), old)}
         )
     return found
+
+
+def _from_the_summary(run: Run, seeds: list[int], store: Store) -> Evidence:
+    """Recover a lost audit that could be made again only by running a user's code."""
+    for each in _last_summary(store).get("results", ()):
+        if (each["task"], each["design"], each["swept"]) == (run.task.name, run.design, run.swept):
+            release = store.facts(run)["versions"]["rewardlab"]
+            return Evidence(release=release, seeds=seeds, audit=Audit.model_validate(each["audit"]))
+    message = "no audit is stored; `rewardlab run` makes one"
+    return Evidence(seeds=seeds, audit=Audit(verdict="undecided", message=message))
