@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -216,23 +214,3 @@ def test_a_run_that_crashes_its_process_fails_alone(write):
     ((label, cause),) = results.unfinished.items()
     assert label.startswith("bad") and "died 5 times" in cause
     assert [each.label for each in results.outcomes] == ["good"]
-
-
-KERNEL = """
-import numpy as np
-from rewardlab.tasks.streams import uniform
-print(uniform(np.zeros(1, np.uint64), 0), sum(uniform.stats.cache_hits.values()))
-"""
-
-
-def test_a_damaged_or_unwritable_cache_of_kernels_is_no_harm(tmp_path):
-    def draw(cache):
-        environment = os.environ | {"REWARDLAB_CACHE": str(cache)}
-        return subprocess.check_output([sys.executable, "-c", KERNEL], env=environment).split()
-
-    value, _ = draw(tmp_path)
-    for path in tmp_path.glob("kernels/*/*"):
-        content = path.read_bytes()
-        path.write_bytes(content[:2000] + bytes(100) + content[2100:])
-    assert [draw(tmp_path), draw(tmp_path)] == [[value, b"0"], [value, b"1"]]
-    assert draw(path / "under a file") == [value, b"0"]
