@@ -20,11 +20,15 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.imports import LIBRARIES, files_of_module, imported_files, is_users_file
+from rewardlab.core.pruning import used_source
 from rewardlab.core.usercode import FILE_REFERENCE, current_sources, is_handed_over, read_source
 
 
-def fingerprint(text: str) -> str | None:
-    """Hash the code that a formula or a task's name refers to, and all that it imports."""
+def fingerprint(text: str, whole_file: bool = False) -> str | None:
+    """Hash the code that a formula or a task's name refers to, and all that it imports.
+
+    Of the file that it names, only what it can depend on counts, unless `whole_file`.
+    """
     sources = current_sources()
     if text in sources.objects:
         reader = _CodeReader()
@@ -34,6 +38,8 @@ def fingerprint(text: str) -> str | None:
     elif match := FILE_REFERENCE.fullmatch(text.strip()):
         code = read_source(sources.folder / match[1], match[1])
         others = imported_files([sources.folder / match[1]])[1:]
+        if not whole_file:
+            code = used_source(code, match[2], (read_source(each, each.name) for each in others))
     elif (match := re.fullmatch(r"([\w.]+):(.+)", text)) and (roots := files_of_module(match[1])):
         code = read_source(roots[-1], match[1])
         is_library = match[1].partition(".")[0] in LIBRARIES
@@ -50,7 +56,7 @@ def has_changed(text: str, digest: str) -> bool:
     if is_handed_over(text):  # which was copied, so only the files behind it can change
         files = current_sources().files.get(text, {})
         return any(path.is_file() and _digest(path) != each for path, each in files.items())
-    return fingerprint(text) != digest
+    return all(fingerprint(text, whole_file) != digest for whole_file in (False, True))
 
 
 def _digest(path: Path) -> str:
