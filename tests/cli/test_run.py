@@ -150,17 +150,6 @@ def test_the_same_study_again_trains_only_what_is_missing(copy, command):
     assert (contents(kept), (copy / "curves.csv").read_bytes()) == (before, curves)
 
 
-@pytest.mark.parametrize(
-    "change", [("0.1 *", "0.2 *"), ("seeds = 2", "seeds = 1"), ("8192", "9000"), ("0.8, ", "")]
-)
-def test_a_different_study_leaves_the_folder_alone(change, copy, write, command):
-    before = contents(copy)
-    write("study.toml", STUDY.replace(*change))
-    status, _, error = command("run", "study.toml")
-    assert status == 2 and "different study" in error
-    assert contents(copy) == before
-
-
 def test_other_files_and_other_commands_are_left_alone(copy, write, command):
     write("thesis/report.html", "mine")
     assert command("run", "study.toml", "--out", "thesis")[0] == 2
@@ -183,7 +172,8 @@ def test_early_success_does_not_count_as_solved(write, command):
     assert (result["seeds_solved"], result["seeds"][0]["steps_to_solve"]) == (0, None)
 
     write("own/table.csv", LOTTERY.replace("0.05", "0.5").replace("0.95", "0.5"))
-    assert "different study" in command("run", "own/study.toml")[2]
+    _, out, error = command("run", "own/study.toml", "--json")
+    assert "the table changed" in error and json.loads(out)["results"][0]["median"]["success"] > 0.3
 
 
 def test_a_reward_that_turns_infinite_in_training_fails_alone(write, command):

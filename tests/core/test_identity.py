@@ -62,7 +62,8 @@ def test_seeds_of_an_edited_package_never_join_the_old_ones(write):
 
     assert run("1").returncode == 0
     write("myenvs/settings.py", "PAY = 20")
-    assert "different study" in run("2").stderr
+    said = run("2").stderr
+    assert "the task's code changed" in said and "Training 2 runs" in said
 
 
 @pytest.mark.parametrize(
@@ -154,4 +155,51 @@ def test_a_folder_never_mixes_compiled_and_adapted_runs(write, command):
     study["paths"] = dict.fromkeys(study["paths"], "the Gymnasium adapter, because of a patch")
     write("results/s/study.json", json.dumps(study))
     status, _, error = command("run", "s.toml", "--seeds", "2")
-    assert status == 2 and "now runs on the compiled" in error
+    assert status == 0 and "how this release simulates the task changed" in error
+    assert "Training 2 runs" in error and "Training" not in command("run", "results/s")[2]
+
+
+FILE = """import numpy as np
+SCALE = 2
+
+def helper(x):
+    return SCALE * x
+
+def pay(success):
+    return helper(np.abs(success))
+
+def other(moved):
+    return moved
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("return moved", "return -moved\n\nimport math\nK = 3\ndef new(x, c=1): return K", False),
+        ("\ndef pay", "\n# A remark.\ndef pay", False),
+        ("SCALE = 2", "SCALE = 3", True),
+        ("SCALE * x", "x", True),
+        ("import numpy as np", "import cmath as np", True),
+        ("return moved", "return moved\nSCALE += 1", True),
+        ("return moved", "return moved\ndef helper(x): return 0", True),
+        ("return moved", "return moved\nK = np.seterr(all='raise')", True),
+        ("def other(moved)", "def other(moved=np.random.seed(1))", True),
+        ("def other", "@np.vectorize\ndef other", True),
+    ],
+)
+def test_only_what_a_function_can_reach_counts(old, new, matters, write):
+    write("r.py", FILE)
+    before = digest("r.py:pay")
+    write("r.py", FILE.replace(old, new))
+    assert (digest("r.py:pay") != before) == matters
+
+
+@pytest.mark.parametrize("way", ['globals()["oth" + "er"]', "__import__('back').use"])
+def test_a_function_that_is_reached_in_a_roundabout_way_counts(way, write):
+    write("back.py", "import r\ndef use(x):\n    return r.other(x)")
+    source = FILE.replace("return helper(", f"return {way}(")
+    write("r.py", source)
+    before = digest("r.py:pay")
+    write("r.py", source.replace("return moved", "return -moved"))
+    assert digest("r.py:pay") != before

@@ -110,7 +110,9 @@ def test_a_function_trains_as_its_formula_does_and_an_edit_is_never_mixed_in(wri
     python, formula = json.loads(command("run", "lab/study.toml", "--json")[1])["results"]
     assert python["seeds"] == formula["seeds"] and python["audit"]["verdict"] == "aligned"
     write("lab/rewards.py", REWARDS.replace("success - c", "success - 2 * c"))
-    assert "different study" in command("run", "lab/study.toml")[2]
+    _, out, error = command("run", "lab/study.toml", "--json")
+    assert "the reward's code of 'python' changed" in error and "1 are already stored" in error
+    assert json.loads(out)["results"][0]["seeds"] != python["seeds"]
 
 
 GRID = "native + 0.1 * once(picked_up) + potential(carrying - distance) - bumped * t / max_steps"

@@ -20,6 +20,7 @@ from rewardlab.api.run import prepare
 from rewardlab.study.execution import runner
 from rewardlab.study.storage import checkpoints
 from rewardlab.study.storage.store import Store, checkpoint_name
+from rewardlab.study.storage.versions import claim
 
 STORED = Path(__file__).parents[1] / "stored" / "0.4"
 REWARDLAB = [sys.executable, "-m", "rewardlab"]
@@ -90,14 +91,15 @@ def test_any_change_to_a_stored_run_is_named(write):
         path.write_bytes(whole)
 
 
-def test_another_study_leaves_a_stopped_one_alone(write):
+def test_another_study_or_version_leaves_a_stopped_run_alone(write):
     study = TINY | {"task": "bicycle", "designs": {"a": "success"}}
     (run,) = prepare(study, None)[0].runs
-    with Store(Path("out")).claim([run], {}):
+    with claim(Store(Path("out")), [run], {"name": "study"}):
         saved = write(f"out/checkpoints/{checkpoint_name(run)}.checkpoint", "hours of work")
-    with pytest.raises(rewardlab.InputError, match="stopped run of a different study"):
-        rewardlab.run(study | {"designs": {"b": "success"}}, out="out")
-    assert saved.exists()
+    with pytest.raises(rewardlab.InputError, match="holds a different study"):
+        rewardlab.run(study | {"task": "boat-race"}, out="out")
+    assert not rewardlab.run(study | {"designs": {"b": "success"}}, out="out").unfinished
+    assert saved.read_text() == "hours of work"
 
 
 def test_a_folder_with_only_a_file_managers_litter_is_empty(write):

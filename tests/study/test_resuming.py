@@ -18,6 +18,7 @@ from rewardlab.study.execution import worker
 from rewardlab.study.execution.tracking import Tracking
 from rewardlab.study.storage import checkpoints
 from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.versions import claim
 
 OWN = """
 import gymnasium
@@ -108,7 +109,7 @@ def train(case, folder, monkeypatch, stops, platform=None):
             stops.remove(steps)
             raise Interruption
 
-    with monkeypatch.context() as patch, store.claim(plan.runs, {}):
+    with monkeypatch.context() as patch, claim(store, plan.runs, {"name": "s"}):
         patch.setattr(checkpoints.Checkpoint, "reached", stopping)
         while stops:
             with pytest.raises(Interruption):

@@ -7,6 +7,7 @@ from rewardlab.api.run import prepare
 from rewardlab.study.execution.runner import Cores
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.versions import claim
 from rewardlab.study.training import train
 
 STUDY = {"task": "bicycle", "steps": 8192, "designs": {"a": "success", "b": "-distance"}}
@@ -14,7 +15,7 @@ STUDY = {"task": "bicycle", "steps": 8192, "designs": {"a": "success", "b": "-di
 
 def test_training_gives_the_scores_of_a_whole_study_and_no_report(write):
     runs, store = prepare(STUDY, [1, 2])[0].runs, Store(Path("bare"))
-    with store.claim(runs, {}):
+    with claim(store, runs, {"name": "s"}):
         scores = train(runs, store, WorkerSetup(), Cores(1))
     assert not {"report.html", "evidence", "figures"} & {
         path.name for path in store.folder.iterdir()

@@ -302,7 +302,7 @@ def test_a_study_says_how_each_kind_of_task_ran(write, command):
     solved = [each["audit"]["value"] is not None for each in summary["results"]]
     assert solved == [1, 1, 0, 1, 0, 1]
     write("lab/room.py", Path("lab/room.py").read_text().replace("size=6", "size=7"))
-    assert "different study" in command("run", "lab/study.toml")[2]
+    assert "the task's code on 'room.py:Room'" in command("run", "lab/study.toml")[2]
 
 
 FRAGILE = """

@@ -9,12 +9,14 @@ from pathlib import Path
 from rich.console import Console
 
 from rewardlab.core.errors import at
+from rewardlab.core.terminal import say
 from rewardlab.explorer.lives import EXPERIMENTS
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import exploring_jobs, plan_exploration
 from rewardlab.study.execution.runner import Cores, already_stored, run_jobs
 from rewardlab.study.spec.study_file import parse_seeds
 from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.versions import claim
 
 
 def explore(
@@ -34,9 +36,11 @@ def explore(
     runs = plan_exploration(name, steps, chosen_seeds, variants)
     store = Store(Path("results", f"explore-{name}-{runs[0].steps}") if out is None else Path(out))
     about = {"name": f"explore-{name}", "description": EXPERIMENTS[name].description}
-    with store.claim(runs, about):
+    with claim(store, runs, about) as news:
         jobs = exploring_jobs([run for run in runs if not store.is_finished(run)], store)
         console = Console(stderr=True, quiet=not progress)
+        if news:
+            say(console, news)
         stored = already_stored(len(runs) - len(jobs))
         load_the_report = partial(import_module, "rewardlab.explorer.page")
         failures = run_jobs(jobs, store, cores, console, stored, load_the_report)

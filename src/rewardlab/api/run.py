@@ -11,7 +11,7 @@ import gymnasium
 from rich.console import Console
 
 from rewardlab.analysis.results import Audit
-from rewardlab.core.errors import InputError, at
+from rewardlab.core.errors import at
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.dissertation.experiment_files import DEFAULT_SEEDS, plan_experiments
@@ -26,9 +26,19 @@ from rewardlab.study.results.audits import audit_designs
 from rewardlab.study.spec.curricula import stage_ids
 from rewardlab.study.spec.plan import Plan, plan_study
 from rewardlab.study.spec.runs import conditions
-from rewardlab.study.spec.study_file import Study, checked_study, open_study, parse_seeds
+from rewardlab.study.spec.study_file import (
+    Study,
+    checked_study,
+    is_built_in,
+    open_study,
+    parse_seeds,
+    read_study,
+)
 from rewardlab.study.storage.evidence import Evidence, read_evidence
+from rewardlab.study.storage.fitting import fitted_to
+from rewardlab.study.storage.kept_file import KeptFile, Rerun, find_rerun, kept_file_of
 from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.versions import claim
 from rewardlab.study.training import train
 from rewardlab.tasks.loading import is_csv, task_names
 
@@ -48,19 +58,28 @@ def run(
 ) -> Results:
     """Run a study, as `rewardlab run` does.
 
-    `study` is a file, a bundled study's name, or a dict with a study file's keys. There, a function
-    can stand for a formula, and an environment's class for a task. `wandb` may name the project.
-    `cluster_options` are the command's options for a cluster, by name.
+    `study` is a file, a bundled study's name, a results folder, or a dict with a study file's keys.
+    There, a function can stand for a formula, and an environment's class for a task. `wandb` may
+    name the project. `cluster_options` are the command's options for a cluster, by name.
     """
     cores = Cores(workers)
     remote = choose_cluster(cluster, cluster_options or {}, workers, device.lower() == "gpu")
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
-    plan, sources = prepare(study, chosen_seeds)
+    if not (isinstance(study, Mapping) or is_built_in(study)) and (
+        rerun := find_rerun(Path(study))
+    ):
+        chosen_seeds, out = chosen_seeds or rerun.seeds, out or rerun.folder
+        plan, sources = _prepare_again(rerun, chosen_seeds)
+    else:
+        plan, sources = prepare(study, chosen_seeds)
     folder = Path("results", plan.name) if out is None else Path(out)
+    with using(sources):
+        plan = fitted_to(plan, Store(folder))
     placement = place(plan.runs, device, is_here=remote is None)
     setup = WorkerSetup(sources, tracking_of(plan, wandb, tensorboard), placement)
-    return train_and_report(plan, folder, setup, remote or cores, progress)
+    kept = kept_file_of(plan, folder, chosen_seeds)
+    return train_and_report(plan, folder, setup, remote or cores, progress, kept)
 
 
 def prepare(
@@ -78,6 +97,15 @@ def prepare(
     content = open_study(name)
     with at(name):
         return _planned(content, seeds, objects)
+
+
+def _prepare_again(rerun: Rerun, seeds: list[int] | None) -> tuple[Plan, Sources]:
+    with at(str(rerun.file)):
+        if is_csv(rerun.file.name):
+            with using(sources := Sources(rerun.as_if_at.parent.absolute())):
+                return plan_experiments(rerun.file, seeds or DEFAULT_SEEDS, rerun.as_if_at), sources
+        study = replace(read_study(rerun.file), path=rerun.as_if_at, task_files=rerun.task_files)
+        return _planned(study, seeds, {})
 
 
 def _with_references(value: Any, objects: dict[str, Any]) -> Any:
@@ -111,21 +139,26 @@ def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:
 
 
 def train_and_report(
-    plan: Plan, folder: Path, setup: WorkerSetup, workers: Workers, progress: bool
+    plan: Plan,
+    folder: Path,
+    setup: WorkerSetup,
+    workers: Workers,
+    progress: bool,
+    kept: KeptFile | None = None,
 ) -> Results:
     store, console = Store(folder), Console(stderr=True, quiet=not progress)
     paths = {name: task.path for name, task in plan.tasks.items()}
     about = {
         "name": plan.name,
         "description": plan.description,
+        "file": kept and kept.model_dump(),
         "paths": paths,
         "default_intents": sorted(plan.default_intents),
     }
     setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
-    _check_same_simulation(plan, store)
-    with store.claim(plan.runs, about), using(setup.sources):
+    with claim(store, plan.runs, about) as news, using(setup.sources):
         store.keep_tables(plan.tables)
-        for line in _notices(plan, setup):
+        for line in filter(None, [news, *_notices(plan, setup)]):
             say(console, line)
         known, audits = _current_evidence(plan, store), dict[Hashable, Audit]()
 
@@ -141,29 +174,6 @@ def train_and_report(
 
         with console.status("Writing the report"):
             return conclude(plan, store, known, audits, scores, paths, [MEALS])
-
-
-def _check_same_simulation(plan: Plan, store: Store) -> None:
-    """A run's folder does not say how its task was simulated, which another release can change."""
-    finished = [run for run in plan.runs if store.is_finished(run)]
-    paths = store.study().get("paths", {}) if finished else {}
-    pending = {run.task.name for run in plan.runs if not store.is_finished(run)}
-    for run in finished:
-        task, path = plan.tasks[run.task.name], paths.get(run.task.name)
-        if path and task.compiled != ("adapter" not in path.partition(",")[0]):
-            change = f"ran on {path}, and now runs on {task.path}"
-        elif (
-            run.task.name in pending
-            and task.layout.num_cells
-            and not task.compiled
-            and "sha256" not in store.facts(run)
-        ):
-            change = "was stored by a release that read success off the wrapped reward"
-        else:
-            continue
-        raise InputError(
-            f"{store.folder}: {run.task.name} {change}; choose another folder with --out"
-        )
 
 
 def _notices(plan: Plan, setup: WorkerSetup) -> Iterator[str]:

@@ -24,6 +24,7 @@ from rewardlab.study.execution.runner import Cores
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.agents import agent_path, folder_name
+from rewardlab.study.storage.fitting import fitted_to
 from rewardlab.study.storage.store import AGENT, FIGURES, SUMMARY, Store
 from rewardlab.tasks.loading import known_spelling
 
@@ -73,8 +74,9 @@ def _train(study: dict[str, Any], job: _TrainOptions) -> tuple[Results, Path | N
         job.exp_name or _stopped_earlier(plan, parent) or f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
     )
     folder = job.out or parent / name
-    (run,), (task,) = plan.runs, plan.tasks.values()
     with using(sources):
+        plan = fitted_to(plan, Store(folder))
+        (run,), (task,) = plan.runs, plan.tasks.values()
         if job.capture_video and task.episode(np.random.default_rng(0), 0).picture() is None:
             raise InputError(f"--capture-video: {job.env_id} cannot be drawn")
     trained, agent = folder / run.folder / AGENT, agent_path(job.env_id, name)

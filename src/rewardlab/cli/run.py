@@ -16,7 +16,8 @@ def _of_cluster(*names: str, help: str, default: str | bool = False) -> Any:
 
 def run(
     study: Annotated[
-        str, typer.Argument(help="A TOML file, an experiment CSV, or a name from `rewardlab list`.")
+        str,
+        typer.Argument(help="A TOML file, an experiment CSV, a results folder or a bundled study."),
     ],
     out: Annotated[Path | None, option(help="The results folder.", default="results/STUDY")] = None,
     seeds: shared.Seeds = None,

@@ -40,11 +40,12 @@ def _rows(path: Path) -> dict[int, dict[str, Any]]:
     return rows
 
 
-def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
+def plan_experiments(file: Path, seeds: Sequence[int], as_if_at: Path | None = None) -> Plan:
+    """`as_if_at` gives the study its name, and the folder from which its paths start."""
     groups: dict[str, dict[str, dict[str, tuple[Run, str | None]]]] = {}
     tasks: dict[str, Task] = {}
     entries: dict[str, dict[str, Any]] = {}
-    rows = _rows(path)
+    rows, path = _rows(file), as_if_at or file
     if len({repr(row) for row in rows.values()}) * len(seeds) > MAX_RUNS:
         raise InputError(f"the study is over the limit of {MAX_RUNS:,} runs")
     for line, row in rows.items():
@@ -76,7 +77,7 @@ def plan_experiments(path: Path, seeds: Sequence[int]) -> Plan:
             copies = [run.model_copy(update={"seed": seed, "swept": swept}) for seed in seeds]
             runs += copies
             projects |= {copy.folder: project for copy in copies if project}
-    return Plan(path, "", runs, {}, tasks, projects, default_intents=tasks.keys())
+    return Plan(path, "", runs, {}, tasks, projects, tasks.keys(), file.read_bytes().decode())
 
 
 def _task_name(entry: dict[str, Any], entries: dict[str, dict[str, Any]]) -> str:

@@ -16,7 +16,14 @@ from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.study.spec.curricula import plan_curriculum
 from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
-from rewardlab.study.spec.study_file import MAX_RUNS, Layer, Study, TaskEntry, check_not_misplaced
+from rewardlab.study.spec.study_file import (
+    MAX_RUNS,
+    Layer,
+    Study,
+    TaskEntry,
+    TaskFile,
+    check_not_misplaced,
+)
 from rewardlab.study.spec.trials import trial_batch, try_out
 from rewardlab.study.storage.tables import COLUMNS
 from rewardlab.tasks.loading import MAP, file_kind, load_task, read_task_file
@@ -34,6 +41,7 @@ class Plan:
     tasks: dict[str, Task]
     projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
     default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
+    text: str | None = None  # of the study's file, as it was written
 
     @property
     def name(self) -> str:
@@ -77,7 +85,7 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
         for name, entry in study.tasks.items()
         if entry.intent is None and study.file.intent is None
     }
-    return Plan(study.path, study.file.description, runs, tables, tasks, default_intents=defaults)
+    return Plan(study.path, study.file.description, runs, tables, tasks, {}, defaults, study.text)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
@@ -137,19 +145,27 @@ def _check_learner(settings: Mapping[str, Any]) -> None:
         PPOConfig.from_preset({key: value})
 
 
+def _task_file(study: Study, name: str) -> TaskFile:
+    path = study.path.parent / name
+    if name in study.task_files and not path.is_file():
+        return study.task_files[name]
+    kind = file_kind(name, study.path.parent)
+    return TaskFile(kind, read_task_file(path) if kind else "")
+
+
 def _load(
     study: Study, name: str, entry: TaskEntry, tables: dict[str, str]
 ) -> tuple[TaskSpec, Task]:
     max_steps = study.file.max_steps if entry.max_steps is None else entry.max_steps
     options = {**(entry.model_extra or {}), "max_steps": max_steps}
     text = digest = None
-    kind = file_kind(entry.id, study.path.parent)
+    kind, content = _task_file(study, entry.id)
     if kind == "table":
-        text = read_task_file(study.path.parent / entry.id)
+        text = content
         digest = hashlib.sha256(text.encode()).hexdigest()
         tables[digest] = text
     if kind == "map":
-        options[MAP] = read_task_file(study.path.parent / entry.id)
+        options[MAP] = content
     task = load_task(entry.id, options, text, other_keys=TaskEntry.model_fields)
     if (count := task.layout.num_states) > _MOST_STATES:
         raise InputError(f"{entry.id}: {count:,} states are over the limit of {_MOST_STATES:,}")

@@ -30,6 +30,9 @@ class TaskSpec(Settings):
     # Release 0.4 left continuous actions with wide bounds unscaled, and its runs lack this.
     scales_wide_actions: Annotated[bool, AbsentMeans(False)] = False
 
+    # Set only in a folder that also holds runs of this task from another simulator.
+    simulator: Annotated[str | None, AbsentMeans(None)] = None
+
 
 class FormulaSpec(Settings):
     formula: str

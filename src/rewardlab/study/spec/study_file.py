@@ -3,10 +3,10 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator
 
@@ -95,6 +95,11 @@ class StudyFile(_TaskDefaults):
     evaluations: dict[str, Any] = Field(default_factory=dict)
 
 
+class TaskFile(NamedTuple):
+    kind: str | None  # "table" or "map", and None for a task that is no file
+    text: str
+
+
 @dataclass(frozen=True)
 class Study:
     path: Path
@@ -103,10 +108,16 @@ class Study:
     designs: dict[str, Design]
     seeds: list[int]
     evaluations: EvaluationConfig
+    text: str | None = None  # of its file, as it was written
+    task_files: Mapping[str, TaskFile] = field(default_factory=dict)  # for those that are gone
 
 
 def bundled_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
+
+
+def is_built_in(name: object) -> bool:
+    return name in GALLERY or name in bundled_studies()
 
 
 def open_study(name: str) -> Study:
@@ -139,7 +150,7 @@ def read_study(path: Path) -> Study:
         content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}{_advice(text, str(error))}") from None
-    return checked_study(path, content)
+    return replace(checked_study(path, content), text=path.read_bytes().decode())
 
 
 def _advice(text: str, message: str) -> str:

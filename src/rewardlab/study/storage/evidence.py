@@ -10,6 +10,8 @@ from rewardlab.core.errors import InputError
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import Store, read_json, write_json
 
+EVIDENCE = "evidence"
+
 
 class Visits(BaseModel):
     shares: list[list[float]]  # [x, y], of the steps
@@ -55,7 +57,7 @@ class Evidence(BaseModel):
 
 
 def evidence_path(store: Store, run: Run, suffix: str) -> Path:
-    return store.folder / "evidence" / f"{run.condition}{suffix}"
+    return store.folder / EVIDENCE / f"{run.condition}{suffix}"
 
 
 def read_evidence(store: Store, run: Run) -> Evidence | None:

@@ -5,7 +5,6 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -17,12 +16,9 @@ from rewardlab.core.files import PARTIAL, replacing
 
 FORMAT_VERSION = 1
 AGENT, SUMMARY = "agent.safetensors", "summary.json"
-CHECKPOINTS, FIGURES = "checkpoints", "figures"
+CHECKPOINTS, FIGURES, EARLIER = "checkpoints", "figures", "earlier"
 
-_STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
-# What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
-_IGNORED_FILES = (".*", "Thumbs.db", "desktop.ini", f"{_STUDY}*{PARTIAL}")
-_ADVICE = "choose another folder with --out"
+STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
 
 
 class StoredRun(Protocol):
@@ -37,7 +33,7 @@ class StoredRun(Protocol):
     @property
     def steps(self) -> int: ...
 
-    def model_dump(self) -> dict[str, Any]: ...
+    def model_dump(self, *, mode: str = ...) -> dict[str, Any]: ...
 
 
 AnyRun = TypeVar("AnyRun", bound=StoredRun)
@@ -80,12 +76,17 @@ def damaged(path: Path) -> InputError:
 
 
 class Store:
+    """`folder` holds one version of a study and its report. `root` holds every version's runs."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = self.root = folder
+        above = folder.resolve().parent
+        if above.name == EARLIER and (above.parent / STUDY).is_file():
+            self.root = above.parent
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        lock = filelock.FileLock(self.folder / _LOCK, blocking=False)
+        lock = filelock.FileLock(self.root / _LOCK, blocking=False)
         with at(str(self.folder)):
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -101,64 +102,17 @@ class Store:
         finally:
             lock.release()
 
-    @contextmanager
-    def claim(self, runs: Sequence[StoredRun], about: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the folder for these runs, if that can lose nothing."""
-        self._check_holds_only(runs)
-        with self.locked():
-            self._check_holds_only(runs)  # again, now that nobody else can add to it
-            listed = [{"folder": run.folder, **run.model_dump()} for run in runs]
-            write_json(self.folder / _STUDY, {**about, "runs": listed})
-            yield
-            if all(map(self.is_finished, runs)):
-                shutil.rmtree(self.folder / CHECKPOINTS, ignore_errors=True)
-            for left_by_a_kill in self.folder.glob(f"*.*.*{PARTIAL}"):
-                left_by_a_kill.unlink()
-
-    def _check_holds_only(self, runs: Sequence[StoredRun]) -> None:
-        with at(str(self.folder)):
-            try:
-                names = [path.name for path in self.folder.iterdir()]
-            except FileNotFoundError:
-                return
-            except OSError as error:
-                raise InputError(f"cannot hold results: {error.strerror}") from None
-            if all(any(fnmatch(name, each) for each in _IGNORED_FILES) for name in names):
-                return
-            try:
-                stored = json.loads((self.folder / _STUDY).read_bytes())["format_version"]
-            except (OSError, KeyError, TypeError, ValueError):
-                raise InputError(f"holds files that are not a study's results; {_ADVICE}") from None
-            if stored != FORMAT_VERSION:
-                raise InputError(f"holds results in the unknown format {stored!r}; {_ADVICE}")
-            if strangers := self.strangers(runs):
-                raise InputError(
-                    f"holds a different study (this one has no {strangers[0]}); {_ADVICE}"
-                )
-            stopped = {path.stem for path in self.folder.glob(f"{CHECKPOINTS}/[!.]*.checkpoint")}
-            if others := stopped - set(map(checkpoint_name, runs)):
-                raise InputError(
-                    f"holds a stopped run of a different study ({min(others)}); finish that study, "
-                    f"delete {CHECKPOINTS}/ to give it up, or {_ADVICE}"
-                )
-
-    def strangers(self, runs: Sequence[StoredRun]) -> list[Path]:
-        """The finished runs here that are not among these."""
-        stored = {path.relative_to(self.folder) for path in self.folder.glob("runs/*/seed-*")}
-        others = stored - {Path(run.folder) for run in runs}
-        return sorted(path for path in others if path.suffix != PARTIAL)
-
     def study(self) -> dict[str, Any]:
-        if not (self.folder / _STUDY).is_file():
-            raise InputError(f"{self.folder}: it holds no study's results, as it has no {_STUDY}")
-        return read_json(self.folder / _STUDY)
+        if not (self.folder / STUDY).is_file():
+            raise InputError(f"{self.folder}: it holds no study's results, as it has no {STUDY}")
+        return read_json(self.folder / STUDY)
 
     def check_is_visible(self) -> None:
-        if not (self.folder / _STUDY).is_file():
+        if not (self.folder / STUDY).is_file():
             raise InputError(f"the worker cannot see {self.folder}; it must be on a shared disk")
 
     def table_path(self, digest: str) -> Path:
-        return self.folder / "tables" / f"{digest}.csv"
+        return self.root / "tables" / f"{digest}.csv"
 
     def table_text(self, digest: str) -> str:
         path = self.table_path(digest)
@@ -175,7 +129,7 @@ class Store:
                 file.write(text)
 
     def is_finished(self, run: StoredRun) -> bool:
-        return (self.folder / run.folder).is_dir()
+        return (self.root / run.folder).is_dir()
 
     def sort_out(
         self, runs: Sequence[AnyRun], failures: Mapping[str, str]
@@ -193,7 +147,7 @@ class Store:
         return finished, unfinished
 
     def path(self, run: StoredRun, name: str) -> Path:
-        return self.folder / run.folder / name
+        return self.root / run.folder / name
 
     def facts(self, run: StoredRun) -> dict[str, Any]:
         return read_json(self.path(run, _RUN))
@@ -208,7 +162,7 @@ class Store:
                 raise damaged(path)
 
     def save(self, run: StoredRun, facts: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-        finished = self.folder / run.folder
+        finished = self.root / run.folder
         partial = finished.with_name(finished.name + PARTIAL)
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
