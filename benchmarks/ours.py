@@ -42,12 +42,18 @@ def until_solved(task_id: str, seed: int) -> Work:
 
     def work() -> dict[str, Any]:
         run = trainer(task_id, {}, seed)
-        update = Updater(run.network, run.settings)
+        update = Updater(run.network, run.config)
         for experience in run.experiences():
             update(experience)
-            is_promising = run.curve and (run.curve[max(run.curve)].success or 0) >= PROMISING
+            is_promising = (
+                run.history.curve
+                and (run.history.curve[max(run.history.curve)].success or 0) >= PROMISING
+            )
             if is_promising and run.evaluate().success >= SOLVED_SUCCESS:
-                return {"steps": (len(run.curve) + 1) * run.settings.rollout_size, "solved": True}
-        return {"steps": run.settings.steps, "solved": False}
+                return {
+                    "steps": (len(run.history.curve) + 1) * run.config.rollout_size,
+                    "solved": True,
+                }
+        return {"steps": run.config.steps, "solved": False}
 
     return work

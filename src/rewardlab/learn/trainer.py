@@ -35,10 +35,10 @@ class Trainer:
         self.history = History({}, {}, {}, [0])
         self._stats = EpisodeStats(problem, config.num_envs, np.random.default_rng(seeds[4]))
         self._progression = Progression(
-            problem, config, lambda task: self._evaluate(task).success or 0.0
+            problem, config, lambda task: self.evaluate(task).success or 0.0
         )
         self._begin_stage(0)
-        self.history.evaluations[0] = self._evaluate(self._progression.tasks[-1])
+        self.history.evaluations[0] = self.evaluate()
 
     @property
     def steps(self) -> int:
@@ -84,7 +84,9 @@ class Trainer:
         progress = len(self.history.curve) / config.num_updates
         return RewardContext(config.gamma, time_limit, progress, self._progression.success)
 
-    def _evaluate(self, task: Task) -> Score:
+    def evaluate(self, task: Task | None = None) -> Score:
+        """Score the network on a stage's task, or else on the study's own."""
+        task = task or self._progression.tasks[-1]
         problem, count = replace(self.problem, task=task), self._evaluations.episodes
         return evaluate(problem, self.network, self._context, self._evaluation_seed, count)
 
@@ -118,7 +120,7 @@ class Trainer:
         history.curve[step] = score if progression.is_on_own_task else Score(0)
         # Evaluations are evenly spread, and one always follows the last update.
         if update * self._evaluations.count // num_updates >= len(history.evaluations):
-            history.evaluations[step] = self._evaluate(progression.tasks[-1])
+            history.evaluations[step] = self.evaluate()
             history.term_returns[step] = self._stats.take_term_returns()
         if update < num_updates and progression.advance(update, score.success or 0.0):
             history.stage_starts.append(step)
