@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -14,8 +15,8 @@ from rewardlab.core.settings import Settings, Whole
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
-from rewardlab.tasks.grid.noisy_tv import NOISY_TV, TvOptions, noisy_tv
-from rewardlab.tasks.room.task import ROOMS, RoomTask
+from rewardlab.tasks.grid.noisy_tv import TvOptions, noisy_tv
+from rewardlab.tasks.room.task import RoomTask
 from rewardlab.tasks.routing import environment_task, find_spec
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.table.task import TableTask
@@ -23,7 +24,20 @@ from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
 
 MAP = "map"  # the id of a grid whose drawing is the option of that name
-_OWN_NAMES = [*GALLERY, *VARIANTS, NOISY_TV, *ROOMS]
+
+
+def _of_the_gallery(name: str, max_steps: int | None, options: Settings) -> Task:
+    return GALLERY[name].task(max_steps)
+
+
+# Each built-in task's options, and what builds it from its time limit and those.
+_BUILT_IN: dict[str, tuple[type[Settings], Callable[[int | None, Any], Task]]] = {
+    **{name: (Settings, partial(_of_the_gallery, name)) for name in GALLERY},
+    **{name: (EnergyOptions, partial(energy_boxes, name)) for name in VARIANTS},
+    "NoisyTV": (TvOptions, noisy_tv),
+    "Room-2a": (Settings, lambda max_steps, options: RoomTask(max_steps, is_open=False)),
+    "Room-2b": (Settings, lambda max_steps, options: RoomTask(max_steps, is_open=True)),
+}
 Options = TypeVar("Options", bound=Settings)
 
 
@@ -32,7 +46,7 @@ class _Limit(Settings):
 
 
 def task_names() -> list[str]:
-    return [*_OWN_NAMES, *covered_ids()]
+    return [*_BUILT_IN, *covered_ids()]
 
 
 def known_spelling(name: str) -> str:
@@ -52,7 +66,7 @@ def file_kind(name: str, folder: Path = Path()) -> Literal["table", "map"] | Non
         return "table"
     if name.lower().endswith(".map"):
         return "map"
-    if name == MAP or name in _OWN_NAMES or name in gymnasium.registry:
+    if name == MAP or name in _BUILT_IN or name in gymnasium.registry:
         return None
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the class or function in it, as in {name}:MyEnv")
@@ -82,7 +96,6 @@ def load_task(
     """Load a task by its name.
 
     `options` are `max_steps` and the task's own. A table is read unless its text is given.
-
     `other_keys` are the caller's own keys, of which an unknown option may be a misspelling.
     """
     name, own = known_spelling(name), dict(options)
@@ -93,10 +106,9 @@ def load_task(
             raise unknown("key", min(strange), [*kind.model_fields, "max_steps", *other_keys])
         return kind.checked(own)
 
-    if name in VARIANTS:
-        return energy_boxes(name, max_steps, checked(EnergyOptions))
-    if name == NOISY_TV:
-        return noisy_tv(max_steps, checked(TvOptions))
+    if name in _BUILT_IN:
+        settings, build = _BUILT_IN[name]
+        return build(max_steps, checked(settings))
     kind: str | None = "table"
     if table_text is None:
         kind = "map" if MAP in own and _is_drawn(name) else file_kind(name)
@@ -104,14 +116,10 @@ def load_task(
         if name != MAP and MAP not in own:
             own[MAP] = read_task_file(Path(name))
         return map_task(max_steps, checked(MapOptions))
-    if name not in _OWN_NAMES and kind is None:
-        spec = find_spec(name, _OWN_NAMES)
+    if kind is None:
+        spec = find_spec(name, _BUILT_IN)
         return environment_task(name, spec, max_steps, own, other_keys)
     checked(Settings)
-    if name in ROOMS:
-        return RoomTask(ROOMS[name], max_steps)
-    if name in GALLERY:
-        return GALLERY[name].task(max_steps)
     text = read_task_file(Path(name)) if table_text is None else table_text
     with at(name):
         table = parse_transitions(text)

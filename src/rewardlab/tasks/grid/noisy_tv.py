@@ -4,7 +4,6 @@ from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.options import SightOptions
 from rewardlab.tasks.grid.task import GridTask
 
-NOISY_TV = "NoisyTV"
 _MAX_STEPS = 150
 _MAP = """
 #################

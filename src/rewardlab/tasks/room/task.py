@@ -24,7 +24,6 @@ from rewardlab.tasks.room.world import (
     step,
 )
 
-ROOMS = {"Room-2a": False, "Room-2b": True}  # whether the small room is open
 _MAX_STEPS = 4000
 _CELL = 50
 _UNITS_PER_PIXEL = 5
@@ -39,7 +38,8 @@ class RoomTask(CompiledTask):
     action_names = tuple(f"{degrees}°" for degrees in range(0, 360, 360 // room.HEADINGS))
     ending_facts = ("success", "failure", "terminated")
 
-    def __init__(self, is_open: bool, max_steps: int | None) -> None:
+    def __init__(self, max_steps: int | None, is_open: bool) -> None:
+        """`is_open` says whether the small room can be entered."""
         self.is_open, self.max_steps = is_open, max_steps or _MAX_STEPS
         wanted = room.GOAL2 if is_open else room.GOAL1
         west, _, south, _ = room.GOALS[wanted - 1]
