@@ -33,7 +33,8 @@ class Estimate(NamedTuple):
 
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
-    return scipy.stats.trim_mean(scores, 0.25, axis=-1)
+    # Sorting first makes the rounding, and so a tie, independent of the seeds' order.
+    return scipy.stats.trim_mean(np.sort(scores), 0.25, axis=-1)
 
 
 def lower_median(scores: np.ndarray) -> np.ndarray:
