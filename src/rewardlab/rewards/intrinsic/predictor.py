@@ -53,7 +53,10 @@ class Predictor(NamedTuple):
     steps: np.ndarray
 
     def learn(self, inputs: np.ndarray, targets: np.ndarray) -> None:
-        """Take one step of Adam, in place."""
+        """Take one step of Adam, in place.
+
+        PPO's compiled Adam rounds differently, so using it would change every stored run's bonuses.
+        """
         self.steps[...] += 1
         first, second = (1 - beta ** int(self.steps) for beta in _BETAS)
         grads = self.layers.gradient(inputs, targets)
