@@ -77,13 +77,13 @@ class Judge:
     def mdp(
         self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget
     ) -> ProductMDP:
-        task, priced = self.task, [(self.intent, OVER_AN_EPISODE), *rewards]
-        for formula, objective in priced:
+        task, formulas = self.task, [(self.intent, OVER_AN_EPISODE), *rewards]
+        for formula, objective in formulas:
             _check_readable(formula, objective)
-        decisive = [facts_of(split_potentials(*each, task)[0]) for each in priced]
+        decisive = [facts_of(split_potentials(*each, task)[0]) for each in formulas]
         request = ModelRequest(
             level_seed=level,
-            facts=frozenset().union(*(formula.facts for formula, _ in priced))
+            facts=frozenset().union(*(formula.facts for formula, _ in formulas))
             | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
@@ -93,13 +93,13 @@ class Judge:
             self._model = request, task.model(request)
             budget.spend(_COST_OF_ENUMERATING * len(self._model[1].graph.target))
         model = self._model[1]
-        for (_, objective), facts in zip(priced, decisive, strict=True):
+        for (_, objective), facts in zip(formulas, decisive, strict=True):
             if model.cap and model.cap.fact in facts and objective.rule != "deadline":
                 raise Undecided(
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "
                     "with the time limit as a deadline it can be solved"
                 )
-        cells = cells_of((formula, objective.gamma) for formula, objective in priced)
+        cells = cells_of((formula, objective.gamma) for formula, objective in formulas)
         if self._mdp is None or self._mdp.automaton.cells != cells:
             self._mdp = self._ideal = None
             self._mdp = ProductMDP.build(task, model, request, cells)

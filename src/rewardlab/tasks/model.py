@@ -16,7 +16,7 @@ OUTCOMES_PER_STATE = 10  # how the limit on states limits transitions
 class Graph(NamedTuple):
     """The transitions of a model. Choices are sorted by state, and outcomes by choice.
 
-    Steps that report the same facts are of one *kind*, so a reward prices each kind only once.
+    Steps that report the same facts are of one *kind*, so a reward is evaluated once for each.
     """
 
     first_choice: np.ndarray  # [state + 1]

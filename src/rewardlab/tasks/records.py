@@ -26,7 +26,7 @@ def common_readers(max_steps: int) -> dict[str, Reader]:
     }
 
 
-class _Probe:
+class _WatchedRecords:
     """Stands in for records. Any use of it but `records[..., field]` raises an error."""
 
     shape = (1, 0)
@@ -47,7 +47,7 @@ class _Probe:
 
 def fields_read(readers: Iterable[Reader]) -> set[int]:
     """Find the fields that these readers depend on, by running them."""
-    probe: Any = _Probe()
+    probe: Any = _WatchedRecords()
     for read in readers:
         read(probe)
     return probe.fields

@@ -14,7 +14,7 @@ from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.time_limits import LimitRule
 from rewardlab.rewards.weights import nearest_fraction
 
-# The relative error allowed for in a price, and in each step of a sum over prices.
+# The relative error allowed for in a reward, and in each step of a sum of rewards.
 ROUNDING = 2.0**-49
 # Below this, floats lose their relative accuracy.
 UNDERFLOW = 1e-300

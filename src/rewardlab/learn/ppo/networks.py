@@ -7,7 +7,7 @@ Convolution kernels are [out, in, x, y], and all other matrices [in, out].
 of those inputs has a row of `input.weight`, and the features are the ReLU of their sum. The actor
 reads the first half and the critic the second, so the two share nothing.
 
-`dissertation` passes a view through two stages of 3x3 convolution, ReLU and 2x2 max-pooling. A
+`dissertation` passes a view through two blocks of 3x3 convolution, ReLU and 2x2 max-pooling. A
 table's state looks its features up, and a Gymnasium environment's numbers are features as they are.
 """
 

@@ -1,6 +1,6 @@
 """Bonuses from a network that learns beside the agent, from what the agent observes.
 
-Each batch is priced before the network learns from it, so memorising noise earns nothing.
+Each batch is paid before the network learns from it, so memorising noise earns nothing.
 """
 
 from typing import Literal, NamedTuple

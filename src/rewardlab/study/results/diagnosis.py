@@ -108,5 +108,5 @@ def _learner(outcome: Outcome) -> Diagnosis:
         return Diagnosis("learner", f"It may need more steps: the last quarter rose {change}.")
     return Diagnosis(
         "learner",
-        f"Training met outcomes that pay differently, yet the intent stays near {figure(last, 3)}.",
+        f"The intent stayed near {figure(last, 3)}, although some training episodes paid more.",
     )

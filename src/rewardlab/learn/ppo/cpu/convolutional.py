@@ -64,7 +64,7 @@ class NumbersEncoder:
 
 
 class Patches(NamedTuple):
-    """Images, cut into the first stage's windows."""
+    """Images, cut into the first block's windows."""
 
     indices: np.ndarray  # [image, window]
     distinct: np.ndarray  # [index, cell * channel]
@@ -87,7 +87,7 @@ def _windows(shape: tuple[int, int], pooled: tuple[int, int], cells: list[range]
 
 
 class ImageEncoder:
-    """Patches repeat far more than whole views, so the first stage sees each distinct one once."""
+    """Patches repeat far more than whole views, so the first block sees each distinct one once."""
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
         self._layout, self._depth = layout, 8 if layout.has_mission else 4
@@ -107,7 +107,7 @@ class ImageEncoder:
 
     def _make_room(self, count: int) -> None:
         self._room = count
-        # Row 0 of the first stage's results is the second's padding.
+        # Row 0 of the first block's results is the second's padding.
         patches, windows = count * len(self._cells) + 1, count * len(self._places)
         self._used = np.zeros((patches, 1), np.int32)
         self._picks = np.zeros((windows, self._places.shape[1]), np.int32)
@@ -201,7 +201,7 @@ def _cut(
 def _pick(
     patches: Patches, rows: np.ndarray, places: np.ndarray, used: np.ndarray, picks: np.ndarray
 ) -> int:
-    """Number the rows' distinct patches from 1, and build the second stage's windows of them."""
+    """Number the rows' distinct patches from 1, and build the second block's windows of them."""
     count = 0
     for index, row in enumerate(rows):
         for window in range(len(places)):

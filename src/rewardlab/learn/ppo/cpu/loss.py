@@ -13,7 +13,7 @@ from rewardlab.core.kernels import inlined, kernel
 from rewardlab.learn.ppo.cpu.network import softmax
 from rewardlab.learn.ppo.experience import LARGEST_LOG_RATIO
 
-# Smaller errors would breed subnormal numbers, which some processors multiply very slowly.
+# Smaller gradients would breed subnormal numbers, which some processors multiply very slowly.
 _NEGLIGIBLE = 1e-20
 
 

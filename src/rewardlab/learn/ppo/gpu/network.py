@@ -114,12 +114,12 @@ def _dissertation_features(layout: Layout, weights: Weights, observations: jax.A
     image = _image(layout, observations).astype(jnp.float32)
     image = jnp.pad(image, ((0, 0), *((0, max(4 - side, 0)) for side in layout.shape), (0, 0)))
     for name in ("conv1", "conv2"):
-        image = _stage(image, weights[f"{name}.weight"], weights[f"{name}.bias"])
+        image = _block(image, weights[f"{name}.weight"], weights[f"{name}.bias"])
     features = image.transpose(0, 3, 1, 2).reshape(len(image), -1)
     return jnp.concatenate([features, _numbers(layout, observations)], axis=1)
 
 
-def _stage(image: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+def _block(image: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
     """Run one convolution with its pooling.
 
     One pooling window sees 4x4 inputs; each of its corners is the kernel at one offset.
