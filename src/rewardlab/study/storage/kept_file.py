@@ -87,10 +87,11 @@ def find_rerun(path: Path) -> Rerun | None:
     version = store.study()
     with reading(store.folder / STUDY):
         kept = _kept(version)
-        if kept is None and path.is_dir():
-            raise InputError("it has no study file to run; repeat the command that made it")
-        if kept is None:
-            return None
+    if kept is None and path.is_dir():
+        raise InputError(f"{path}: it keeps no study file; repeat the command that made it")
+    if kept is None:
+        return None
+    with reading(store.folder / STUDY):
         file, home = store.folder / kept.name, (store.root.resolve() / kept.home).resolve()
         if not file.exists():
             raise InputError(f"its {kept.name} is missing; run the original file instead")

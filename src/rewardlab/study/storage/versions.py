@@ -45,11 +45,11 @@ def claim(
     with store.locked():
         versions, news = _versions_before(new, store), None
         old = versions.pop(store.folder, {})
-        if old and _folders(old) != _folders(new) and _has_results(old, store):
-            place = _set_aside(old, versions, store)
-            news = f"The study has changed: {changes_in_words(old['runs'], new['runs'])}. "
-            news += f"The earlier report is in {place}"
-        elif old.get("file") and not new.get("file") and _folders(old) == _folders(new):
+        if old and _folders(old) != _folders(new):
+            news = f"The study has changed: {changes_in_words(old['runs'], new['runs'])}."
+            if _has_results(old, store):
+                news += f" The earlier report is in {_set_aside(old, versions, store)}"
+        elif old.get("file") and not new.get("file"):
             new["file"] = old["file"]  # which still describes these runs
         write_json(store.folder / STUDY, new)
         keep_file(store.folder, old, new)
