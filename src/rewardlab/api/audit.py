@@ -32,9 +32,9 @@ def audit(
     The keywords are the command's options, `max_steps`, and the task's own, such as `size`.
     """
     objects: dict[str, Any] = {}
-    own = {key: options.pop(key) for key in AuditOptions.model_fields.keys() & options}
+    reward, name = referring(reward, objects), os.fspath(referring(task, objects))
+    own = {key: options.pop(key, None) for key in AuditOptions.model_fields}
     given = {key: referring(each, objects) for key, each in own.items() if each is not None}
-    name, reward = os.fspath(referring(task, objects)), referring(reward, objects)
     return audit_task(name, options, reward, AuditOptions.checked(given), objects)
 
 
@@ -93,10 +93,8 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
         if options.levels > 1:
             raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")
         options = options.model_copy(update={"levels": None})
-    spec, effort = (
-        _reward_spec(parsed["reward"], gamma, task, options),
-        Effort().times(options.effort),
-    )
+    spec = _reward_spec(parsed["reward"], gamma, task, options)
+    effort = Effort().times(options.effort)
     return AuditRequest(name, task, spec, parsed["intent"], options, effort, parsed.get("compare"))
 
 

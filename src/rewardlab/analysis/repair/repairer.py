@@ -85,9 +85,9 @@ class Repairer:
             yield from self._first(
                 "failure", "charge for failure", self._rewritten(self._charged())
             )
-        patient = more_patient(spec, self.spec.objective.rule)
+        patient = more_patient(spec, spec.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
-        for name in self.spec.formula.parameters:
+        for name in spec.formula.parameters:
             if name not in self.judge.intent.parameters:  # or typing it in would move the intent
                 yield from self._reweighted(spec, name)
         if not mender:
