@@ -62,6 +62,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     from rewardlab.learn.episodes import EpisodeStats
     from rewardlab.learn.ppo.cpu import convolutional as dissertation
     from rewardlab.learn.ppo.cpu import network, update
+    from rewardlab.tasks.compiled import CompiledTask
     from rewardlab.tasks.grid import task
     from rewardlab.tasks.gym.rollouts import GymEnvironments
 
@@ -79,7 +80,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     def work() -> dict[str, Any]:
         clocks = Clocks()
         clocks.watch("levels", task, "build_wanted")
-        clocks.watch("simulation", task, "play_grid")
+        clocks.watch("simulation", CompiledTask, "play")
         clocks.watch("simulation", GymEnvironments, "rollout")
         clocks.watch("policy", network.Network, "__call__")
         clocks.watch("rewards", EpisodeStats, "add")

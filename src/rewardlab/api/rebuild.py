@@ -24,7 +24,7 @@ from rewardlab.study.results.scores import stored_scores
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, conditions
 from rewardlab.study.storage.evidence import Evidence, read_evidence
-from rewardlab.study.storage.store import SUMMARY, Store, read_json, reading
+from rewardlab.study.storage.store import STUDY, SUMMARY, Store, read_json, reading
 
 CURVE_STYLES = ("median", "mean")
 
@@ -39,7 +39,7 @@ def rebuild(
     store.study()  # before the lock, which would make the folder
     with store.locked(), using(Sources()):
         study = store.study()
-        with reading(store.folder / "study.json"):
+        with reading(store.folder / STUDY):
             is_exploration = "experiment" in study["runs"][0]
             runs: list[Any] = [
                 (stored_exploration if is_exploration else Run.stored)(each)

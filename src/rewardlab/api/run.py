@@ -66,9 +66,8 @@ def run(
     remote = choose_cluster(cluster, cluster_options or {}, workers, device.lower() == "gpu")
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
-    if not (isinstance(study, Mapping) or is_built_in(study)) and (
-        rerun := find_rerun(Path(study))
-    ):
+    rerun = None if isinstance(study, Mapping) or is_built_in(study) else find_rerun(Path(study))
+    if rerun:
         chosen_seeds, out = chosen_seeds or rerun.seeds, out or rerun.folder
         plan, sources = _prepare_again(rerun, chosen_seeds)
     else:
@@ -91,9 +90,8 @@ def prepare(
         return _planned(content, seeds, objects)
     name = os.fspath(study)
     if is_csv(name):
-        sources = Sources(Path(name).parent.absolute())
-        with at(name), using(sources):
-            return plan_experiments(Path(name), seeds or DEFAULT_SEEDS), sources
+        with at(name):
+            return _planned_experiments(Path(name), Path(name), seeds)
     content = open_study(name)
     with at(name):
         return _planned(content, seeds, objects)
@@ -102,8 +100,7 @@ def prepare(
 def _prepare_again(rerun: Rerun, seeds: list[int] | None) -> tuple[Plan, Sources]:
     with at(str(rerun.file)):
         if is_csv(rerun.file.name):
-            with using(sources := Sources(rerun.as_if_at.parent.absolute())):
-                return plan_experiments(rerun.file, seeds or DEFAULT_SEEDS, rerun.as_if_at), sources
+            return _planned_experiments(rerun.file, rerun.as_if_at, seeds)
         study = replace(read_study(rerun.file), path=rerun.as_if_at, task_files=rerun.task_files)
         return _planned(study, seeds, {})
 
@@ -126,6 +123,14 @@ def _planned(
     sources = Sources(study.path.parent.absolute(), objects)
     with using(sources):
         return plan_study(study, seeds or study.seeds), sources
+
+
+def _planned_experiments(
+    file: Path, as_if_at: Path, seeds: list[int] | None
+) -> tuple[Plan, Sources]:
+    sources = Sources(as_if_at.parent.absolute())
+    with using(sources):
+        return plan_experiments(file, seeds or DEFAULT_SEEDS, as_if_at), sources
 
 
 def tracking_of(plan: Plan, wandb: bool | str, tensorboard: bool) -> Tracking:

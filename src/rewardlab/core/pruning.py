@@ -11,6 +11,8 @@ _WORD = re.compile(r"[^\W\d]\w*")
 # Code that has one of these words can reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "dir", "eval", "exec", "getattr", "getmembers"}
 _REFLECTION |= {"modules", "f_globals", "__globals__", "__dict__", "__file__", "__getattribute__"}
+# Importing one of these changes nothing for code that never names it.
+_LIBRARIES = {"numpy", *sys.stdlib_module_names} - {"__future__"}
 _ACTIVE = (ast.Call, ast.NamedExpr, ast.Starred, ast.comprehension)
 
 
@@ -68,7 +70,4 @@ def _is_inert(node: ast.AST) -> bool:
 
 
 def _is_library(module: str) -> bool:
-    return module != "__future__" and module.partition(".")[0] in {
-        "numpy",
-        *sys.stdlib_module_names,
-    }
+    return module.partition(".")[0] in _LIBRARIES

@@ -18,7 +18,14 @@ from rewardlab.report.display import Shown
 from rewardlab.report.tables import Row, rich_table
 from rewardlab.study.results.answers import answers, number, with_interval
 from rewardlab.study.results.rankings import Ranking, rank_groups
-from rewardlab.study.storage.store import FORMAT_VERSION, SUMMARY, Store, reading, write_json
+from rewardlab.study.storage.store import (
+    FORMAT_VERSION,
+    REPORT,
+    SUMMARY,
+    Store,
+    reading,
+    write_json,
+)
 from rewardlab.study.storage.tables import CURVES
 
 MEASURES = ("last_tenth", "whole_run")
@@ -40,7 +47,7 @@ class ExplorerResults(Shown):
 
     @property
     def report(self) -> Path:
-        return self.folder / "report.html"
+        return self.folder / REPORT
 
     def goals(self, variant: str) -> np.ndarray:
         """Return a variant's goals as [seed, tenth]."""

@@ -14,7 +14,7 @@ from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.rankings import Ranking, rank_groups
 from rewardlab.study.results.statistics import Sample
-from rewardlab.study.storage.store import FORMAT_VERSION
+from rewardlab.study.storage.store import FORMAT_VERSION, REPORT
 
 
 class DesignRankings(NamedTuple):
@@ -44,7 +44,7 @@ class Summary:
 
     @property
     def report(self) -> Path:
-        return self.folder / "report.html"
+        return self.folder / REPORT
 
     def rows(self) -> list[dict[str, Any]]:
         """Return each seed's last evaluation, flat, as `pandas.DataFrame` takes it."""

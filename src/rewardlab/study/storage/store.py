@@ -15,7 +15,7 @@ from rewardlab.core.errors import InputError, at
 from rewardlab.core.files import PARTIAL, replacing
 
 FORMAT_VERSION = 1
-AGENT, SUMMARY = "agent.safetensors", "summary.json"
+AGENT, REPORT, SUMMARY = "agent.safetensors", "report.html", "summary.json"
 CHECKPOINTS, FIGURES, EARLIER = "checkpoints", "figures", "earlier"
 
 STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"

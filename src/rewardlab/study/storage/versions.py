@@ -18,6 +18,7 @@ from rewardlab.study.storage.store import (
     EARLIER,
     FIGURES,
     FORMAT_VERSION,
+    REPORT,
     STUDY,
     SUMMARY,
     Store,
@@ -31,7 +32,7 @@ from rewardlab.study.storage.tables import CURVES, EVALUATIONS, TERMS
 Version = Mapping[str, Any]  # the content of a `study.json`
 # What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
 _IGNORED_FILES = (".*", "Thumbs.db", "desktop.ini", f"{STUDY}*{PARTIAL}")
-_REPORT_FILES = ("report.html", SUMMARY, CURVES, EVALUATIONS, TERMS)
+_REPORT_FILES = (REPORT, SUMMARY, CURVES, EVALUATIONS, TERMS)
 _ADVICE = "choose another folder with --out"
 
 

@@ -180,7 +180,7 @@ class GridTask(CompiledTask):
 
     def play(self, world: GridWorld, buffer: RolloutBuffer, answered: int) -> int:
         build_wanted(world.pool, world.wanted_seeds, self.draw_level)
-        return play_grid(world, buffer, answered)
+        return super().play(world, buffer, answered)
 
     def saved_arrays(self, world: GridWorld) -> list[np.ndarray]:
         return [*super().saved_arrays(world), world.planner.steps, world.planner.beyond]
