@@ -36,11 +36,11 @@ def explore(
     runs = plan_exploration(name, steps, chosen_seeds, variants)
     store = Store(Path("results", f"explore-{name}-{runs[0].steps}") if out is None else Path(out))
     about = {"name": f"explore-{name}", "description": EXPERIMENTS[name].description}
-    with claim(store, runs, about) as news:
+    with claim(store, runs, about) as change:
         jobs = exploring_jobs([run for run in runs if not store.is_finished(run)], store)
         console = Console(stderr=True, quiet=not progress)
-        if news:
-            say(console, news)
+        if change:
+            say(console, change)
         stored = already_stored(len(runs) - len(jobs))
         load_the_report = partial(import_module, "rewardlab.explorer.page")
         failures = run_jobs(jobs, store, cores, console, stored, load_the_report)

@@ -161,9 +161,9 @@ def train_and_report(
         "default_intents": sorted(plan.default_intents),
     }
     setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
-    with claim(store, plan.runs, about) as news, using(setup.sources):
+    with claim(store, plan.runs, about) as change, using(setup.sources):
         store.keep_tables(plan.tables)
-        for line in filter(None, [news, *_notices(plan, setup)]):
+        for line in filter(None, [change, *_notices(plan, setup)]):
             say(console, line)
         known, audits = _current_evidence(plan, store), dict[Hashable, Audit]()
 

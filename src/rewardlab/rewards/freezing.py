@@ -16,7 +16,7 @@ def at_start(formula: Formula) -> Formula:
 
 
 def at_end(formula: Formula, success: float) -> Formula:
-    """`success` is the highest rate that training has reached, here and below."""
+    """Return the formula at the end of training, once the success rate has reached `success`."""
     return _frozen(formula, success, lambda schedule, arguments: arguments[schedule.last])
 
 

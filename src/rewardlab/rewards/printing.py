@@ -13,7 +13,7 @@ def text_of(expression: Expression) -> str:
 
 
 def text_of_sum(summands: Sequence[Expression]) -> str:
-    """Write one summand at a time, since a long sum would nest too deeply for Python."""
+    """Return a sum as text. It joins the summands' texts, as one tree could nest too deeply."""
     text, blank = text_of(summands[0]), Fact("")
     for each in summands[1:]:
         match each:

@@ -20,9 +20,10 @@ class Decisions(NamedTuple):
 
 
 class Policy(ABC):
-    """Its answer must depend only on the observation and its state, as equal ones are asked once.
+    """Maps an observation and a state to a distribution over actions.
 
-    The environments keep that state: `state_size` float64 numbers, all 0 as an episode starts.
+    It must depend on nothing else, because a rollout asks only once about each distinct pair.
+    The environments keep the state: `state_size` float64 numbers, all 0 as an episode starts.
     """
 
     state_size = 0

@@ -130,7 +130,7 @@ def _equivalence(
 
 
 def scale_between(own: RewardTable, other: RewardTable) -> float | None:
-    """Return the positive number by which one's pay is the other's, if there is one."""
+    """Return the positive factor that turns one reward into the other, if there is one."""
     ours, theirs = own.pay, other.pay
     if ours.timed != theirs.timed or ours.values.shape != theirs.values.shape:
         return None

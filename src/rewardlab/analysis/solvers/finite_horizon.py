@@ -223,9 +223,9 @@ def best_within(given: PolicySet, table: RewardTable, budget: Budget) -> Solutio
 
 
 def mean_within(given: PolicySet, table: RewardTable, budget: Budget) -> float:
-    """Return the return of taking each allowed action equally often.
+    """Evaluate the policy that takes each allowed action equally often.
 
-    They must not vary with the time.
+    The allowed actions must not vary with the time.
     """
     space = given.space
     copies = space.graph.copies * given.actions.opening.astype(float)

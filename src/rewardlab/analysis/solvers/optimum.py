@@ -52,7 +52,7 @@ def optimise(mdp: ProductMDP, table: RewardTable, objective: Objective, budget: 
 def least_within(
     mdp: ProductMDP, table: RewardTable, objective: Objective, given: PolicySet, budget: Budget
 ) -> tuple[float, float]:
-    """Return the lowest return among these policies, and its error."""
+    """Find the lowest return among these policies, and its error."""
     if objective.rule == "deadline":
         value, error, _ = best_within(given, -table, budget)
         return -value, error

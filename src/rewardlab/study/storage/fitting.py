@@ -17,7 +17,11 @@ Spec = TypeVar("Spec", TaskSpec, FormulaSpec)
 
 
 def fitted_to(plan: Plan, store: Store) -> Plan:
-    """Count the runs that were stored under a whole file's hash, but none of another simulator."""
+    """Change the identity of the plan's runs so that they match the right stored ones.
+
+    Runs that were stored under the hash of a whole file are reused while that file is unchanged.
+    Runs whose task was simulated in another way are never reused.
+    """
     stored = list(_stored_runs(stored_versions(store), store))
     if not stored:
         return plan

@@ -40,21 +40,21 @@ _ADVICE = "choose another folder with --out"
 def claim(
     store: Store, runs: Sequence[StoredRun], about: Mapping[str, Any]
 ) -> Iterator[str | None]:
-    """Hold the folder for these runs. If it held another version, this gives what has changed."""
+    """Lock the folder and list these runs in it. Yield a line on what has changed, or None."""
     new = {**about, "runs": [{"folder": run.folder, **run.model_dump(mode="json")} for run in runs]}
-    _versions_before(new, store)  # before the lock, which would leave its file in the folder
+    _versions_that_admit(new, store)  # before the lock, which would leave its file in the folder
     with store.locked():
-        versions, news = _versions_before(new, store), None
+        versions, change = _versions_that_admit(new, store), None
         old = versions.pop(store.folder, {})
         if old and _folders(old) != _folders(new):
-            news = f"The study has changed: {changes_in_words(old['runs'], new['runs'])}."
+            change = f"The study has changed: {changes_in_words(old['runs'], new['runs'])}."
             if _has_results(old, store):
-                news += f" The earlier report is in {_set_aside(old, versions, store)}"
+                change += f" The earlier report is in {_set_aside(old, versions, store)}"
         elif old.get("file") and not new.get("file"):
             new["file"] = old["file"]  # which still describes these runs
         write_json(store.folder / STUDY, new)
         keep_file(store.folder, old, new)
-        yield news
+        yield change
         if all(map(store.is_finished, runs)):
             _clear_checkpoints(store, runs)
         for left_by_a_kill in store.folder.glob(f"*.*.*{PARTIAL}"):
@@ -85,11 +85,12 @@ def stored_versions(store: Store) -> dict[Path, Version]:
     versions = {store.folder: current} | {each: Store(each).study() for each in earlier}
     for folder, version in versions.items():
         with reading(folder / STUDY):
-            _folders(version), _tasks(version)
+            _folders(version), _tasks(version)  # these raise if the file is damaged
     return versions
 
 
-def _versions_before(new: Version, store: Store) -> dict[Path, Version]:
+def _versions_that_admit(new: Version, store: Store) -> dict[Path, Version]:
+    """Return the stored versions, or refuse a study that is unrelated to all of them."""
     versions = stored_versions(store)
     if not versions:
         return versions
@@ -106,7 +107,7 @@ def _versions_before(new: Version, store: Store) -> dict[Path, Version]:
 
 
 def _is_related(old: Version, new: Version) -> bool:
-    """Tell whether they share a task, and also their name or the name of a design."""
+    """Tell whether two versions share a task, and also their name or a design's name."""
     designs = [{run["design"] for run in each["runs"] if "design" in run} for each in (old, new)]
     is_alike = old.get("name") == new.get("name") or bool(designs[0] & designs[1])
     return is_alike and _shares_a_task(old, new)
@@ -131,7 +132,7 @@ def _has_results(version: Version, store: Store) -> bool:
 
 
 def _set_aside(old: Version, earlier: Mapping[Path, Version], store: Store) -> Path:
-    """Move a version's report to a folder of its own, which is the same each time it is left."""
+    """Move a version's report to `earlier/N`. A version that is there already keeps its N."""
     numbers = [int(path.name) for path in earlier if path.name.isdecimal()]
     same = (path for path, version in earlier.items() if _folders(version) == _folders(old))
     place = next(same, store.folder / EARLIER / str(max(numbers, default=0) + 1))

@@ -34,14 +34,14 @@ def _text(text: str) -> np.ndarray:
 
 
 def _centre_and_reach(space: spaces.Box, widest: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return what maps -1 to 1 onto each entry's range, if it has one."""
+    """Return the centre and half-width that map -1 to 1 onto each bounded entry's range."""
     low, high = (np.clip(end.ravel().astype(float), -1e30, 1e30) for end in (space.low, space.high))
     bounded = (high > low) & (high - low < widest)
     return np.where(bounded, (low + high) / 2, 0), np.where(bounded, (high - low) / 2, 1)
 
 
 def _encoder(space: Any) -> tuple[int, Encoder]:
-    """Return how many numbers a member becomes, and how."""
+    """Return the size of a space's encoding, and the function that encodes a member."""
     match space:
         case spaces.Box():
             centre, reach = _centre_and_reach(space, _WIDEST_OBSERVATION)

@@ -49,7 +49,7 @@ def group(chosen: np.ndarray, seen: np.ndarray, minibatch: Minibatch) -> int:
 
 @kernel
 def standardising(chosen: np.ndarray, advantages: np.ndarray) -> tuple[float, float]:
-    """Return what to take from the advantages, and then to multiply them by."""
+    """Return the shift and the scale that normalise the advantages."""
     total = squares = 0.0
     near = np.float64(advantages[chosen[0]])  # against cancellation
     for sample in chosen:
