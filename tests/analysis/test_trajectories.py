@@ -7,7 +7,7 @@ from rewardlab.analysis.explain.findings import Contrast, findings_of
 from rewardlab.analysis.explain.witness import Trajectory, witness_of
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.rewards.formula import parse_formula
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import batch_of
 from rewardlab.tasks.loading import load_task
 
 TASK = load_task("Room-2a", {"max_steps": 400})
@@ -17,17 +17,11 @@ INTENT = parse_formula("success", TASK, {})
 def played(headings):
     episode, steps, places = TASK.episode(np.random.default_rng(0), 0), [], {}
     states = []
-    while not (steps and steps[-1].ended.item()):
+    while not (steps and steps[-1].ended):
         states.append(places.setdefault(episode.observation()[:2].tobytes(), len(places)))
         steps.append(episode.step(headings[len(steps) % len(headings)]))
-    facts = {name: np.hstack([each.facts[name] for each in steps]) for name in TASK.facts}
-    before = {name: np.hstack([each.before[name] for each in steps]) for name in TASK.state_facts}
-    flags = (
-        np.hstack([getattr(each, name) for each in steps])
-        for name in ("terminated", "timeout", "duration")
-    )
     actions = np.resize(headings, len(steps))
-    return Trajectory(TASK, Batch(facts, before, *flags), actions, np.array(states))
+    return Trajectory(TASK, batch_of(TASK.facts, steps), actions, np.array(states))
 
 
 def heading(degrees):

@@ -196,8 +196,7 @@ def test_the_wrapper_looks_for_other_names_in_info():
     assert played(lambda prev_prob, k: k * prev_prob, parameters={"k": 4}) == 4
     with pytest.raises(rewardlab.InputError, match="did you mean 'prob'"):
         played("porb")
-    with pytest.raises(rewardlab.InputError, match="no state fact"):
-        played("prev(rare)", facts=["rare"])
+    assert played("1 + prev(rare)", facts=["rare"]) == 1
 
 
 @pytest.mark.parametrize(

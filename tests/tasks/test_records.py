@@ -22,7 +22,7 @@ def test_a_new_fact_is_audited_rightly_without_being_listed_anywhere():
     assert audit.value == pytest.approx(3 / (1 - 0.5))  # one turn left, to the north, for ever
 
 
-@pytest.mark.parametrize("reader", [lambda each: each[..., 5:7], lambda each: np.sum(each, -1)])
+@pytest.mark.parametrize("reader", [lambda each: each[5:7], lambda each: np.sum(each, -1)])
 def test_a_reader_that_could_hide_a_field_fails_loudly(reader):
     with pytest.raises(TypeError, match="one field at a time"):
         fields_read([reader])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
 from rewardlab.analysis.mdp.automaton import cells_of
+from rewardlab.analysis.mdp.last_action import with_last_action
 from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
 from rewardlab.analysis.result_parts import Verdict
@@ -20,8 +21,9 @@ from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
 from rewardlab.core.errors import InputError, Undecided, at
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.operators import Reads
+from rewardlab.rewards.operators import Reads, earlier_facts
 from rewardlab.rewards.tree import facts_of
+from rewardlab.tasks.facts import is_action_fact
 from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Task, endings_of
 
@@ -81,16 +83,21 @@ class Judge:
         for formula, objective in formulas:
             _check_readable(formula, objective)
         decisive = [facts_of(split_potentials(*each, task)[0]) for each in formulas]
+        earlier = earlier_facts(part for formula, _ in formulas for part in formula.summands)
         request = ModelRequest(
             level_seed=level,
             facts=frozenset().union(*(formula.facts for formula, _ in formulas))
             | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
+            last_action=tuple(sorted(filter(is_action_fact, earlier))),
         )
         if self._model is None or self._model[0] != request:
             self._model = self._mdp = self._ideal = None
-            self._model = request, task.model(request)
+            model = task.model(request)
+            if request.last_action:
+                model = with_last_action(model, request.last_action, request)
+            self._model = request, model
             budget.spend(_COST_OF_ENUMERATING * len(self._model[1].graph.target))
         model = self._model[1]
         for (_, objective), facts in zip(formulas, decisive, strict=True):

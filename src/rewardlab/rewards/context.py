@@ -1,11 +1,10 @@
 """What a reward must know of the trainer that it pays."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from rewardlab.rewards.time_limits import TimeLimit
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Steps, where
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class RewardContext:
     progress: float = 0.0  # the share of training that is done
     success: float = 0.0  # the highest rate that an evaluation has confirmed
 
-    def discount(self, batch: Batch) -> np.ndarray:
+    def discount(self, steps: Steps) -> Any:
         """Return the weight of the state after each step: gamma^duration, or 0 at an end."""
-        final = batch.ended if self.time_limit == "deadline" else batch.terminated
-        return np.where(final, 0.0, self.gamma**batch.duration)
+        final = steps.ended if self.time_limit == "deadline" else steps.terminated
+        return where(final, 0.0, self.gamma**steps.duration)

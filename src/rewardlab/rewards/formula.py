@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Protocol
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from rewardlab.rewards.operators import (
     operator_of,
     potential_of,
 )
-from rewardlab.rewards.parsing import Parser, check_calls
+from rewardlab.rewards.parsing import Parser, Vocabulary, check_calls
 from rewardlab.rewards.printing import text_of, text_of_sum
 from rewardlab.rewards.term import State, Term
 from rewardlab.rewards.time_limits import TimeLimit
@@ -30,17 +29,10 @@ from rewardlab.rewards.tree import (
     rewrite,
 )
 from rewardlab.rewards.weights import weights_of
-from rewardlab.tasks.facts import Batch, FactNames
+from rewardlab.tasks.facts import Batch
 
 # The learner squares sums of rewards in float32, which must not overflow.
 LARGEST_REWARD = 1e12
-
-
-class Vocabulary(FactNames, Protocol):
-    """What a formula needs to know of a task."""
-
-    @property
-    def unknown_at_start(self) -> Mapping[str, str]: ...
 
 
 @dataclass(frozen=True)
@@ -150,7 +142,7 @@ class Formula:
 
 
 def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
-    return _checked(text, Parser(task.facts, task.state_facts, parameters).terms(text), task)
+    return _checked(text, Parser(task, parameters).terms(text), task)
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
@@ -160,7 +152,7 @@ def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -
 def _checked(text: str, named: Iterable[tuple[str, Expression]], task: Vocabulary) -> Formula:
     terms, parameters = [], dict[str, float]()
     for name, expression in named:
-        check_calls(expression, task.state_facts)
+        check_calls(expression, task.prev_facts)
         terms.append(Term(name, expression, task))
         parameters |= parameters_in(expression)
     formula = Formula(text, terms, dict(sorted(parameters.items())), task)
@@ -178,9 +170,10 @@ def _checked(text: str, named: Iterable[tuple[str, Expression]], task: Vocabular
 def _check_size(name: str, values: np.ndarray, batch: Batch) -> None:
     usable = np.abs(values) <= LARGEST_REWARD
     if not usable.all():
-        where = np.unravel_index(usable.argmin(), usable.shape)
-        value = values[where]
-        fault = f"over the limit of {LARGEST_REWARD:g}" if np.isfinite(value) else "not finite"
-        raise InputError(
-            f"the term {name!r} is {fault}: it gives {value:g} at t = {batch.facts['t'][where]:g}"
-        )
+        place = np.unravel_index(usable.argmin(), usable.shape)
+        raise unusable(name, float(values[place]), float(batch.facts["t"][place]))
+
+
+def unusable(term: str, value: float, time: float) -> InputError:
+    fault = f"over the limit of {LARGEST_REWARD:g}" if np.isfinite(value) else "not finite"
+    return InputError(f"the term {term!r} is {fault}: it gives {value:g} at t = {time:g}")

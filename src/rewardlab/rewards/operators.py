@@ -2,8 +2,9 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+import operator as op
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Flag, auto
 from functools import reduce
 from typing import Any
@@ -15,15 +16,17 @@ from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.intrinsic.counts import Counts
 from rewardlab.rewards.intrinsic.learned import LearnedBonus
 from rewardlab.rewards.stateful import Once, Refund, StatefulOperator
-from rewardlab.rewards.tree import Apply, Expression, Fact, Number, calls, facts_of
-from rewardlab.tasks.facts import Batch
+from rewardlab.rewards.tree import Apply, Expression, Fact, Number, calls, facts_in, facts_of
+from rewardlab.tasks.facts import Steps, where
 
 
 class Reads(Flag):
     """What an operator or a term depends on, besides the facts of the step."""
 
     NOTHING = 0
-    BEFORE = auto()  # the state before the step, so its argument may hold only state facts
+    BEFORE = (
+        auto()
+    )  # the state before the step, so its argument may hold only a task's `prev_facts`
     DISCOUNT = auto()
     CLOCK = auto()
     EPISODE = auto()  # earlier steps, through a finite automaton that the audit can enumerate
@@ -38,7 +41,7 @@ class Operator:
     """One of the first four fields says how it is evaluated."""
 
     function: Callable[..., Any] | None = None  # of its arguments' values, on each step alone
-    on_step: Callable[["Evaluator", Apply], Any] | None = None
+    compile: Callable[["Compiler", Apply], "Compiled"] | None = None  # if it reads more than them
     memory: StatefulOperator | None = None
     schedule: schedules.Schedule | None = None
     arity: tuple[int, float] = (1, 1)  # the fewest and the most arguments
@@ -50,60 +53,124 @@ class Operator:
     telescopes: bool = False  # whether its discounted sum over an episode ignores the policy
 
 
-@dataclass(frozen=True)
-class Evaluator:
-    """Works out a tree's value on each step of a batch."""
+@dataclass(slots=True)
+class Scope:
+    """What a compiled tree reads besides the facts."""
 
-    batch: Batch
+    steps: Steps
     context: RewardContext
-    facts: Mapping[str, np.ndarray]
-    known: Mapping[Expression, Any]  # calls whose values the caller has worked out
+    are_all_taken: bool
+    known: list[Any] = field(default_factory=list)  # the calls that the caller has worked out
 
-    def __call__(self, expression: Expression) -> Any:
+
+# Takes the facts, from before or after the steps, and returns the tree's value on each step.
+Compiled = Callable[[Mapping[str, Any], Scope], Any]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """Turns a tree into nested functions, which take a whole batch or a single step alike."""
+
+    known: Sequence[Expression]  # the calls whose values come with the scope, in their order
+
+    def __call__(self, expression: Expression) -> Compiled:
         if isinstance(expression, Number):
-            return np.float64(expression.value)
+            value = float(expression.value)
+            return lambda facts, scope: value
         if isinstance(expression, Fact):
-            return self.facts[expression.name]
-        operator = OPERATORS[expression.operation]
-        if operator.function:
-            return operator.function(*map(self, expression.arguments))
-        if operator.schedule:
-            is_timed, context = Reads.PROGRESS in operator.reads, self.context
-            reached = Number(context.progress if is_timed else context.success)
-            return self(operator.schedule.expand(reached, *expression.arguments))
-        if operator.on_step and expression not in self.known:
-            return operator.on_step(self, expression)
-        return self.known[expression]
-
-    def before(self, expression: Expression) -> Any:
-        return replace(self, facts=self.batch.before)(expression)
+            name = expression.name
+            return lambda facts, scope: facts[name]
+        entry = OPERATORS[expression.operation]
+        if entry.function:
+            return _applied(entry.function, [self(each) for each in expression.arguments])
+        if entry.schedule:
+            return _scheduled(self, expression)
+        if entry.compile and expression not in self.known:
+            return entry.compile(self, expression)
+        place = self.known.index(expression)
+        return lambda facts, scope: scope.known[place]
 
 
-def _prev(evaluate: Evaluator, call: Apply) -> Any:
-    return evaluate.before(*call.arguments)
+def _applied(function: Callable[..., Any], arguments: Sequence[Compiled]) -> Compiled:
+    match arguments:  # on a single step, a loop over the arguments would take most of the time
+        case [only]:
+            return lambda facts, scope: function(only(facts, scope))
+        case [left, right]:
+            return lambda facts, scope: function(left(facts, scope), right(facts, scope))
+    return lambda facts, scope: function(*[each(facts, scope) for each in arguments])
 
 
-def _potential(evaluate: Evaluator, call: Apply) -> Any:
-    discount = evaluate.context.discount(evaluate.batch)
-    before = evaluate.before(*call.arguments)
-    after = np.where(evaluate.batch.duration == 0, before, evaluate(*call.arguments))
-    return np.where(discount == 0, 0, discount * after) - before
+def _scheduled(compiler: Compiler, call: Apply) -> Compiled:
+    entry, reached = operator_of(call), Fact("reached")
+    assert entry.schedule
+    weight = compiler(entry.schedule.expand(reached, *call.arguments))
+    measure = op.attrgetter("progress" if Reads.PROGRESS in entry.reads else "success")
+    return lambda facts, scope: weight({reached.name: measure(scope.context)}, scope)
 
 
-def _python(evaluate: Evaluator, call: Apply) -> Any:
-    assert call.function
-    return call.function(evaluate.batch.duration.shape, *map(evaluate, call.arguments))
+def _prev(compiler: Compiler, call: Apply) -> Compiled:
+    inner, names = compiler(*call.arguments), facts_in(call)
+
+    def prev(facts: Mapping[str, Any], scope: Scope) -> Any:
+        # Where the start reported no value, the first step's stands in, so a change pays 0.
+        before, earlier = scope.steps.before, {}
+        for name in names:
+            earlier[name] = where(_is_nan(value := before[name]), facts[name], value)
+        return inner(earlier, scope)
+
+    return prev
+
+
+def _potential(compiler: Compiler, call: Apply) -> Compiled:
+    phi, names = compiler(*call.arguments), facts_in(call)
+
+    def potential(facts: Mapping[str, Any], scope: Scope) -> Any:
+        steps = scope.steps
+        discount, before = scope.context.discount(steps), phi(steps.before, scope)
+        if isinstance(before, np.ndarray) or before != before:
+            for name in names:  # any value of the first step would let that step's action matter
+                before = where(_is_nan(steps.before[name]) & _is_nan(before), 0.0, before)
+        after = phi(facts, scope)
+        if not scope.are_all_taken:
+            after = where(steps.duration == 0, before, after)
+        return where(discount == 0, 0.0, discount * after) - before
+
+    return potential
+
+
+def _python(compiler: Compiler, call: Apply) -> Compiled:
+    function, arguments = call.function, [compiler(each) for each in call.arguments]
+    constants = [constant(each) for each in call.arguments]
+    assert function
+
+    def python(facts: Mapping[str, Any], scope: Scope) -> Any:
+        # Facts go in as flat copies, which the function is free to change.
+        values = (
+            np.array(each(facts, scope)).ravel() if value is None else value
+            for each, value in zip(arguments, constants, strict=True)
+        )
+        return function(np.shape(scope.steps.duration), *values)
+
+    return python
+
+
+def _is_nan(values: Any) -> Any:
+    return values != values
 
 
 def _where(test: Any, yes: Any, no: Any) -> Any:
-    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
+    return where(_is_nan(test), np.nan, where(test != 0, yes, no))
+
+
+def _clip(values: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(values, low), high)
 
 
 def _test(comparison: Callable[..., Any], symbol: type[ast.AST]) -> Operator:
     """Make an operator that gives 0 or 1, and passes on a NaN instead of hiding it as 0."""
 
     def function(*values: Any) -> Any:
-        return np.where(np.isnan(reduce(np.maximum, values)), np.nan, comparison(*values))
+        return where(reduce(op.or_, map(_is_nan, values)), np.nan, 1.0 * comparison(*values))
 
     return Operator(function, symbol=symbol, is_test=True)
 
@@ -116,33 +183,41 @@ def _curiosity(memory: StatefulOperator, most_arguments: float = 0) -> Operator:
 
 PYTHON = "a Python function"  # no formula can spell this name
 OPERATORS: dict[str, Operator] = {
-    "+": Operator(np.add, symbol=ast.Add, is_linear=True),
-    "-": Operator(np.subtract, symbol=ast.Sub, is_linear=True),
-    "*": Operator(np.multiply, symbol=ast.Mult),
+    "+": Operator(op.add, symbol=ast.Add, is_linear=True),
+    "-": Operator(op.sub, symbol=ast.Sub, is_linear=True),
+    "*": Operator(op.mul, symbol=ast.Mult),
+    # On a single step, Python's own would raise where NumPy's give what is not finite.
     "/": Operator(np.divide, symbol=ast.Div),
     "//": Operator(np.floor_divide, symbol=ast.FloorDiv),
     "%": Operator(np.mod, symbol=ast.Mod),
     "**": Operator(np.power, symbol=ast.Pow),
-    "negate": Operator(np.negative, symbol=ast.USub, is_linear=True),
-    "<": _test(np.less, ast.Lt),
-    "<=": _test(np.less_equal, ast.LtE),
-    ">": _test(np.greater, ast.Gt),
-    ">=": _test(np.greater_equal, ast.GtE),
-    "==": _test(np.equal, ast.Eq),
-    "!=": _test(np.not_equal, ast.NotEq),
-    "and": _test(lambda *values: reduce(np.logical_and, values), ast.And),
-    "or": _test(lambda *values: reduce(np.logical_or, values), ast.Or),
-    "not": _test(np.logical_not, ast.Not),
-    "abs": Operator(np.abs),
+    "negate": Operator(op.neg, symbol=ast.USub, is_linear=True),
+    "<": _test(op.lt, ast.Lt),
+    "<=": _test(op.le, ast.LtE),
+    ">": _test(op.gt, ast.Gt),
+    ">=": _test(op.ge, ast.GtE),
+    "==": _test(op.eq, ast.Eq),
+    "!=": _test(op.ne, ast.NotEq),
+    "and": _test(lambda *values: reduce(op.and_, [each != 0 for each in values]), ast.And),
+    "or": _test(lambda *values: reduce(op.or_, [each != 0 for each in values]), ast.Or),
+    "not": _test(lambda value: value == 0, ast.Not),
+    "abs": Operator(abs),
     "sqrt": Operator(np.sqrt),
     "exp": Operator(np.exp),
+    "log": Operator(np.log),
+    "tanh": Operator(np.tanh),
+    "sin": Operator(np.sin),
+    "cos": Operator(np.cos),
+    "sign": Operator(np.sign),
+    "floor": Operator(np.floor),
+    "round": Operator(np.rint),
     "min": Operator(lambda *values: reduce(np.minimum, values), arity=(2, math.inf)),
     "max": Operator(lambda *values: reduce(np.maximum, values), arity=(2, math.inf)),
-    "clip": Operator(np.clip, arity=(3, 3)),
+    "clip": Operator(_clip, arity=(3, 3)),
     "where": Operator(_where, arity=(3, 3)),
-    "prev": Operator(on_step=_prev, reads=Reads.BEFORE, is_linear=True),
+    "prev": Operator(compile=_prev, reads=Reads.BEFORE, is_linear=True),
     "potential": Operator(
-        on_step=_potential, reads=Reads.BEFORE | Reads.DISCOUNT, is_linear=True, telescopes=True
+        compile=_potential, reads=Reads.BEFORE | Reads.DISCOUNT, is_linear=True, telescopes=True
     ),
     "once": Operator(memory=Once(), reads=Reads.EPISODE),
     "refund": Operator(memory=Refund(), reads=Reads.HISTORY | Reads.CLOCK, telescopes=True),
@@ -155,7 +230,7 @@ OPERATORS: dict[str, Operator] = {
     "exponential": Operator(schedule=schedules.EXPONENTIAL, reads=Reads.PROGRESS),
     "steps": Operator(schedule=schedules.STEPS, reads=Reads.PROGRESS),
     "on_success": Operator(schedule=schedules.ON_SUCCESS, reads=Reads.SUCCESS_RATE),
-    PYTHON: Operator(on_step=_python),
+    PYTHON: Operator(compile=_python),
 }
 _PLAIN = Operator()
 

@@ -4,8 +4,11 @@ import ast
 import keyword
 import math
 import warnings
-from collections.abc import Collection, Mapping
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise, takewhile
+from types import MappingProxyType
+from typing import Protocol
 
 from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.core.usercode import is_reference
@@ -13,9 +16,11 @@ from rewardlab.rewards.functions import load_function
 from rewardlab.rewards.operators import OPERATORS, PYTHON, Reads, constant, operator_of
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.tree import Apply, Expression, Fact, Number, Parameter, calls, walk
+from rewardlab.tasks.facts import FactNames
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
+_MOST_NODES = 10_000
 _PREVIOUS = "prev_"
 
 _SYMBOLS = {each.symbol: name for name, each in OPERATORS.items() if each.symbol}
@@ -30,22 +35,35 @@ _HINTS: dict[type, str] = {
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{MULTIPLICATION SIGN}", "--*")
 
 
+class Vocabulary(FactNames, Protocol):
+    """What a formula needs to know of a task."""
+
+    @property
+    def unknown_at_start(self) -> Mapping[str, str]: ...
+
+    @property
+    def definitions(self) -> Mapping[str, str]: ...
+
+
 class Parser:
     """Turns a formula's text into trees. Names are matched without regard to case."""
 
-    def __init__(
-        self, facts: Collection[str], state_facts: Collection[str], parameters: Mapping[str, float]
-    ) -> None:
-        self._facts = facts
-        self._state_facts = state_facts
-        self._parameters = parameters
+    def __init__(self, task: Vocabulary, parameters: Mapping[str, float]) -> None:
+        self._facts, self._prev_facts = task.facts, task.prev_facts
+        self._definitions = dict(task.definitions)  # those that may be used at this point
+        self._parameters, self._size = parameters, 0
         self._spellings: dict[str, str] = {}
         for name in parameters:
             if not name.isidentifier() or keyword.iskeyword(name):
                 raise InputError(f"a formula could not name the parameter {name!r}; rename it")
-            if name.lower() in facts or name.lower() in self._spellings:
+            if self._is_known(name):
                 raise InputError(f"the parameter {name!r} has the name of a fact or parameter")
             self._spellings[name.lower()] = name
+
+    def _is_known(self, name: str) -> bool:
+        return any(
+            name.lower() in each for each in (self._facts, self._definitions, self._spellings)
+        )
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """Return the formula's top-level summands, each with its sign and its name."""
@@ -57,22 +75,28 @@ class Parser:
 
     def _python(self, reference: str) -> Apply:
         def is_known(name: str) -> bool:
-            return name.lower().removeprefix(_PREVIOUS) in (*self._facts, *self._spellings)
+            return self._is_known(name.lower().removeprefix(_PREVIOUS))
 
         def argument(name: str) -> Expression:
-            if name.lower() in (*self._facts, *self._spellings) or not name.startswith(_PREVIOUS):
+            if self._is_known(name) or not name.startswith(_PREVIOUS):
                 return self._name(name)
             return Apply("prev", (self._name(name.removeprefix(_PREVIOUS)),))
 
         function = load_function(reference, is_known)
         with at(reference):
             call = Apply(PYTHON, tuple(map(argument, function.names)), function)
-            check_calls(call, self._state_facts)
+            check_calls(call, self._prev_facts)
         return call
 
     def _convert(self, node: ast.expr, depth: int) -> Expression:
         if depth > MAX_DEPTH:
             raise InputError(f"the formula is nested more than {MAX_DEPTH} deep")
+
+        self._size += 1
+        if self._size > _MOST_NODES:
+            raise InputError(
+                f"with its facts spelt out, the formula has over {_MOST_NODES:,} parts"
+            )
 
         def apply(operation: str, *operands: ast.expr) -> Apply:
             return Apply(operation, tuple(self._convert(item, depth + 1) for item in operands))
@@ -81,7 +105,7 @@ class Parser:
             case ast.Constant(int() | float() as value):
                 return Number(_finite(value))
             case ast.Name(name):
-                return self._name(name)
+                return self._name(name, depth)
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self._convert(operand, depth + 1)
             case ast.UnaryOp(operator, operand):
@@ -105,17 +129,29 @@ class Parser:
                 return apply(name.lower(), *arguments)
         raise _not_allowed(node)
 
-    def _name(self, name: str) -> Expression:
+    def _defined(self, name: str, depth: int) -> Expression:
+        """Return the tree of a named formula, which sees only the definitions before it."""
+        visible = self._definitions
+        self._definitions = dict(takewhile(lambda each: each[0] != name, visible.items()))
+        tree = self._convert(_syntax_tree(visible[name]), depth + 1)
+        self._definitions = visible
+        return replace(tree, label=name) if isinstance(tree, Apply) else tree
+
+    def _name(self, name: str, depth: int = 0) -> Expression:
+        if name.lower() in self._definitions:
+            return self._defined(name.lower(), depth)
         if name.lower() in self._facts:
             return Fact(name.lower())
         if parameter := self._spellings.get(name.lower()):
             return Parameter(_finite(self._parameters[parameter]), parameter)
         if name.lower() in _functions() and OPERATORS[name.lower()].arity[0] == 0:
             raise InputError(f"{name!r} is a function; write {name}()")
-        raise unknown("fact or parameter", name, [*self._facts, *self._parameters])
+        raise unknown(
+            "fact or parameter", name, [*self._facts, *self._definitions, *self._parameters]
+        )
 
 
-def check_calls(expression: Expression, state_facts: Collection[str]) -> None:
+def check_calls(expression: Expression, prev_facts: Collection[str]) -> None:
     """Refuse a call whose arguments do not suit its operator."""
     for call in reversed(calls(expression)):
         name, operator, given = call.operation, operator_of(call), len(call.arguments)
@@ -125,9 +161,9 @@ def check_calls(expression: Expression, state_facts: Collection[str]) -> None:
         elif name in _functions() and not fewest <= given <= most:
             count = f"at least {fewest}" if fewest < most else fewest
             raise InputError(f"{name}() takes {count} argument(s), not {given}")
-        if Reads.BEFORE in operator.reads and (fault := _no_state_fact(call, state_facts)):
+        if Reads.BEFORE in operator.reads and (fault := _no_state_fact(call, prev_facts)):
             raise InputError(
-                f"{name}() takes only state facts ({', '.join(state_facts)}), "
+                f"{name}() takes only state facts and the action ({', '.join(prev_facts)}), "
                 f"and {fault!r} is not one"
             )
 
@@ -138,20 +174,38 @@ def _schedule_argument(argument: Expression) -> float:
     return _finite(value)
 
 
-def _no_state_fact(call: Apply, state_facts: Collection[str]) -> str | None:
+def _no_state_fact(call: Apply, prev_facts: Collection[str]) -> str | None:
     """Return the first name in the call's argument that has no value before a step."""
     for node in walk(call.arguments[0]):
-        if isinstance(node, Fact) and node.name not in state_facts:
+        if isinstance(node, Fact) and node.name not in prev_facts:
             return node.name
-        if isinstance(node, Apply) and (operator_of(node).memory or operator_of(node).on_step):
+        if isinstance(node, Apply) and (operator_of(node).memory or operator_of(node).compile):
             return node.operation
     return None
 
 
-def names_in(text: str) -> set[str]:
+def names_in(text: str, definitions: Mapping[str, str] = MappingProxyType({})) -> set[str]:
     """Return the facts and parameters that a formula cannot do without, in lower case."""
+    names = _names_written(text)
+    for name, formula in reversed([*definitions.items()]):
+        if name in names:
+            names = names - {name} | _names_written(formula)
+    return names
+
+
+def definitions_used(texts: Iterable[str], definitions: Mapping[str, str]) -> dict[str, str]:
+    """Return the definitions that these formulas may need, in their order."""
+    names = set[str]().union(*(_names_written(each, is_all=True) for each in texts))
+    for name, formula in reversed([*definitions.items()]):
+        if name in names:
+            names |= _names_written(formula)
+    return {name: formula for name, formula in definitions.items() if name in names}
+
+
+def _names_written(text: str, is_all: bool = False) -> set[str]:
+    """With `is_all`, a Python function's parameters count even if they have a default."""
     if is_reference(text):
-        names = load_function(text, lambda name: False).names
+        names = load_function(text, lambda name: is_all).names
         return {name.lower().removeprefix(_PREVIOUS) for name in names}
     nodes = list(ast.walk(_syntax_tree(text)))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]

@@ -17,7 +17,7 @@ def text_of_sum(summands: Sequence[Expression]) -> str:
     text, blank = text_of(summands[0]), Fact("")
     for each in summands[1:]:
         match each:
-            case Apply("negate", (subtracted,)):
+            case Apply("negate", (subtracted,), label=""):
                 text += text_of(Apply("-", (blank, subtracted)))
             case _:
                 text += text_of(Apply("+", (blank, each)))
@@ -29,6 +29,8 @@ def _syntax(expression: Expression) -> ast.expr:
         return ast.Name(expression.name)
     if isinstance(expression, Number):
         return ast.Constant(expression.value)
+    if expression.label:
+        return ast.Name(expression.label)
     if expression.function:
         return ast.Name(expression.function.reference.strip())
     operands = [_syntax(each) for each in expression.arguments]

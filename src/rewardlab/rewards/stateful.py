@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rewardlab.core.kernels import kernel
+from rewardlab.core.kernels import inlined, kernel
 from rewardlab.rewards.context import RewardContext
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.facts import Step, Steps, where
 
 Arguments = Sequence[np.ndarray]
 
@@ -16,7 +16,8 @@ class StatefulOperator:
     """An operator that remembers. Its state is plain arrays, which a call may change in place.
 
     If it reads EPISODE, it is a finite automaton: its state is one number for each environment,
-    which is 0 when an episode starts and at most `last_state`.
+    which is 0 when an episode starts and at most `last_state`. Unless it is curiosity, it also
+    takes a single `Step`, with one float as its state.
     """
 
     last_state = 1
@@ -29,8 +30,8 @@ class StatefulOperator:
         return np.zeros_like(state)
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: RewardContext, state: Any
-    ) -> tuple[np.ndarray, Any]:
+        self, arguments: Arguments, steps: Any, context: RewardContext, state: Any
+    ) -> tuple[Any, Any]:
         raise NotImplementedError
 
 
@@ -38,11 +39,11 @@ class Once(StatefulOperator):
     """Its state says whether it has happened in each environment's episode."""
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, arguments: Arguments, steps: Steps, context: RewardContext, state: Any
+    ) -> tuple[Any, Any]:
         (event,) = arguments
-        times, carried = batch.episode_totals(event != 0, state)
-        return np.where(times == 1, event, 0.0), carried != 0
+        times, carried = steps.episode_totals(event != 0, state)
+        return where(times == 1, event, 0.0), carried != 0
 
 
 class Refund(StatefulOperator):
@@ -52,11 +53,20 @@ class Refund(StatefulOperator):
     """
 
     def __call__(
-        self, arguments: Arguments, batch: Batch, context: RewardContext, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        paid, debts = np.where(batch.duration > 0, arguments[0], 0.0), state.copy()
-        _take_back(paid, np.float64(context.gamma) ** -batch.duration, batch.ended, debts)
+        self, arguments: Arguments, steps: Steps, context: RewardContext, state: Any
+    ) -> tuple[Any, Any]:
+        paid = where(steps.duration > 0, arguments[0], 0.0)
+        interest: Any = np.float64(context.gamma) ** -steps.duration
+        if isinstance(steps, Step):
+            return _settle(float(paid), interest, steps.ended, state)
+        _take_back(paid, interest, steps.ended, debts := state.copy())
         return paid, debts
+
+
+@inlined
+def _settle(paid: float, interest: Any, ended: bool, debt: float) -> tuple[float, float]:
+    """Return what a step pays, and the debt after it."""
+    return (-debt, 0.0) if ended else (paid, (debt + paid) * interest)
 
 
 @kernel
@@ -65,7 +75,6 @@ def _take_back(
 ) -> None:
     for env in range(paid.shape[0]):
         for step in range(paid.shape[1]):
-            if ended[env, step]:
-                paid[env, step], debts[env] = -debts[env], 0.0
-            else:
-                debts[env] = (debts[env] + paid[env, step]) * interest[env, step]
+            paid[env, step], debts[env] = _settle(
+                paid[env, step], interest[env, step], ended[env, step], debts[env]
+            )

@@ -1,7 +1,7 @@
 """The tree of a formula, and the functions that walk and rewrite it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from rewardlab.rewards.functions import Function
@@ -29,6 +29,7 @@ class Apply:
     operation: str  # a key of OPERATORS
     arguments: tuple["Expression", ...]
     function: Function | None = None  # the user's, for a reward in Python
+    label: str = field(default="", compare=False, repr=False)  # the name that the user gave it
 
 
 Expression = Number | Fact | Apply
@@ -64,9 +65,9 @@ def rewrite(
         return changed
     if not isinstance(expression, Apply):
         return expression
-    return replace(
-        expression, arguments=tuple(rewrite(each, change) for each in expression.arguments)
-    )
+    arguments = tuple(rewrite(each, change) for each in expression.arguments)
+    label = expression.label if arguments == expression.arguments else ""
+    return replace(expression, arguments=arguments, label=label)
 
 
 def calls(expression: Expression) -> list[Apply]:

@@ -5,21 +5,27 @@ A simulator's `world` is a named tuple with at least `records` [environment, fie
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rewardlab.core.interning import clear, new_intern_table
+from rewardlab.core.kernels import specialised
 from rewardlab.core.random_streams import new_streams
 from rewardlab.core.saved_state import fill
-from rewardlab.tasks.facts import Batch, Facts, Reader
+from rewardlab.tasks.facts import Batch, Facts, Step
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import DecisionCache, Policy, RandomPolicy
-from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT
+from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT, Reader
 from rewardlab.tasks.rollout_buffer import BETWEEN_EPISODES, NOT_INTERNED, RolloutBuffer
 from rewardlab.tasks.task import Environments, Episode, Rollout, Task
+
+# Apart from the tasks, as machine code cannot be pickled with them.
+_STEP_KERNELS: WeakKeyDictionary[Task, Callable[..., None]] = WeakKeyDictionary()
 
 
 class Kernels(NamedTuple):
@@ -42,12 +48,16 @@ class CompiledTask(Task):
     def state_facts(self) -> Collection[str]:
         return self.state_readers.keys()
 
+    @cached_property
+    def prev_readers(self) -> Mapping[str, Reader]:
+        return {**self.state_readers, "action": self.readers["action"]}
+
     @abstractmethod
     def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> Any: ...
 
     @abstractmethod
-    def observation_of(self, world: Any) -> Any:
-        """Return the first environment's observation, as a member of the observation space."""
+    def observation_of(self, world: Any, env: int) -> Any:
+        """Return one environment's observation, as a member of the observation space."""
 
     def picture_of(self, world: Any) -> Scene | np.ndarray | None:
         return None
@@ -72,6 +82,20 @@ class CompiledTask(Task):
     ) -> Episode:
         return CompiledEpisode(self, self.new_world(rng, 1, FRESH_LEVELS))
 
+    def episodes(
+        self, rng: np.random.Generator, count: int, levels: LevelSeeds
+    ) -> Iterator[Episode]:
+        world = self.new_world(rng, count, levels)
+        return (CompiledEpisode(self, world, env) for env in range(count))
+
+    def step_kernel(self, world: Any) -> Callable[[Any, int, int], None]:
+        if self not in _STEP_KERNELS:
+            _STEP_KERNELS[self] = specialised(self.kernels.step, world, 0, 0)
+        return _STEP_KERNELS[self]
+
+    def begin(self, world: Any, env: int) -> None:
+        self.kernels.begin(world, env)
+
     def environments(
         self,
         rng: np.random.Generator,
@@ -85,9 +109,14 @@ class CompiledTask(Task):
 
     def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
         """Return the facts in records of the shape [environment, step, field]."""
+
+        def facts(readers: Mapping[str, Reader], records: np.ndarray) -> Facts:
+            by_field, shape = np.moveaxis(records, -1, 0), records.shape[:-1]
+            return Facts(readers, lambda name: np.broadcast_to(readers[name](by_field), shape))
+
         return Batch(
-            facts=Facts(self.readers, lambda name: self.readers[name](after)),
-            before=Facts(self.state_readers, lambda name: self.state_readers[name](before)),
+            facts=facts(self.readers, after),
+            before=facts(self.prev_readers, before),
             terminated=after[..., TERMINATED] != 0,
             timeout=after[..., TIMEOUT] != 0,
             duration=after[..., DURATION],
@@ -110,32 +139,59 @@ class CompiledTask(Task):
         return after
 
 
+class _RecordFacts(Mapping[str, float]):
+    """The facts in one record. Each is worked out when it is read, as most never are."""
+
+    def __init__(self, readers: Mapping[str, Reader], record: list[int]) -> None:
+        self._readers, self._record = readers, record
+
+    def __getitem__(self, name: str) -> float:
+        return float(self._readers[name](self._record))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
 class CompiledEpisode(Episode):
-    def __init__(self, task: CompiledTask, world: Any) -> None:
-        self.task, self.world = task, world
-        task.kernels.begin(world, 0)
+    def __init__(self, task: CompiledTask, world: Any, env: int = 0) -> None:
+        self.task, self.world, self._env = task, world, env
+        task.begin(world, env)
+        self._record = world.records[env].tolist()
 
     def observation(self) -> Any:
-        return self.task.observation_of(self.world)
+        return self.task.observation_of(self.world, self._env)
 
     def packed(self) -> np.ndarray:
-        return self.world.observations[0]
+        return self.world.observations[self._env]
 
     def picture(self) -> Scene | np.ndarray | None:
-        return self.task.picture_of(self.world)
+        return None if self._env else self.task.picture_of(self.world)
+
+    def is_truncated(self) -> bool:
+        return bool(self._record[TIMEOUT]) or self._record[CLOCK] >= self.task.max_steps
 
     def info(self) -> dict[str, Any]:
-        mask = self.task.available(self.packed())
-        return {} if mask is None else {"action_mask": mask.astype(np.int8)}
+        mask = self.task.available(self.world.observations)
+        return {} if mask is None else {"action_mask": mask[self._env].astype(np.int8)}
 
-    def step(self, action: Any) -> Batch:
+    def step(self, action: Any) -> Step:
+        task, taken = self.task, int(action)
+        if taken != action or not 0 <= taken < task.layout.num_actions:
+            raise ValueError(f"the action {action!r} is not in {task.action_space()}")
         # Gymnasium wants every action to work. A stand-in adds no behaviour that the task lacks,
         # whereas doing nothing would add a way to wait.
-        mask = self.task.available(self.packed())
-        taken = int(action) if mask is None or mask[int(action)] else int(mask.argmax())
-        before = self.world.records[None].copy()
-        self.task.kernels.step(self.world, 0, taken)
-        return self.task.batch(before, self.world.records[None].copy())
+        if (mask := task.available(self.world.observations)) is not None and not mask[
+            self._env, taken
+        ]:
+            taken = int(mask[self._env].argmax())
+        before = _RecordFacts(task.prev_readers, self._record)
+        task.step_kernel(self.world)(self.world, self._env, taken)
+        record = self._record = self.world.records[self._env].tolist()
+        facts = {name: float(read(record)) for name, read in task.readers.items()}
+        return Step(facts, before, record[TERMINATED] != 0, record[TIMEOUT] != 0, record[DURATION])
 
 
 class CompiledEnvironments(Environments):

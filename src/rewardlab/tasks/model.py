@@ -38,6 +38,7 @@ class ModelRequest:
     facts: frozenset[str]  # those that a kind of step must get right
     decisive_facts: frozenset[str]  # those among them that can change the best policy
     max_states: int
+    last_action: tuple[str, ...] = ()  # the action's facts that are read one step later
 
     def too_large(self) -> Undecided:
         return Undecided(

@@ -1,45 +1,47 @@
 """The integers that every compiled simulator writes about a step. Each adds its own after these."""
 
-from collections.abc import Iterable
-from types import EllipsisType
+from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from rewardlab.core.kernels import kernel
-from rewardlab.tasks.facts import Reader
 
 CLOCK, DURATION, ACTION, TERMINATED, TIMEOUT, COMMON_FIELDS = range(6)
 
 
+# Works out a fact from `record[FIELD]`, which is an array for a batch and an int for one step.
+Reader = Callable[[Any], Any]
+
+
 def field(index: int) -> Reader:
-    return lambda records: records[..., index]
+    return itemgetter(index)
 
 
 def common_readers(max_steps: int) -> dict[str, Reader]:
     return {
-        "t": lambda records: records[..., CLOCK] - records[..., DURATION] + 1,
-        "max_steps": lambda records: np.full(records.shape[:-1], max_steps),
+        "t": lambda record: record[CLOCK] - record[DURATION] + 1,
+        "max_steps": lambda record: max_steps,
         "action": field(ACTION),
         "terminated": field(TERMINATED),
         "timeout": field(TIMEOUT),
     }
 
 
-class _WatchedRecords:
-    """Stands in for records. Any use of it but `records[..., field]` raises an error."""
+class _WatchedRecord:
+    """Stands in for a record. Any use of it but `record[FIELD]` raises an error."""
 
-    shape = (1, 0)
+    __iter__ = None
 
     def __init__(self) -> None:
         self.fields: set[int] = set()
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        match key:
-            case (EllipsisType(), int(index)):
-                self.fields.add(index)
-                return np.ones(1, np.int32)
-        raise TypeError("a reader must take one field at a time, as in records[..., FIELD]")
+        if not isinstance(key, int):
+            raise TypeError("a reader must take one field at a time, as in record[FIELD]")
+        self.fields.add(key)
+        return np.ones(1, np.int32)
 
     def __array__(self, *arguments: Any, **settings: Any) -> np.ndarray:
         return self[None]
@@ -47,7 +49,7 @@ class _WatchedRecords:
 
 def fields_read(readers: Iterable[Reader]) -> set[int]:
     """Find the fields that these readers depend on, by running them."""
-    probe: Any = _WatchedRecords()
+    probe: Any = _WatchedRecord()
     for read in readers:
         read(probe)
     return probe.fields

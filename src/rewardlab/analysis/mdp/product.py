@@ -190,7 +190,8 @@ class ProductMDP:
         batch = self.model.steps(self.model_kind[kinds], np.zeros(len(kinds)), False)
         total = 0.0
         for phi, weight in potentials.items():
-            term = Term("", Apply("prev", (phi,)), self.task)
-            values, _ = term(batch, context, term.initial_state(len(kinds)))
-            total += float(weight) * float(self.space.start_chances @ values[:, 0])
+            # With a gamma of 0, a potential pays only minus its value before the step.
+            term = Term("", Apply("potential", (phi,)), self.task)
+            values, _ = term(batch, replace(context, gamma=0.0), term.initial_state(len(kinds)))
+            total -= float(weight) * float(self.space.start_chances @ values[:, 0])
         return total

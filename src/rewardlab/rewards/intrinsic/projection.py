@@ -32,7 +32,7 @@ def new_projection(observed: Observed, rng: np.random.Generator) -> RandomProjec
 
 def _project(rows: np.ndarray, observed: Observed, chosen: np.ndarray) -> np.ndarray:
     """Each number scales a row. Each other byte is a category, and picks one."""
-    packed, count = observed.observations[chosen], observed.num_numbers
+    packed, count = observed.inputs[chosen], observed.num_numbers
     sums = packed[:, : 4 * count].copy().view(np.float32) @ rows[:count]
     _add_categories(packed, 4 * count, rows, sums)
     return sums

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEpisode, CompiledTask, Kernels
-from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.grid import actions, view
-from rewardlab.tasks.grid.cells import EMPTY, TV, unpack
+from rewardlab.tasks.grid.cells import EMPTY, TV
 from rewardlab.tasks.grid.energy import EnergyRules
 from rewardlab.tasks.grid.enumeration import (
     energy_cap,
@@ -39,7 +39,7 @@ from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, 
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
-from rewardlab.tasks.records import CLOCK, TERMINATED, common_readers, field, fields_read
+from rewardlab.tasks.records import CLOCK, TERMINATED, Reader, common_readers, field, fields_read
 from rewardlab.tasks.rollout_buffer import RolloutBuffer
 from rewardlab.tasks.task import Episode
 
@@ -47,21 +47,21 @@ _MOST_SEEN_CELLS = 4096  # the network grows with the view
 
 
 def _event(bit: int) -> Reader:
-    return lambda records: records[..., actions.EVENTS] & bit != 0
+    return lambda record: record[actions.EVENTS] & bit != 0
 
 
-def _distance(records: np.ndarray) -> np.ndarray:
-    across = np.abs(records[..., actions.X] - records[..., actions.TARGET_X])
-    down = np.abs(records[..., actions.Y] - records[..., actions.TARGET_Y])
-    return (across + down) * ((records[..., actions.TARGET_X] != NO_TARGET) & ~_has_won(records))
+def _distance(record: Any) -> Any:
+    across = abs(record[actions.X] - record[actions.TARGET_X])
+    down = abs(record[actions.Y] - record[actions.TARGET_Y])
+    return (across + down) * ((record[actions.TARGET_X] != NO_TARGET) * _has_not_won(record))
 
 
 def _until_won(index: int) -> Reader:
-    return lambda records: records[..., index] * ~_has_won(records)
+    return lambda record: record[index] * _has_not_won(record)
 
 
-def _has_won(records: np.ndarray) -> np.ndarray:
-    return _EVENTS["success"](records) & (records[..., TERMINATED] != 0)
+def _has_not_won(record: Any) -> Any:
+    return (record[actions.EVENTS] & actions.SUCCESS) * record[TERMINATED] == 0
 
 
 _EVENTS = {
@@ -138,7 +138,7 @@ class GridTask(CompiledTask):
         common = common_readers(max_steps)
         state: dict[str, Reader] = {
             "max_steps": common["max_steps"],
-            "carrying": lambda records: records[..., actions.CARRIED] != EMPTY,
+            "carrying": lambda record: record[actions.CARRIED] != EMPTY,
             "x": field(actions.X),
             "y": field(actions.Y),
             "distance": _distance,
@@ -157,9 +157,9 @@ class GridTask(CompiledTask):
         self.state_readers = state
         self.readers = common | own | _EVENTS | state
 
-    def _minigrid_reward(self, records: np.ndarray) -> np.ndarray:
-        reward = _EVENTS["success"](records) * (1 - 0.9 * (records[..., CLOCK] / self.max_steps))
-        return reward - _EVENTS["failure"](records) if self._rules.rule == OBSTACLES else reward
+    def _minigrid_reward(self, record: Any) -> Any:
+        reward = _EVENTS["success"](record) * (1 - 0.9 * (record[CLOCK] / self.max_steps))
+        return reward - _EVENTS["failure"](record) if self._rules.rule == OBSTACLES else reward
 
     def observation_space(self) -> spaces.Dict:
         image = spaces.Box(0, 255, (*self.layout.shape, 3), np.uint8)
@@ -178,6 +178,10 @@ class GridTask(CompiledTask):
     def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> GridWorld:
         return self.world_of(rng, num_envs, self._pool(levels))
 
+    def begin(self, world: GridWorld, env: int) -> None:
+        while not begin(world, env):
+            build_wanted(world.pool, world.wanted_seeds, self.draw_level)
+
     def play(self, world: GridWorld, buffer: RolloutBuffer, answered: int) -> int:
         build_wanted(world.pool, world.wanted_seeds, self.draw_level)
         return super().play(world, buffer, answered)
@@ -185,13 +189,13 @@ class GridTask(CompiledTask):
     def saved_arrays(self, world: GridWorld) -> list[np.ndarray]:
         return [*super().saved_arrays(world), world.planner.steps, world.planner.beyond]
 
-    def observation_of(self, world: GridWorld) -> dict[str, Any]:
-        packed, layout = world.observations[0], self.layout
-        direction, *mission = packed[layout.num_cells : layout.num_cells + 3]
-        image = view.images(packed, np, layout.shape, layout.whole_grid)
-        observation = {"image": image, "direction": int(direction)}
+    def observation_of(self, world: GridWorld, env: int) -> dict[str, Any]:
+        packed, layout = world.observations[env], self.layout
+        cells, channels = layout.num_cells, view.channels(layout.whole_grid)
+        image = channels.take(packed[:cells].reshape(layout.shape), axis=0)
+        observation = {"image": image, "direction": packed.item(cells)}
         if layout.has_mission:
-            observation["target"] = np.stack(unpack(np.array(mission))[:2], axis=1)
+            observation["target"] = channels[packed[cells + 1 : cells + 3], :2]
         return observation
 
     def picture_of(self, world: GridWorld) -> Scene:

@@ -4,6 +4,7 @@ An observation is the cells in MiniGrid's [x, y] order, the direction, the two c
 mission describes, and padding to whole words.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ def images(
     if whole:  # the agent's cell keeps its direction where others keep their colour
         colour, state = xp.where(kind == AGENT, 0, colour), xp.where(kind == AGENT, colour, state)
     return xp.stack((kind, colour, state), axis=-1)
+
+
+@cache
+def channels(whole: bool) -> np.ndarray:
+    """Return MiniGrid's three channels for each of the 256 packed cells."""
+    return images(np.arange(256, dtype=np.uint8)[:, None], np, (1, 1), whole).reshape(-1, 3)
 
 
 def pack_image(image: np.ndarray) -> np.ndarray:

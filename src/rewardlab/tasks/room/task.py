@@ -1,15 +1,16 @@
 """The explorer's room behind the common interface."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.compiled import CompiledTask, Kernels
-from rewardlab.tasks.facts import Reader
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
-from rewardlab.tasks.records import common_readers, field
+from rewardlab.tasks.records import Reader, common_readers, field
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.room.world import (
     BUMPED,
@@ -44,23 +45,23 @@ class RoomTask(CompiledTask):
         wanted = room.GOAL2 if is_open else room.GOAL1
         west, _, south, _ = room.GOALS[wanted - 1]
 
-        def distance(records: np.ndarray) -> np.ndarray:
-            return np.hypot(*np.maximum([west - records[..., X], south - records[..., Y]], 0))
+        def distance(record: Any) -> Any:
+            return np.hypot(np.maximum(west - record[X], 0), np.maximum(south - record[Y], 0))
 
         common = common_readers(self.max_steps)
         state: dict[str, Reader] = {
             "max_steps": common["max_steps"],
             "x": field(X),
             "y": field(Y),
-            "cell_x": lambda records: records[..., X] // _CELL,
-            "cell_y": lambda records: records[..., Y] // _CELL,
+            "cell_x": lambda record: record[X] // _CELL,
+            "cell_y": lambda record: record[Y] // _CELL,
             "distance": distance,
         }
         events: dict[str, Reader] = {
-            "native": lambda records: np.take(room.PRIZES, records[..., GOAL]),
-            "success": lambda records: records[..., GOAL] == wanted,
-            "failure": lambda records: ~np.isin(records[..., GOAL], (room.NOWHERE, wanted)),
-            "moved": lambda records: records[..., BUMPED] == 0,
+            "native": lambda record: np.take(room.PRIZES, record[GOAL]),
+            "success": lambda record: record[GOAL] == wanted,
+            "failure": lambda record: (record[GOAL] != room.NOWHERE) & (record[GOAL] != wanted),
+            "moved": lambda record: record[BUMPED] == 0,
             "bumped": field(BUMPED),
         }
         self.state_readers, self.readers = state, common | events | state
@@ -68,8 +69,8 @@ class RoomTask(CompiledTask):
     def observation_space(self) -> spaces.Box:
         return spaces.Box(0, LARGEST_SENSES.astype(np.float32))
 
-    def observation_of(self, world: RoomWorld) -> np.ndarray:
-        return world.senses[0].astype(np.float32)
+    def observation_of(self, world: RoomWorld, env: int) -> np.ndarray:
+        return world.senses[env].astype(np.float32)
 
     def picture_of(self, world: RoomWorld) -> np.ndarray:
         size = room.WIDTH // _UNITS_PER_PIXEL + 1, room.HEIGHT // _UNITS_PER_PIXEL + 1

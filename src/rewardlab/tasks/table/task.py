@@ -5,11 +5,11 @@ from gymnasium import spaces
 
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledTask, Kernels
-from rewardlab.tasks.facts import Batch, Reader
+from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
-from rewardlab.tasks.records import DURATION, common_readers, field
+from rewardlab.tasks.records import DURATION, Reader, common_readers, field
 from rewardlab.tasks.table.enumeration import row_records, table_graph
 from rewardlab.tasks.table.transitions import Transitions
 from rewardlab.tasks.table.world import (
@@ -27,7 +27,7 @@ from rewardlab.tasks.table.world import (
 
 
 def _lookup(values: np.ndarray, index: int) -> Reader:
-    return lambda records: values[records[..., index]]
+    return lambda record: values[record[index]]
 
 
 def _sorted_outcomes(table: Transitions) -> OutcomeArrays:
@@ -88,8 +88,8 @@ class TableTask(CompiledTask):
     def observation_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.layout.num_states)
 
-    def observation_of(self, world: TableWorld) -> int:
-        return int(world.records[0, STATE])
+    def observation_of(self, world: TableWorld, env: int) -> int:
+        return int(world.records[env, STATE])
 
     def model(self, request: ModelRequest) -> Model:
         table, rows = self.table, self._outcomes.row
