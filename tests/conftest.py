@@ -34,6 +34,24 @@ def faults(write):
 
 
 @pytest.fixture
+def environments(write):
+    """Works among copies of small environments, written as users write them."""
+    shutil.copytree(Path(__file__).with_name("environments"), ".", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def release_0_4(write):
+    """Works among what release 0.4 stored. Its studies spell out the defaults that have changed."""
+    shutil.copytree(Path(__file__).with_name("stored") / "0.4", ".", dirs_exist_ok=True)
+    for name in ("grid", "table", "adapter"):
+        text = Path(f"{name}.toml").read_text()
+        earlier = "norm_obs = false\nnorm_reward = false\nent_coef = 0.02\nnum_minibatches = 4\n"
+        earlier += "learning_rate = 0.002\nupdate_epochs = 4\n"
+        text += "" if "[learner]" in text else "\n[learner]\n"
+        write(f"{name}.toml", text.replace("[learner]\n", f"[learner]\n{earlier}"))
+
+
+@pytest.fixture
 def command(capsys):
     """Runs the command line, and returns its status, standard output and standard error."""
     from rewardlab.cli.main import main

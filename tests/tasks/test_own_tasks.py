@@ -243,7 +243,7 @@ def test_an_unsupported_space_is_named():
     with pytest.raises(rewardlab.InputError, match="Counter-v0: its action space Sequence"):
         counter_task(actions=spaces.Sequence(spaces.Discrete(2)))
     with pytest.raises(rewardlab.InputError, match="needs max_steps"):
-        rewardlab.make(Counter)
+        rewardlab.make(Counter, ends=False)
 
 
 def test_babyai_sees_its_mission_and_keeps_each_levels_limit():
@@ -252,7 +252,7 @@ def test_babyai_sees_its_mission_and_keeps_each_levels_limit():
     for seed in range(8):
         episode, mission = task.episode(None, seed), real.reset(seed=seed)[0]["mission"]
         texts[mission] = episode.packed()[: 4 * task.layout.num_numbers].tobytes()
-        limits.add(episode.step(LEFT).facts["max_steps"].item() - real.unwrapped.max_steps)
+        limits.add(episode.step(LEFT).facts["max_steps"] - real.unwrapped.max_steps)
     assert len(set(texts.values())) == len(texts) > 4 and limits == {0} and task.limit_varies
 
 
@@ -260,7 +260,7 @@ def test_cartpole_is_balanced_with_default_settings(tmp_path):
     study = {"task": "CartPole-v1", "seeds": 1, "steps": 300_000, "designs": {"native": "native"}}
     results = rewardlab.run(study | {"evaluations": {"count": 2}}, out=tmp_path, progress=False)
     assert results.outcomes[0].median("length") > 400
-    assert "Gymnasium adapter, because it is not a MiniGrid" in results.report.read_text("utf-8")
+    assert "with a compiled twin of its step" in results.report.read_text("utf-8")
 
 
 def test_a_continuous_action_is_learnt_from_a_class_and_a_function_in_a_script(tmp_path):

@@ -47,7 +47,7 @@ def imported_files(roots: Iterable[Path]) -> list[Path]:
     """
     found = list(dict.fromkeys(root.resolve() for root in roots))
     folders = [root.parent for root in found]
-    packages = [package for root in found if (package := _package_of(root))]
+    packages = [package for root in found if (package := package_of(root))]
     for path in found:  # which grows
         for other in map(Path.resolve, _direct_imports(path, folders)):
             if other not in found and (
@@ -71,7 +71,7 @@ def _direct_imports(path: Path, folders: Sequence[Path]) -> Iterator[Path]:
     for name in imports.files:
         yield from filter(Path.is_file, [path.parent / name, Path(name)])
     if imports.is_computed:
-        package = _package_of(path)
+        package = package_of(path)
         yield from sorted(package.rglob("*.py") if package else path.parent.glob("*.py"))
 
 
@@ -123,7 +123,7 @@ def _folders(spec: ModuleSpec | None) -> list[str]:
     return list(getattr(places, "_path", places))  # a namespace would search sys.path again
 
 
-def _package_of(path: Path) -> Path | None:
+def package_of(path: Path) -> Path | None:
     """Return the outermost package that holds the file."""
     package = None
     for folder in path.parents:

@@ -97,6 +97,18 @@ def kernel_of(*arguments: Any) -> Callable[[Function], Function]:
     return lambda function: _compiled(function, arguments)
 
 
+def specialised(function: Function, *examples: Any) -> Function:
+    """Return a kernel's code for arguments of the same types as these.
+
+    Calling it skips the choice among signatures, which is most of the cost of a short kernel.
+    Nothing checks the types again.
+    """
+    dispatcher: Any = function
+    if numba.config.DISABLE_JIT:
+        return function
+    return dispatcher.compile(tuple(map(numba.typeof, examples)))
+
+
 def template(function: Function) -> Function:
     """Mark a function that takes kernels as arguments, and is compiled within its caller."""
     return numba.njit(inline="always")(function)

@@ -11,8 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.imports import LIBRARIES, files_of_module, is_users_file
+from rewardlab.core.imports import LIBRARIES, files_of_module, is_users_file, package_of
 
 FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
 _OBJECT_PREFIX = "python:"
@@ -116,7 +118,7 @@ def is_handed_over(name: str) -> bool:
 
 def referring(value: Any, objects: dict[str, Any]) -> Any:
     """Add a function or class to `objects`, and return a reference to it. Other values stay."""
-    if not callable(value):
+    if not is_code(value):
         return value
     reference = _OBJECT_PREFIX + getattr(value, "__name__", type(value).__name__).strip("<>")
     while objects.setdefault(reference, value) is not value:
@@ -137,15 +139,44 @@ def resolve(reference: str) -> Any:
         source, module = read_source(path, match[1]), ModuleType(_MODULE_PREFIX + path.stem)
         module.__file__, sys.modules[module.__name__] = str(path), module
         # As for a script, the files beside it can be imported.
-        with blaming(match[1]), _importing_from(path.parent):
+        with blaming(match[1]), _importing_from(path.parent), _in_its_package(module, path, source):
             exec(compile(source, path, "exec"), vars(module))
         modules[path] = module
-    if not name.isidentifier():
-        return name
-    if not callable(found := getattr(modules[path], name, None)):
-        own = [key for key, value in vars(modules[path]).items() if callable(value)]
-        raise InputError(f"{match[1]}: {unknown('function or class', name, own)}")
+    return member_of(modules[path], name, match[1]) if name.isidentifier() else name
+
+
+def member_of(module: ModuleType, name: str, place: str) -> Any:
+    """Return a module's function or class, or a model that has a `predict` method."""
+    if not is_code(found := getattr(module, name, None)):
+        own = [key for key, value in vars(module).items() if is_code(value)]
+        raise InputError(f"{place}: {unknown('function or class', name, own)}")
     return found
+
+
+def is_code(value: Any) -> bool:
+    return callable(value) or callable(getattr(value, "predict", None))
+
+
+@contextmanager
+def _in_its_package(module: ModuleType, path: Path, source: bytes) -> Iterator[None]:
+    """Let a file import from the package around it, as it could under `python -m`."""
+    package = package_of(path) or (path.parent if re.search(rb"(?m)^\s*from \.", source) else None)
+    if package is None:
+        yield
+        return
+    module.__package__ = ".".join(path.parent.relative_to(package.parent).parts)
+    with _importing_from(package.parent):
+        yield
+
+
+def pickled_by_value(code: Any) -> bytes:
+    """Pickle a user's function, with what it needs of a file that was run by its path."""
+    name = getattr(code, "__module__", None) or ""
+    with ExitStack() as stack:
+        if name.startswith(_MODULE_PREFIX) and (module := sys.modules.get(name)):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(code)
 
 
 def read_source(path: Path, name: str) -> bytes:

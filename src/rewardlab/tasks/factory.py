@@ -1,20 +1,21 @@
 """Builds copies of a Gymnasium environment, and closes every one that it has built."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from rewardlab.core.usercode import UserCodeError, blaming, when_done
 
 
 class EnvFactory:
-    def __init__(self, name: str, make: Callable[[bool], Any]) -> None:
-        """`make` is told whether the copy will be drawn."""
-        self.name, self._make = name, make
+    def __init__(self, name: str, make: Callable[..., Any], keywords: Collection[str] = ()) -> None:
+        """`make` is told whether the copy will be drawn, and takes these further keywords."""
+        self.name, self._make, self.keywords = name, make, keywords
         self._open: dict[int, Any] = {}
 
-    def __call__(self, draw: bool = False) -> Any:
-        env = self._make(draw)
+    def __call__(self, draw: bool = False, **offered: Any) -> Any:
+        """Build a copy. Of the `offered` keywords, it gets those that it takes."""
+        env = self._make(draw, **{key: offered[key] for key in offered if key in self.keywords})
         if not self._open:
             when_done(self.close)
         self._open[id(env)] = env
@@ -22,6 +23,10 @@ class EnvFactory:
 
     def is_open(self, env: Any) -> bool:
         return id(env) in self._open
+
+    def close_one(self, env: Any) -> None:
+        with blaming(self.name):
+            self._open.pop(id(env)).close()
 
     def close(self) -> None:
         """Close every open copy.

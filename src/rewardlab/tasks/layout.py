@@ -8,9 +8,9 @@ from typing import Literal
 class Layout:
     """What a network must know about a task's observations and actions."""
 
-    # Packed cells; a table's state; or float32 numbers, after a raw image if there is a `shape`.
+    # Packed cells; a table's state; or float32 numbers, and then a raw image if there is a `shape`.
     kind: Literal["view", "state", "numbers"]
-    num_bytes: int
+    num_bytes: int  # a multiple of 8
     num_actions: int  # or the size of a continuous action
     num_states: int = 0
     shape: tuple[int, int] = (0, 0)

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from rewardlab.core.errors import InputError, at, read_text, unknown
 from rewardlab.core.settings import Settings, Whole
+from rewardlab.core.usercode import referring
 from rewardlab.tasks.grid.energy_boxes import VARIANTS, EnergyOptions, energy_boxes
 from rewardlab.tasks.grid.maps import MapOptions, map_task
 from rewardlab.tasks.grid.minigrid_levels import covered_ids
@@ -47,6 +48,20 @@ class _Limit(Settings):
 
 def task_names() -> list[str]:
     return [*_BUILT_IN, *covered_ids()]
+
+
+def task_name(task: Any, objects: dict[str, Any]) -> str:
+    """Return the name of a task that is given in Python. A class or a function joins `objects`."""
+    check_not_built(task)
+    return os.fspath(referring(task, objects))
+
+
+def check_not_built(task: Any) -> None:
+    if isinstance(task, gymnasium.Env | gymnasium.vector.VectorEnv):
+        raise InputError(
+            "a task needs several copies of its environment, so give a class or a function "
+            "that builds one, as in `lambda: MyEnv(size=5)`"
+        )
 
 
 def known_spelling(name: str) -> str:

@@ -13,9 +13,9 @@ def patched_method(
     classes: Iterable[type], library: str, names: Container[str] | None = None
 ) -> str | None:
     """Return the first replaced method of the library's classes among these and their bases."""
-    home = Path(str(sys.modules[library].__file__)).parent
+    home = Path(str(sys.modules[library].__file__)).parent  # `library` may be one module of it
     for owner in dict.fromkeys(base for each in classes for base in each.__mro__):
-        if owner.__module__.partition(".")[0] != library:
+        if not f"{owner.__module__}.".startswith(f"{library}."):
             continue
         for name, member in vars(owner).items():
             function = member.fget if isinstance(member, property) else member

@@ -72,12 +72,15 @@ class DecisionCache:
     def answer(self, policy: Policy, keys: np.ndarray) -> None:
         """Ask about new keys. Each is an observation's bytes, and then those of the state."""
         rows = slice(self.count, self.count + len(keys))
+        self.count = rows.stop
+        if not policy.state_size:
+            self.distributions[rows], self.values[rows], _ = policy(keys, self.next_states[rows])
+            return
         states = keys[:, self._num_bytes :].copy().view(np.float64)
         observations = np.ascontiguousarray(keys[:, : self._num_bytes])
         self.distributions[rows], self.values[rows], self.next_states[rows] = policy(
             observations, states
         )
-        self.count = rows.stop
 
     def answered(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the observations in all the keys so far, their distributions and their values."""

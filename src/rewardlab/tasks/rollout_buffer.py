@@ -39,7 +39,7 @@ class RolloutBuffer(NamedTuple):
 
 
 @kernel
-def _sample_action(chances: np.ndarray, draw: float) -> int:
+def sample_action(chances: np.ndarray, draw: float) -> int:
     chosen = 0
     for action in range(len(chances)):
         # Rounding can leave some of the draw over, which must not go to an unavailable action.
@@ -97,7 +97,7 @@ def play(
                 place = _place_of(buffer, env)
             if place >= answered:
                 break
-            action = _sample_action(buffer.distributions[place], uniform(buffer.streams, env))
+            action = sample_action(buffer.distributions[place], uniform(buffer.streams, env))
             if buffer.states.shape[1]:
                 _copy(buffer.next_states[place], buffer.states[env])
             buffer.seen[env, now] = place

@@ -4,23 +4,35 @@ import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import FullyObsWrapper, ViewSizeWrapper
 from pydantic import Field
 
 from rewardlab.core.errors import InputError, at, unknown
-from rewardlab.core.usercode import UserCodeError, blaming, is_handed_over, is_reference, resolve
+from rewardlab.core.usercode import (
+    UserCodeError,
+    blaming,
+    is_handed_over,
+    is_reference,
+    member_of,
+    resolve,
+)
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.grid.families import NotCompilable
 from rewardlab.tasks.grid.minigrid_levels import MAX_SIZE, minigrid_task
 from rewardlab.tasks.grid.options import GridOptions
+from rewardlab.tasks.gym.classic_control import twin_of
+from rewardlab.tasks.gym.survey import NEW_INTERFACE
 from rewardlab.tasks.gym.task import GymTask
+from rewardlab.tasks.gym.vector import FirstCopy
 from rewardlab.tasks.gym.wrappers import wrappers_of
 from rewardlab.tasks.task import Task
 
@@ -37,7 +49,9 @@ def find_spec(name: str, other_names: Iterable[str]) -> EnvSpec:
     elif ":" in name:
         module, _, found = name.partition(":")
         with blaming(name):
-            import_module(module)
+            imported = import_module(module)
+        if found not in gymnasium.registry and found.isidentifier():  # as in an entry point
+            found = member_of(imported, found, module)
     if isinstance(found, EnvSpec):
         return found
     if callable(found):
@@ -55,7 +69,7 @@ def environment_task(
     other_keys: Iterable[str],
 ) -> Task:
     with blaming(name):
-        entry = spec.entry_point
+        entry = spec.entry_point or spec.vector_entry_point
         creator: Any = entry if callable(entry) else load_env_creator(str(entry))
     is_minigrid = isinstance(creator, type) and issubclass(creator, MiniGridEnv)
     is_theirs = not is_minigrid or not creator.__module__.startswith("minigrid.")
@@ -71,17 +85,31 @@ def environment_task(
             raise InputError(f"{key} = {value} is over the limit of {MAX_SIZE}")
     chosen = _Options.checked({key: options[key] for key in ours if key in options})
 
-    def make(draw: bool) -> Any:
+    # A vector environment is told its size and its limit, if it takes them.
+    vector_keywords = {"num_envs", "seed"} & {*named} - arguments.keys() - spec.kwargs.keys()
+    if "num_envs" in vector_keywords:
+        arguments["num_envs"] = 1
+    limit, told = max_steps or spec.max_episode_steps, {}
+    if "max_episode_steps" in named and ("num_envs" in named or "max_episode_steps" in arguments):
+        limit = arguments.pop("max_episode_steps", limit)
+        told = {"max_episode_steps": limit} if limit else {}
+
+    def make(draw: bool, **keywords: Any) -> Any:
         modes = getattr(creator, "metadata", {}).get("render_modes", ())
         can_draw = "render_mode" in named and "rgb_array" in modes
         drawing: dict[str, Any] = {"render_mode": "rgb_array"} if draw and can_draw else {}
         with warnings.catch_warnings(action="ignore"), blaming(name):
             # The limit is counted by the task, which may have been given another.
-            unlimited = replace(spec, max_episode_steps=None, disable_env_checker=True)
-            return gymnasium.make(unlimited, **arguments | drawing)
+            unlimited = replace(
+                spec,
+                entry_point=partial(_as_plain_env, creator, **told),
+                max_episode_steps=None,
+                disable_env_checker=True,
+            )
+            return gymnasium.make(unlimited, **arguments | drawing | keywords)
 
-    def make_with_sight(draw: bool) -> Any:
-        env = make(draw)
+    def make_with_sight(draw: bool, **keywords: Any) -> Any:
+        env = make(draw, **keywords)
         if chosen.agent_view_size:
             env = ViewSizeWrapper(env, chosen.agent_view_size)
         return FullyObsWrapper(env) if chosen.fully_obs else env
@@ -107,13 +135,28 @@ def environment_task(
             chosen.fully_obs or chosen.agent_view_size
         ):
             raise InputError("fully_obs and agent_view_size are options of MiniGrid environments")
-        factory = EnvFactory(name, make_with_sight)
-        return GymTask(factory, max_steps, spec.max_episode_steps, chosen.facts, reason)
+        factory = EnvFactory(name, make_with_sight, vector_keywords)
+        task = GymTask(factory, max_steps, spec.max_episode_steps, chosen.facts, reason)
+        is_bare = creator is type(env.unwrapped) and not spec.additional_wrappers
+        if is_bare and chosen.compiled and (twin := twin_of(env.unwrapped)):
+            task.use_twin(twin)
+        return task
+
+
+def _as_plain_env(creator: Any, /, **arguments: Any) -> Any:
+    env = creator(**arguments)
+    if isinstance(env, VectorEnv):
+        return FirstCopy(env)
+    if not isinstance(env, gymnasium.Env) and hasattr(env, "step") and hasattr(env, "reset"):
+        raise InputError(f"it is no gymnasium.Env; {NEW_INTERFACE}")
+    return env
 
 
 def _compiled(
     factory: EnvFactory, env: Any, spec: EnvSpec, max_steps: int | None, chosen: _Options
 ) -> Task:
+    if isinstance(env.unwrapped, FirstCopy):
+        raise NotCompilable("it is a vector environment")
     if not isinstance(env.unwrapped, MiniGridEnv):
         raise NotCompilable("it is not a MiniGrid environment")
     if not chosen.compiled or chosen.facts:

@@ -1,23 +1,38 @@
 """The one interface through which the learner, the audit and Gymnasium meet a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.factory import EnvFactory
-from rewardlab.tasks.facts import Batch, Observed
+from rewardlab.tasks.facts import Batch, Observed, Step
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import Model, ModelRequest, Scene
 from rewardlab.tasks.policy import Policy, RandomPolicy
 
 MAX_STEPS_LIMIT = 1_000_000
+
+
+class Caution(NamedTuple):
+    """What keeps a seed from deciding a task's episodes."""
+
+    message: str
+    copies_differ: bool = False  # whether each copy is a task of its own
+
+
+class Scaling(NamedTuple):
+    """What a space declares about each of an observation's numbers."""
+
+    centre: np.ndarray  # and half the width of its bounds, or else 0 and 1
+    reach: np.ndarray
+    has_units: np.ndarray  # unlike a one-hot code or a count of words
 
 
 @dataclass(frozen=True)
@@ -32,8 +47,10 @@ class Rollout:
     reached: np.ndarray  # the same for the observation that followed, before any reset
     actions: np.ndarray  # [environment, step], and if they are continuous, [..., number]
 
-    def with_observations(self, layout: Layout) -> Batch:
-        arrays = self.observations, self.seen, self.reached, self.actions
+    def with_observations(self, layout: Layout, inputs: np.ndarray | None = None) -> Batch:
+        """`inputs` are the observations as the agent's network reads them, if it scales them."""
+        inputs = self.observations if inputs is None else inputs
+        arrays = self.observations, self.seen, self.reached, self.actions, inputs
         return replace(
             self.batch, observed=Observed(*arrays, layout.num_actions, layout.num_numbers)
         )
@@ -69,8 +86,12 @@ class Episode(ABC):
         """Return the observation as the bytes that a policy reads."""
 
     @abstractmethod
-    def step(self, action: Any) -> Batch:
+    def step(self, action: Any) -> Step:
         """Take an action, which is a member of the task's action space."""
+
+    @abstractmethod
+    def is_truncated(self) -> bool:
+        """Tell whether the last step reached a time limit, even if it also terminated."""
 
     def picture(self) -> Scene | np.ndarray | None:
         return None
@@ -88,11 +109,14 @@ class Task(ABC):
     clock_facts: Collection[str] = ("t", "timeout")
     # State facts that have no value before the first step, each with what to do about it.
     unknown_at_start: Mapping[str, str] = MappingProxyType({})
+    definitions: Mapping[str, str] = MappingProxyType({})  # the user's names for formulas, in order
     compiled: bool
     path: str  # how it is simulated, and why
     factory: EnvFactory | None = None  # of the real environments behind it
     has_wide_actions = False  # whether release 0.4 left its continuous actions unscaled
-    limit_varies = False  # whether each level has a limit of its own
+    limit_varies = False  # whether each episode has a limit of its own, of which this is a sample
+    scaling: Scaling | None = None  # of observations that are in the environment's own units
+    fixed_copies: int | None = None  # the size of a vector environment that takes no `num_envs`
     action_names: Sequence[str]
     ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
     idle_action: int | None = None  # one that changes nothing, in any state
@@ -111,6 +135,10 @@ class Task(ABC):
     @abstractmethod
     def state_facts(self) -> Collection[str]: ...
 
+    @property
+    def prev_facts(self) -> Collection[str]:
+        return [*self.state_facts, "action"]
+
     @abstractmethod
     def observation_space(self) -> gymnasium.Space: ...
 
@@ -122,6 +150,12 @@ class Task(ABC):
 
         `options` are for the `reset` of a real environment. A compiled one has none, like MiniGrid.
         """
+
+    @abstractmethod
+    def episodes(
+        self, rng: np.random.Generator, count: int, levels: LevelSeeds
+    ) -> Iterator[Episode]:
+        """Start, one after another, the episodes that `environments` would with this `rng`."""
 
     def close(self) -> None:
         """Close the real environments that it has built. It builds new ones if it is used again."""
@@ -146,12 +180,21 @@ class Task(ABC):
     ) -> Environments:
         """Build copies of the task.
 
-        With `one_episode`, each repeats its last step and never resets.
+        With `one_episode`, none resets, and all its steps after the last are marked as ends too.
         """
+
+    @property
+    def unwrapped(self) -> "Task":
+        """The task without a `success` or `failure` that the user has defined."""
+        return self
 
     def for_reading(self, facts: Collection[str]) -> "Task":
         """Return the same task, which may save itself the work of other facts."""
         return self
+
+    def caution(self) -> Caution | None:
+        """Say what keeps a seed from deciding the task's episodes, if anything does."""
+        return None
 
     def for_audit(self) -> "Task":
         """Return the task whose `model` is this one's. Raises Undecided if there is none."""

@@ -1,36 +1,28 @@
 """Converts between Gymnasium's spaces and what a network reads and writes."""
 
 import math
-import re
-import zlib
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from minigrid.core.mission import MissionSpace
+from numpy.typing import ArrayLike
 
 from rewardlab.core.errors import InputError
+from rewardlab.core.kernels import kernel
+from rewardlab.tasks.gym.entries import Entries, Leaf
 from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.task import Scaling
 
 MAX_NUMBERS = 4096
 MAX_ACTIONS = 1024
-_TEXT_NUMBERS = 128
+_LARGEST_NUMBER = float(np.finfo(np.float32).max)
+# The columns of `Encoding.codes`, which say how each entry is packed.
+_PLACE, _CLASSES, _FIRST_CLASS = range(3)
+_BYTE = -1  # in place of a number of classes
 # Wider bounds are a way to write "none".
 _WIDEST_OBSERVATION, _WIDEST_ACTION = 1e6, 1e30
-
-Encoder = Callable[[Any], np.ndarray]
-
-
-@lru_cache(maxsize=4096)
-def _text(text: str) -> np.ndarray:
-    """Count a text's words and pairs of words, hashed into a fixed number of places."""
-    words = re.findall(r"\w+", text.lower())
-    tokens = [*words, *map(" ".join, pairwise(words))]
-    places = [zlib.crc32(token.encode()) % _TEXT_NUMBERS for token in tokens]
-    return np.bincount(np.array(places, int), minlength=_TEXT_NUMBERS)
 
 
 def _centre_and_reach(space: spaces.Box, widest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -40,57 +32,106 @@ def _centre_and_reach(space: spaces.Box, widest: float) -> tuple[np.ndarray, np.
     return np.where(bounded, (low + high) / 2, 0), np.where(bounded, (high - low) / 2, 1)
 
 
-def _encoder(space: Any) -> tuple[int, Encoder]:
-    """Return the size of a space's encoding, and the function that encodes a member."""
-    match space:
-        case spaces.Box():
-            centre, reach = _centre_and_reach(space, _WIDEST_OBSERVATION)
-            return len(centre), lambda value: (np.ravel(value) - centre) / reach
-        case spaces.Discrete() | spaces.MultiDiscrete() | spaces.MultiBinary():
-            return spaces.flatdim(space), lambda value: np.asarray(spaces.flatten(space, value))
-        case spaces.Text() | MissionSpace():
-            return _TEXT_NUMBERS, _text
-        case spaces.Dict():
-            return _joined({key: _encoder(part) for key, part in space.items()})
-        case spaces.Tuple():
-            return _joined(dict(enumerate(map(_encoder, space))))
-    raise InputError(f"its observation space {space!r:.80} is of a kind that is not supported")
+def _classes(space: Any, size: int) -> np.ndarray:
+    """Return how many values each entry has, or 0 if it is not coded as one-hot."""
+    if isinstance(space, spaces.Discrete):
+        return np.array([space.n])
+    return space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else np.zeros(size, int)
 
 
-def _joined(parts: dict[Any, tuple[int, Encoder]]) -> tuple[int, Encoder]:
-    def encode(value: Any) -> np.ndarray:
-        return np.concatenate([[], *(part(value[key]) for key, (_, part) in parts.items())])
+@kernel
+def pack(codes: np.ndarray, entries: np.ndarray, packed: np.ndarray, numbers: np.ndarray) -> int:
+    """Write an observation's entries, and return the first that cannot be used, or else -1.
 
-    return sum(size for size, _ in parts.values()), encode
+    `numbers` are the bytes of `packed` as float32.
+    """
+    for entry in range(len(entries)):
+        place, classes, value = codes[entry, _PLACE], codes[entry, _CLASSES], entries[entry]
+        if not abs(value) <= _LARGEST_NUMBER:
+            return entry
+        if classes == _BYTE:
+            packed[place] = int(value)
+        elif classes:
+            hot = int(value) - codes[entry, _FIRST_CLASS]
+            if not 0 <= hot < classes:
+                return entry
+            for each in range(classes):
+                numbers[place + each] = each == hot
+        else:
+            numbers[place] = value
+    return -1
 
 
 class Encoding:
-    """Observations become float32 numbers. MiniGrid's image and direction follow them as bytes."""
+    """Observations become float32 numbers, unscaled. MiniGrid's view follows them as bytes."""
 
     def __init__(self, observations: Any, actions: Any, is_minigrid: bool) -> None:
         self._actions, shape = actions, (0, 0)
         self.has_wide_actions = False
-        parts = dict(observations) if isinstance(observations, spaces.Dict) else {}
-        image: Any = parts.get("image")
-        if is_minigrid and "direction" in parts and image and image.shape[2:] == (3,):
-            shape = image.shape[:2]
-            observations = spaces.Dict(
-                {k: v for k, v in parts.items() if k not in ("image", "direction")}
+        self.entries = entries = Entries(observations)
+        if entries.unsupported:
+            raise InputError(
+                f"its observation space {entries.unsupported[0]!r:.80} is of a kind "
+                "that is not supported"
             )
-        size, self._numbers = _encoder(observations)
+        parts = {leaf.path: leaf for leaf in entries.leaves}
+        image, direction = parts.get(("image",)), parts.get(("direction",))
+        view = []
+        if is_minigrid and image and direction and image.space.shape[2:] == (3,):
+            shape, view = image.space.shape[:2], [image, direction]
+        others = [leaf for leaf in entries.leaves if all(leaf is not each for each in view)]
+        size = sum(int(np.maximum(_classes(leaf.space, leaf.size), 1).sum()) for leaf in others)
         if size + 3 * math.prod(shape) > MAX_NUMBERS:
             raise InputError(
                 f"its observation has {size + 3 * math.prod(shape):,} numbers, "
                 f"over the limit of {MAX_NUMBERS:,}; pixels are not supported"
             )
+        self.codes = np.zeros((entries.size, 3), np.int64)
+        self.scaling = Scaling(np.zeros(size), np.ones(size), np.zeros(size, bool))
         self.layout = Layout(
             kind="numbers",
-            num_bytes=4 * size + (3 * math.prod(shape) + 1 if shape[0] else 0),
+            num_bytes=-(-self._place(others, view) // 8) * 8,
             num_actions=self._count_actions(),
             shape=shape,
             num_numbers=size,
             continuous=isinstance(actions, spaces.Box),
         )
+
+    def _place(self, numbers: Sequence[Leaf], view: Sequence[Leaf]) -> int:
+        """Give each entry its place in the packed observation, and return the bytes in all."""
+        free = 0
+        for _, space, place, size, _ in numbers:
+            classes = _classes(space, size)
+            widths = np.maximum(classes, 1)
+            self.codes[place, _PLACE] = free + widths.cumsum() - widths
+            self.codes[place, _CLASSES] = classes
+            self.codes[place, _FIRST_CLASS] = np.ravel(getattr(space, "start", 0))
+            if isinstance(space, spaces.Box):
+                declared = *_centre_and_reach(space, _WIDEST_OBSERVATION), True
+                for column, values in zip(self.scaling, declared, strict=True):
+                    column[free : free + size] = values
+            free += int(widths.sum())
+        free *= 4
+        for leaf in view:
+            self.codes[leaf.place, _PLACE] = free + np.arange(leaf.size)
+            self.codes[leaf.place, _CLASSES] = _BYTE
+            free += leaf.size
+        return free
+
+    def packed(self, observation: Any, time: float) -> np.ndarray:
+        entries, packed = self.entries.of(observation), np.zeros(self.layout.num_bytes, np.uint8)
+        if (entry := pack(self.codes, entries, packed, packed.view(np.float32))) >= 0:
+            raise self.unusable(entries, entry, time)
+        return packed
+
+    def unusable(self, entries: np.ndarray, entry: int, time: float) -> ValueError:
+        value = entries[entry]
+        fault = "is not finite"
+        if math.isfinite(value):
+            fault = "is outside its space" if self.codes[entry, _CLASSES] else "is too large"
+        when = f"step {time:,.0f} of an episode" if time else "a reset"
+        name = f"observation{self.entries.name_of(entry)}"
+        return ValueError(f"{name} {fault} after {when}: it is {value:g}")
 
     def _count_actions(self) -> int:
         match space := self._actions:
@@ -119,25 +160,24 @@ class Encoding:
         """Send actions as they are, for an agent that release 0.4 trained without scaling them."""
         self._centre, self._reach = _centre_and_reach(self._actions, _WIDEST_OBSERVATION)
 
-    def pack(self, observation: Any) -> bytes:
-        numbers = self._numbers(observation).astype(np.float32)
-        packed = numbers.tobytes()
-        if self.layout.num_cells:
-            packed += observation["image"].astype(np.uint8).tobytes()
-            packed += bytes([observation["direction"]])
-        if len(packed) != self.layout.num_bytes or not math.isfinite(numbers.sum()):
-            raise ValueError("an observation is not finite, or does not fit the observation space")
-        return packed
+    def to_actions(self, chosen: np.ndarray) -> np.ndarray:
+        """Turn what a policy chose for each copy into members of the action space."""
+        space = self._actions
+        if self.layout.continuous:
+            scaled = (self._centre + self._reach * chosen).reshape(-1, *space.shape)
+            return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
+        return self._members.take(chosen, axis=0)
 
-    def to_action(self, chosen: np.ndarray) -> Any:
-        match space := self._actions:
-            case spaces.Discrete():
-                return int(chosen + space.start)
-            case spaces.Box():
-                scaled = (self._centre + self._reach * chosen).reshape(space.shape)
-                return scaled.clip(space.low, space.high).astype(space.dtype)
-            case spaces.MultiDiscrete():
-                digits = np.reshape(np.unravel_index(chosen, space.nvec.ravel()), space.shape)
-                return (digits + space.start).astype(space.dtype)
-        bits = np.unravel_index(chosen, [2] * math.prod(space.shape))
-        return np.reshape(bits, space.shape).astype(space.dtype)
+    def to_action(self, chosen: ArrayLike) -> Any:
+        (action,) = self.to_actions(np.asarray(chosen)[None])
+        return int(action) if isinstance(self._actions, spaces.Discrete) else np.asarray(action)
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        """Every member of a discrete action space."""
+        space = self._actions
+        counts = np.maximum(_classes(space, math.prod(space.shape)), 1)
+        if isinstance(space, spaces.MultiBinary):
+            counts *= 2
+        digits = np.transpose(np.unravel_index(np.arange(self.layout.num_actions), counts))
+        return (digits.reshape(-1, *space.shape) + getattr(space, "start", 0)).astype(space.dtype)

@@ -5,15 +5,24 @@ from typing import Any
 
 import numpy as np
 from minigrid.core.actions import Actions
+from minigrid.core.constants import DIR_TO_VEC
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.tasks.grid import rules
-from rewardlab.tasks.grid.families import NotCompilable, family_of_class, read_level
+from rewardlab.tasks.grid.families import Family, NotCompilable, family_of_class, read_level
 from rewardlab.tasks.gym.wrappers import intercept
 
 GRID_EVENTS = ("success", "failure", "moved", "bumped", "picked_up", "dropped", "opened", "closed")
 GRID_STATE = ("max_steps", "carrying", "x", "y", "distance")
+_NO_EVENTS = dict.fromkeys(GRID_EVENTS, 0.0)
 _NOWHERE = (-1, -1)
+_HEADINGS, _FORWARD = [tuple(each.tolist()) for each in DIR_TO_VEC], int(Actions.forward)
+
+
+def _family_of(env: Any) -> Family:
+    family = family_of_class(type(env)) or family_of_class(MiniGridEnv)
+    assert family
+    return family
 
 
 class GridFactRecorder:
@@ -26,18 +35,17 @@ class GridFactRecorder:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._family = family_of_class(type(env)) or family_of_class(MiniGridEnv)
+        self._rule = _family_of(env).rule
         self._target: tuple[int, ...] = _NOWHERE
-        self._events: set[str] = set()
+        self._events = _NO_EVENTS.copy()
         self._is_rewarded = False
         intercept(env, "step", self._step)
         if callable(env._reward):  # a subclass may keep a number under that name
             intercept(env, "_reward", self._reward)
 
     def reset(self) -> dict[str, float]:
-        assert self._family
         try:
-            level = read_level(self._env, self._family)
+            level = read_level(self._env, _family_of(self._env))
             self._target, self._other = (level.target_x, level.target_y), level.numbers[:2]
         except NotCompilable:
             grid = self._env.grid
@@ -45,48 +53,60 @@ class GridFactRecorder:
             self._target = self._other = next(
                 (divmod(n, grid.width)[::-1] for n in goals), _NOWHERE
             )
-        self._events = set()
-        return self._state()
+        self._target = tuple(map(int, self._target))
+        self._events = _NO_EVENTS.copy()
+        return self._add_state({})
 
-    def take(self) -> tuple[dict[str, float], dict[str, float]]:
-        events, self._events = self._events, set()
-        facts = {name: float(name in events) for name in GRID_EVENTS} | self._state()
-        return {}, facts | ({"distance": 0} if "success" in events else {})
+    def take(self, terminated: bool) -> tuple[dict[str, float], dict[str, float]]:
+        facts, self._events = self._events, _NO_EVENTS.copy()
+        self._add_state(facts)
+        if facts["success"]:
+            facts["distance"] = 0.0
+        return {}, facts
 
-    def _state(self) -> dict[str, float]:
-        env = self._env
-        (x, y), (target_x, target_y) = map(int, env.agent_pos), self._target
-        distance = abs(x - target_x) + abs(y - target_y) if target_x >= 0 else 0
-        facts = {"x": x, "y": y, "distance": distance, "carrying": env.carrying is not None}
-        return facts | {"max_steps": env.max_steps}
+    def _add_state(self, facts: dict[str, float]) -> dict[str, float]:
+        env, (target_x, target_y) = self._env, self._target
+        x, y = facts["x"], facts["y"] = float(env.agent_pos[0]), float(env.agent_pos[1])
+        facts["distance"] = abs(x - target_x) + abs(y - target_y) if target_x >= 0 else 0.0
+        facts["carrying"], facts["max_steps"] = (
+            float(env.carrying is not None),
+            float(env.max_steps),
+        )
+        return facts
 
     def _at(self, x: int, y: int) -> Any:
         grid = self._env.grid
-        return grid.get(x, y) if 0 <= x < grid.width and 0 <= y < grid.height else None
+        return (
+            grid.grid[y * grid.width + x] if 0 <= x < grid.width and 0 <= y < grid.height else None
+        )
 
     def _reward(self, method: Callable[..., Any], *arguments: Any) -> Any:
         self._is_rewarded = True
         return method(*arguments)
 
     def _step(self, method: Callable[..., Any], action: Any) -> Any:
-        assert self._family
-        env, self._is_rewarded = self._env, False
-        place, held, ahead = tuple(env.agent_pos), env.carrying, self._at(*env.front_pos)
+        env, events, self._is_rewarded = self._env, self._events, False
+        x, y, held = int(env.agent_pos[0]), int(env.agent_pos[1]), env.carrying
+        ahead_x, ahead_y = _HEADINGS[env.agent_dir]
+        ahead = self._at(x + ahead_x, y + ahead_y)
         was_open = getattr(ahead, "is_open", False)
         result = _, reward, terminated, _, _ = method(action)
-        is_open, moved = getattr(ahead, "is_open", False), tuple(env.agent_pos) != place
-        events = {
-            "success": terminated and self._has_won(reward),
-            "moved": moved,
-            "bumped": not moved and np.all(action == Actions.forward),
-            "picked_up": held is None and env.carrying is not None,
-            "dropped": held is not None and env.carrying is None,
-            "opened": is_open and not was_open,
-            "closed": was_open and not is_open,
-        }
-        if self._family.rule == rules.PUT_NEAR and events["picked_up"] and not terminated:
-            self._target = self._other
-        self._events.update(name for name, holds in events.items() if holds)
+        if terminated and self._has_won(reward):
+            events["success"] = 1.0
+        if env.agent_pos[0] != x or env.agent_pos[1] != y:
+            events["moved"] = 1.0
+        elif (
+            action == _FORWARD
+            if isinstance(action, int | np.integer)
+            else np.all(action == _FORWARD)
+        ):
+            events["bumped"] = 1.0
+        if (held is None) != (env.carrying is None):
+            events["picked_up" if held is None else "dropped"] = 1.0
+            if self._rule == rules.PUT_NEAR and held is None and not terminated:
+                self._target = self._other
+        if getattr(ahead, "is_open", False) != was_open:
+            events["closed" if was_open else "opened"] = 1.0
         return result
 
     def _has_won(self, reward: float) -> bool:

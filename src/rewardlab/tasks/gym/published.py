@@ -10,6 +10,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.factory import EnvFactory
+from rewardlab.tasks.gym.goals import goal_name, is_won
 from rewardlab.tasks.gym.wrappers import wrappers_of
 from rewardlab.tasks.patches import names_used, own_version, patched_method
 from rewardlab.tasks.records import field
@@ -111,5 +112,14 @@ def _read(env: Any) -> Transitions:
         probability=chance / totals[choice],
         done=done != 0,
         duration=np.ones(len(rows), np.int64),
-        facts={"native": reward, "obs": reached},
+        facts={"native": reward, "obs": reached} | _outcomes(env, reached, done != 0),
     )
+
+
+def _outcomes(env: Any, reached: np.ndarray, done: np.ndarray) -> dict[str, np.ndarray]:
+    def wins(state: int) -> bool:
+        env.s = state
+        return is_won(str(goal_name(env)), env)
+
+    success = done & np.array([wins(int(state)) for state in reached])
+    return {"success": 1.0 * success, "failure": 1.0 * (done & ~success)}

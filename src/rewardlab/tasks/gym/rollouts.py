@@ -1,90 +1,117 @@
-"""Real environments, stepped side by side under one policy."""
+"""Rollouts of real environments, which step side by side under one policy."""
 
-from contextlib import nullcontext, redirect_stdout
+import math
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
-from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.core.errors import CannotResume
-from rewardlab.core.fingerprints import state_digest
-from rewardlab.core.usercode import FAULTS, blame, blaming
-from rewardlab.tasks.gym.encoding import Encoding
-from rewardlab.tasks.gym.fact_recorder import FactRecorder, Values, batch_of
+from rewardlab.core.errors import CannotResume, InputError
+from rewardlab.core.interning import InternTable, clear, intern, new_intern_table
+from rewardlab.core.kernels import inlined, kernel, specialised
+from rewardlab.core.usercode import FAULTS, blame
+from rewardlab.tasks.facts import Batch, Facts
+from rewardlab.tasks.gym import copies as results
+from rewardlab.tasks.gym.copies import Copies
+from rewardlab.tasks.gym.encoding import pack
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
-from rewardlab.tasks.policy import DecisionCache, Policy, sample_actions
+from rewardlab.tasks.policy import DecisionCache, Policy
+from rewardlab.tasks.rollout_buffer import sample_action
 from rewardlab.tasks.task import Environments, Rollout
 
 _SEEDS = 2**31  # many environments hand their seed to a generator that takes only 32 bits
+# A record holds the clock, a copy's results, the observed entries and the facts of the action.
+_CLOCK, _RESULTS = 0, 1
+_TERMINATED, _TIMEOUT = _RESULTS + results.TERMINATED, _RESULTS + results.TRUNCATED
 
 
-class Adaptation(NamedTuple):
-    """What the adapter needs in order to step any copy of one environment."""
-
-    name: str
-    encoding: Encoding
-    limit: int | None
-    limit_varies: bool  # whether each level sets a limit of its own
+def level_seed(rng: np.random.Generator, levels: LevelSeeds) -> int:
+    seed = levels.first + int(rng.integers(levels.count))
+    return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
 
 
-class AdaptedEnv:
-    """One environment, with its current observation."""
+class _Present(NamedTuple):
+    """Where each copy stands. A key is the packed observation, and then the policy's state."""
 
-    def __init__(self, adaptation: Adaptation, env: Any) -> None:
-        self.env = env
-        self.recorder = FactRecorder(env, adaptation.limit)
-        self._adaptation = adaptation
+    codes: np.ndarray
+    entries: np.ndarray
+    results: np.ndarray
+    observed: np.ndarray  # the entries that are facts
+    records: np.ndarray
+    keys: np.ndarray
+    numbers: np.ndarray  # this and the next are other views of the keys
+    words: np.ndarray
+    distinct: InternTable
+    place: np.ndarray  # of each key in `distinct`
+    playing: np.ndarray
+    limit: float
 
-    def reset(self, seed: int | None, options: dict[str, Any] | None = None) -> None:
-        # BabyAI prints each level that it rejects.
-        is_babyai = type(self.env.unwrapped).__module__.startswith("minigrid.")
-        with blaming(self._adaptation.name), redirect_stdout(None) if is_babyai else nullcontext():
-            given = {} if options is None else {"options": options}
-            self.observation, self.info = self.env.reset(seed=seed, **given)
-            # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
-            if isinstance(self.env.unwrapped, MiniGridEnv) and not self._adaptation.limit_varies:
-                self.env.unwrapped.max_steps = self._adaptation.limit
-            self.packed = self._adaptation.encoding.pack(self.observation)
-            self.recorder.reset(self.observation, self.info)
 
-    def step(self, action: Any) -> tuple[Values, Values]:
-        """Take a step, and return the facts before and after it."""
-        try:
-            result = self.env.step(action)
-            self.observation, self.info = result[0], result[-1]
-            self.packed = self._adaptation.encoding.pack(self.observation)
-            return self.recorder.step(action, result)
-        except FAULTS as error:
-            raise blame(self._adaptation.name, error) from error
+class _Past(NamedTuple):
+    """A rollout so far, by step and copy."""
+
+    before: np.ndarray
+    after: np.ndarray
+    seen: np.ndarray
+    reached: np.ndarray
+    is_taken: np.ndarray
 
 
 class GymEnvironments(Environments):
-    """Copies of a real environment.
-
-    It resets them itself, so no step is spent on that and a last observation is the true one.
-    """
-
     def __init__(
         self,
-        encoding: Encoding,
-        fact_names: list[str],
-        envs: list[AdaptedEnv],
-        rng: np.random.Generator,
+        copies: Copies,
+        wanted: Collection[str],
+        action_rng: np.random.Generator,
+        level_rng: np.random.Generator,
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool,
     ) -> None:
-        self._encoding, self._fact_names = encoding, fact_names
-        self._envs, self._num_steps = envs, num_steps
-        self._levels, self._one_episode = levels, one_episode
-        self._action_rng, self._level_rng = rng.spawn(2)
-        self._final: dict[int, tuple[Values, Values]] = {}
-        self._episodes: dict[int, tuple[int, list[Any]]] = {}  # each one's seed, and its actions
-        self._states = np.zeros((len(envs), 0))  # the policy's
+        self._copies, self._adaptation = copies, copies.adaptation
+        self._action_rng, self._level_rng = action_rng, level_rng
+        self._num_steps, self._levels, self._one_episode = num_steps, levels, one_episode
+        names, self._count = self._adaptation.names, len(copies.entries)
+        self._observed = [name for name in names.observed if name in wanted]
+        self._acted = [name for name in names.acted if name in wanted]
+        fields = ["t", "native", "terminated", "timeout", *copies.reported, *self._observed]
+        self._fields = {name: at for at, name in enumerate([*fields, *self._acted])}
+        self._seeds = [0] * self._count  # of each running episode, and what was chosen in it
+        self._chosen: list[list[np.ndarray]] = [[] for _ in range(self._count)]
+        self._allocate(0)
+
+    def _allocate(self, state_size: int) -> None:
+        adaptation, count, layout = self._adaptation, self._count, self._adaptation.encoding.layout
+        # Each step can bring two observations: an episode's last and the next one's first.
+        capacity = (2 * self._num_steps + 1) * count
+        keys = np.zeros((count, layout.num_bytes + 8 * state_size), np.uint8)
+        self._cache = DecisionCache(layout, capacity, state_size)
+        self._present = _Present(
+            codes=adaptation.encoding.codes,
+            entries=self._copies.entries,
+            results=self._copies.results,
+            observed=np.array([adaptation.names.observed[name] for name in self._observed], int),
+            records=np.zeros((count, len(self._fields))),
+            keys=keys,
+            numbers=keys.view(np.float32),
+            words=keys.view(np.uint64),
+            distinct=new_intern_table(capacity, keys.shape[1]),
+            place=np.zeros(count, np.int32),
+            playing=np.zeros(count, bool),
+            limit=float(adaptation.limit or math.inf),
+        )
+        shape = (self._num_steps, count)
+        before, after = np.zeros((2, *shape, len(self._fields)))
+        seen, reached = np.zeros((2, *shape), np.int32)
+        self._past = _Past(before, after, seen, reached, np.zeros(shape, bool))
+        self._begin = specialised(_begin, self._present, 0, 0)
+        self._end_step = specialised(_end_step, self._present, self._past, 0)
+        self._start_step: Any = None
         self.abandon_episodes()
 
     def abandon_episodes(self) -> None:
-        self._between_episodes = set(range(len(self._envs)))
+        self._present.playing.fill(False)
+        self._waiting = list(range(self._count))
 
     def state(self) -> dict[str, Any]:
         """Return each running episode's seed and actions.
@@ -92,99 +119,201 @@ class GymEnvironments(Environments):
         An environment could be loaded only by running code, so its episode is played again.
         """
         return {
-            "episodes": {
-                env: (seed, np.array(taken)) for env, (seed, taken) in self._episodes.items()
-            },
-            "between": sorted(self._between_episodes),
+            "seeds": self._seeds,
+            "chosen": [np.concatenate(each) if each else np.zeros(0) for each in self._chosen],
+            "keys": self._present.keys,
             "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
-            "states": self._states,
-            "digest": self._digest(),
+            "digest": self._copies.digest(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        for env, (seed, taken) in state["episodes"].items():
-            self._episodes[env] = seed, list(taken)
-            self._envs[env].reset(seed)
-            has_ended = False
-            for action in taken:
-                if has_ended:
-                    raise CannotResume
-                _, after = self._envs[env].step(self._encoding.to_action(action))
-                has_ended = bool(after["terminated"] or after["timeout"])
-        if state["digest"] is None or state["digest"] != self._digest():
+        if state["digest"] is None:
             raise CannotResume
-        self._between_episodes, self._states = set(state["between"]), state["states"]
+        self._allocate((state["keys"].shape[1] - self._adaptation.encoding.layout.num_bytes) // 8)
+        self._seeds, self._chosen = state["seeds"], [[each] for each in state["chosen"]]
+        present, lengths = self._present, np.array([len(each) for each in state["chosen"]])
+        self._start_episodes(self._seeds.__getitem__)
+        goes_on = present.playing.copy()
+        for now in range(lengths.max()):
+            if (~goes_on & (lengths > now)).any():
+                raise CannotResume
+            present.playing[:] = lengths > now
+            clear(present.distinct)
+            self._step(np.stack([each[min(now, len(each) - 1)] for each in state["chosen"]]), 0)
+            goes_on = np.where(lengths > now, present.playing, goes_on)
+        if state["digest"] != self._copies.digest():
+            raise CannotResume
+        present.keys[:], present.playing[:] = state["keys"], goes_on
+        self._waiting = np.flatnonzero(~goes_on).tolist()
         self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
             "generators"
         ]
 
-    def _digest(self) -> str | None:
-        envs = [self._envs[env] for env in sorted(self._episodes)]
-        kinds = [type(self._envs[0].env.unwrapped)]
-        return state_digest([(each.env, each.packed) for each in envs], kinds)
-
-    def _level_seed(self) -> int:
-        seed = self._levels.first + int(self._level_rng.integers(self._levels.count))
-        return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
-
     def rollout(self, policy: Policy) -> Rollout:
-        encoding, envs, layout = self._encoding, self._envs, self._encoding.layout
-        shape = (len(envs), self._num_steps)
-        distinct: dict[bytes, int] = {}
-        unanswered: list[bytes] = []
-        cache = DecisionCache(layout, 2 * shape[0] * shape[1], policy.state_size)
-        if self._states.shape[1] != policy.state_size:
-            self._states = np.zeros((len(envs), policy.state_size))
-        states = self._states
-
-        def number(env: int) -> int:
-            key = envs[env].packed + states[env].tobytes() if states.size else envs[env].packed
-            if key not in distinct:
-                distinct[key] = len(distinct)
-                unanswered.append(key)
-            return distinct[key]
-
-        def answer() -> None:
-            if unanswered:
-                rows = np.frombuffer(b"".join(unanswered), np.uint8).reshape(len(unanswered), -1)
-                cache.answer(policy, rows)
-                unanswered.clear()
-
-        seen, reached = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
-        each = (layout.num_actions,) if layout.continuous else ()
-        actions = np.zeros(shape + each, np.float32 if layout.continuous else np.int32)
-        steps: list[list[tuple[Values, Values]]] = [[] for _ in envs]
+        layout, shape = self._adaptation.encoding.layout, (self._num_steps, self._count)
+        if self._cache.next_states.shape[1] != policy.state_size:
+            self._allocate(policy.state_size)
+        present, past, cache = self._present, self._past, self._cache
+        keys, used = present.distinct.words.view(np.uint8), present.distinct.used
+        clear(present.distinct)
+        _intern_all(present)
+        cache.count = 0
+        if layout.continuous:
+            draws = self._action_rng.standard_normal((*shape, layout.num_actions))
+        else:
+            draws = self._action_rng.random((*shape, 1))
+        chosen = np.zeros(draws.shape, np.float32)
+        answers = cache.distributions, cache.next_states.view(np.uint64), layout.continuous
+        choosing = present, past, *answers, draws, chosen
+        self._start_step = self._start_step or specialised(_start_step, *choosing, 0)
         for now in range(self._num_steps):
-            for env in sorted(self._between_episodes):
-                self._episodes[env] = (seed := self._level_seed()), []
-                envs[env].reset(seed)
-                states[env] = 0
-            self._between_episodes.clear()
-            active = [env for env in range(len(envs)) if env not in self._final]
-            if not active:
+            if self._waiting:
+                self._start_episodes(self._next_seed)
+            if self._one_episode and not present.playing.any():
+                past.before[now:] = past.after[now:] = present.records
+                past.seen[now:], past.reached[now:], past.is_taken[now:] = 0, 0, False
                 break
-            seen[active, now] = [number(env) for env in active]
-            answer()
-            chosen = sample_actions(
-                layout, cache.distributions[seen[active, now]], self._action_rng
-            )
-            if states.size:
-                states[active] = cache.next_states[seen[active, now]]
-            actions[active, now] = chosen
-            for env, action in zip(active, chosen, strict=True):
-                self._episodes[env][1].append(action)
-                steps[env].append(taken := envs[env].step(encoding.to_action(action)))
-                reached[env, now] = number(env)
-                if not (taken[1]["terminated"] or taken[1]["timeout"]):
-                    continue
-                if self._one_episode:
-                    self._final[env] = taken
-                else:
-                    self._between_episodes.add(env)
-        answer()
-        for env, last in self._final.items():
-            steps[env] += [last] * (self._num_steps - len(steps[env]))
-        before, after = ([[pair[side] for pair in row] for row in steps] for side in range(2))
-        keys = np.frombuffer(b"".join(distinct), np.uint8).reshape(len(distinct), -1)
-        batch = batch_of(self._fact_names, before, after)
-        return Rollout(batch, *cache.answered(keys), seen, reached, actions)
+            if (count := used.item()) > cache.count:
+                cache.answer(policy, keys[cache.count : count])
+            self._start_step(*choosing, now)
+            self._step(chosen[now] if layout.continuous else chosen[now, :, 0].astype(int), now)
+        if (count := used.item()) > cache.count:
+            cache.answer(policy, keys[cache.count : count])
+        self._adaptation.check_time(present.records[:, _CLOCK].max())
+        actions = chosen.swapaxes(0, 1) if layout.continuous else chosen[..., 0].T.astype(np.int32)
+        self._keep_running_episodes(actions)
+        arrays = (np.ascontiguousarray(each) for each in (past.seen.T, past.reached.T, actions))
+        return Rollout(self._batch(), *cache.answered(keys), *arrays)
+
+    def _next_seed(self, copy: int) -> int:
+        self._seeds[copy] = level_seed(self._level_rng, self._levels)
+        return self._seeds[copy]
+
+    def _start_episodes(self, next_seed: Any) -> None:
+        first_state = self._adaptation.encoding.layout.num_bytes // 8
+        try:
+            for copy in self._copies.begin(self._waiting, next_seed):
+                if (entry := self._begin(self._present, copy, first_state)) >= 0:
+                    raise self._adaptation.encoding.unusable(self._present.entries[copy], entry, 0)
+        except FAULTS as error:
+            raise blame(self._adaptation.name, error) from error
+        self._waiting = (~self._present.playing).nonzero()[0].tolist()
+
+    def _step(self, chosen: np.ndarray, now: int) -> None:
+        present, adaptation = self._present, self._adaptation
+        actions = adaptation.encoding.to_actions(chosen)
+        if self._acted:
+            entries = actions.reshape(self._count, -1).T.astype(float)
+            for name in self._acted:
+                values = adaptation.names.action_fact(name, entries)
+                np.copyto(present.records[:, self._fields[name]], values, where=present.playing)
+        try:
+            self._copies.step(actions, present.playing)
+            waiting, copy, entry = self._end_step(present, self._past, now)
+            if entry >= 0:
+                time = present.records[copy, _CLOCK]
+                raise adaptation.encoding.unusable(present.entries[copy], entry, time)
+        except InputError:
+            raise
+        except FAULTS as error:
+            raise blame(adaptation.name, error) from error
+        if waiting and not self._one_episode:
+            self._waiting = (~present.playing).nonzero()[0].tolist()
+
+    def _keep_running_episodes(self, actions: np.ndarray) -> None:
+        for copy, time in enumerate(self._present.records[:, _CLOCK].astype(int).tolist()):
+            earlier = self._chosen[copy] if time > self._num_steps else []
+            self._chosen[copy] = [*earlier, actions[copy, -time:].copy()]
+
+    def _batch(self) -> Batch:
+        past, fields, limit = self._past, self._fields, self._adaptation.max_steps
+        names = dict.fromkeys([*fields, "max_steps"])
+
+        def facts(records: np.ndarray) -> Facts:
+            def read(name: str) -> np.ndarray:
+                if name in fields:
+                    return records[..., fields[name]].T.copy()
+                return np.full(past.seen.T.shape, limit)
+
+            return Facts(names, read)
+
+        after, is_taken = facts(past.after), past.is_taken.T.copy()
+        terminated, timeout = (after[name] != 0 for name in ("terminated", "timeout"))
+        flags = terminated | ~is_taken, timeout & is_taken, is_taken.astype(int)
+        return Batch(after, facts(past.before), *flags)
+
+
+@inlined
+def _observe(present: _Present, copy: int) -> int:
+    """Take in a copy's results and observation. Return an entry that cannot be used, or -1."""
+    record, first_observed = present.records[copy], _RESULTS + present.results.shape[1]
+    for column in range(present.results.shape[1]):
+        record[_RESULTS + column] = present.results[copy, column]
+    for column, entry in enumerate(present.observed):
+        record[first_observed + column] = present.entries[copy, entry]
+    unusable = pack(present.codes, present.entries[copy], present.keys[copy], present.numbers[copy])
+    present.place[copy] = intern(present.distinct, present.words[copy])
+    return unusable
+
+
+@kernel
+def _intern_all(present: _Present) -> None:
+    for copy in range(len(present.place)):
+        present.place[copy] = intern(present.distinct, present.words[copy])
+
+
+@kernel
+def _begin(present: _Present, copy: int, first_state: int) -> int:
+    present.records[copy] = 0
+    present.words[copy, first_state:] = 0
+    present.playing[copy] = True
+    return _observe(present, copy)
+
+
+@kernel
+def _start_step(
+    present: _Present,
+    past: _Past,
+    distributions: np.ndarray,
+    next_states: np.ndarray,
+    is_continuous: bool,
+    draws: np.ndarray,
+    chosen: np.ndarray,
+    now: int,
+) -> None:
+    """Note where each copy stands, and sample its action."""
+    size, first_state = draws.shape[2], present.words.shape[1] - next_states.shape[1]
+    for copy, place in enumerate(present.place):
+        past.seen[now, copy] = place
+        for field in range(present.records.shape[1]):
+            past.before[now, copy, field] = present.records[copy, field]
+        for word in range(next_states.shape[1]):
+            present.words[copy, first_state + word] = next_states[place, word]
+        if not is_continuous:
+            chosen[now, copy, 0] = sample_action(distributions[place], draws[now, copy, 0])
+            continue
+        for at in range(size):
+            spread = math.exp(distributions[place, size + at])
+            chosen[now, copy, at] = distributions[place, at] + spread * draws[now, copy, at]
+
+
+@kernel
+def _end_step(present: _Present, past: _Past, now: int) -> tuple[int, int, int]:
+    """Record a step. Return how many copies now wait, and any unusable entry with its copy."""
+    waiting = 0
+    for copy in range(len(present.records)):
+        record = present.records[copy]
+        past.is_taken[now, copy] = present.playing[copy]
+        if present.playing[copy]:
+            record[_CLOCK] += 1
+            entry = _observe(present, copy)
+            if entry >= 0:
+                return 0, copy, entry
+            is_truncated = record[_TIMEOUT] != 0 or record[_CLOCK] >= present.limit
+            record[_TIMEOUT] = is_truncated and not record[_TERMINATED]
+            present.playing[copy] = not (is_truncated or record[_TERMINATED] != 0)
+        waiting += not present.playing[copy]
+        past.reached[now, copy] = present.place[copy]
+        for field in range(len(record)):
+            past.after[now, copy, field] = record[field]
+    return waiting, 0, -1

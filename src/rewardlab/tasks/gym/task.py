@@ -1,6 +1,7 @@
 """A Gymnasium environment behind the common interface."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from copy import copy
 from typing import Any
 
 import gymnasium
@@ -10,19 +11,23 @@ from minigrid.minigrid_env import MiniGridEnv
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.factory import EnvFactory
-from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.gym import survey
+from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv, GymEpisode
+from rewardlab.tasks.gym.classic_control import Twin, TwinCopies
+from rewardlab.tasks.gym.copies import Copies, SeparateCopies
 from rewardlab.tasks.gym.encoding import Encoding
-from rewardlab.tasks.gym.fact_recorder import Values, batch_of
+from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
 from rewardlab.tasks.gym.published import published_task
-from rewardlab.tasks.gym.rollouts import Adaptation, AdaptedEnv, GymEnvironments
+from rewardlab.tasks.gym.rollouts import GymEnvironments, level_seed
+from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, follow_copies, vector_limit
 from rewardlab.tasks.gym.wrappers import wrapped_limit
-from rewardlab.tasks.level_seeds import LevelSeeds
-from rewardlab.tasks.policy import sample_actions
-from rewardlab.tasks.task import Environments, Episode, Task
+from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
+from rewardlab.tasks.mixture import Mixture
+from rewardlab.tasks.task import Caution, Environments, Episode, Task
 
-_TRIAL_STEPS = 1000
 # Others may use OpenGL, which can end the whole process where there is no screen.
 _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
+_PARITY_STEPS = 30  # few, as some of these tasks are chaotic
 
 
 class GymTask(Task):
@@ -41,53 +46,80 @@ class GymTask(Task):
         self.name, self.factory, self._reason = factory.name, factory, reason
         self.path = f"the Gymnasium adapter, because {reason}"
         env = factory()
+        survey.check_interface(env)
+        vector = env.unwrapped.vector if isinstance(env.unwrapped, FirstCopy) else None
+        self._is_vector = vector is not None
+        self._twin: Twin | None = None
+        inner = follow_copies(vector) if vector else None
         is_minigrid = isinstance(env.unwrapped, MiniGridEnv)
-        limits = [max_steps or registered_limit, wrapped_limit(env)]
-        self.limit = min(filter(None, limits), default=None)
-        if not (self.limit or is_minigrid):
-            raise InputError("it has no time limit of its own, so it needs max_steps")
+        own_limit = vector_limit(vector) if vector else wrapped_limit(env)
+        self.limit = min(filter(None, [max_steps or registered_limit, own_limit]), default=None)
         if max_steps and self.limit != max_steps:
             self.path += f"; its own TimeLimit of {self.limit:,} steps comes before max_steps"
-        self.limit_varies = is_minigrid and not max_steps
+        self.limit_varies = not self.limit or (is_minigrid and not max_steps)
         self._spaces = env.observation_space, env.action_space
-        self.encoding = Encoding(*self._spaces, is_minigrid)
+        self.encoding = Encoding(*self._spaces, is_minigrid or bool(inner and inner.is_grid))
         self.layout, self.has_wide_actions = self.encoding.layout, self.encoding.has_wide_actions
-        self._adaptation = Adaptation(self.name, self.encoding, self.limit, self.limit_varies)
-        self._spare: list[AdaptedEnv] = []
-        self._by_hand: AdaptedEnv | None = None
-        self._find_facts(env, declared_facts)
+        self.scaling = self.encoding.scaling
+        self.adaptation = Adaptation(
+            self.name, self.encoding, SpaceFacts(*self._spaces), self.limit, self.limit_varies
+        )
+        self._find_facts(AdaptedEnv(env), declared_facts)
+        self._wanted: Collection[str] = self._facts
+        self._spare: list[Any] = []  # copies for evaluations, which come one after another
+        self._by_hand: dict[bool, AdaptedEnv] = {}
+        if vector and "num_envs" not in factory.keywords:
+            self.fixed_copies = vector.num_envs
         self.varies_by_level = not hasattr(env.unwrapped, "initial_state_distrib")
         self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
         self.has_goal = "success" in self.facts
-        self.default_intent = "success" if is_minigrid else "native"
+        self.default_intent = "success" if self.layout.num_cells or is_minigrid else "native"
 
-    def _find_facts(self, env: Any, declared: Collection[str]) -> None:
+    def _find_facts(self, adapted: AdaptedEnv, declared: Collection[str]) -> None:
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
-        adapted, rng = AdaptedEnv(self._adaptation, env), np.random.default_rng(0)
-        seen: list[Values] = []
-        unread = np.empty((_TRIAL_STEPS, 0))
-        distributions = self.random_policy(unread, unread).distributions
-        for chosen in sample_actions(self.layout, distributions, rng):
-            if not seen or seen[-1]["terminated"] or seen[-1]["timeout"]:
-                adapted.reset(len(seen))
-            seen += adapted.step(self.to_action(chosen))
-        recorder = adapted.recorder
-        found = [
-            name for name in dict.fromkeys(k for each in seen for k in each) if name.isidentifier()
-        ]
-        self.fact_names = list(dict.fromkeys([*recorder.facts, *found, *map(str.lower, declared)]))
+        names, inner = self.adaptation.names, adapted.inner
+        seen = survey.reported_facts(self.adaptation, adapted)
+        found = [name for name in {k: 0 for each in seen for k in each} if name.isidentifier()]
+        self._facts = list(
+            dict.fromkeys([*names.facts(inner, True), *found, *map(str.lower, declared)])
+        )
         always = [name for name in found if all(name in each for each in seen)]
-        self._state_facts = list(dict.fromkeys([*recorder.state_facts, *always]))
-        self.clock_facts = recorder.clock_facts
-        self.max_steps = int(max(each["max_steps"] for each in seen))
+        self._state_facts = list(dict.fromkeys([*names.state_facts(inner, True), *always]))
+        events = {*STEP_FACTS, *(inner.facts if inner else ())} - {*self._state_facts}
+        self._prev_facts = [name for name in self._facts if name not in events]
+        if inner:
+            self.clock_facts = inner.clock_facts
+        limits = [int(each["max_steps"]) for each in seen if "max_steps" in each]
+        self._sets_max_steps = bool(limits) and self.limit_varies
+        if not (limits or self.limit):
+            limits = [survey.own_limit(self.adaptation, self.factory)]
+            self.path += f"; it ends its own episodes, after {limits[0]:,} steps in a trial"
+        self.max_steps = min(filter(None, [max(limits, default=None), self.limit]))
+        self.adaptation = self.adaptation._replace(max_steps=self.max_steps)
+
+    def use_twin(self, twin: Twin) -> None:
+        """Train on a compiled twin, if some steps of it beside the real environment agree."""
+        rollouts = []
+        for self._twin in (twin, None):
+            environments = self.environments(
+                np.random.default_rng(0), 2, _PARITY_STEPS, FRESH_LEVELS
+            )
+            facts = environments.rollout(self.random_policy).batch.facts
+            rollouts.append([facts[name] for name in self.facts])
+        if np.allclose(rollouts[0], rollouts[1], rtol=1e-6, atol=1e-9):
+            self._twin, self.path = twin, "the Gymnasium adapter, with a compiled twin of its step"
 
     @property
     def facts(self) -> Collection[str]:
-        return self.fact_names
+        return self._facts
 
     @property
     def state_facts(self) -> Collection[str]:
         return self._state_facts
+
+    @property
+    def prev_facts(self) -> Collection[str]:
+        return self._prev_facts
 
     def observation_space(self) -> gymnasium.Space:
         return self._spaces[0]
@@ -98,13 +130,37 @@ class GymTask(Task):
     def to_action(self, chosen: np.ndarray) -> Any:
         return self.encoding.to_action(chosen)
 
+    def for_reading(self, facts: Collection[str]) -> "GymTask":
+        lean = copy(self)  # which shares the spare copies
+        lean._wanted = [name for name in self._facts if name in facts or name == "success"]
+        return lean
+
+    def caution(self) -> Caution | None:
+        if self._twin or "seed" in self.factory.keywords:
+            return None
+        fault = survey.seeding_fault(self.adaptation, self.factory)
+        if fault and self._is_vector:
+            advice = "let reset use its seed, or give your function a parameter `seed` and use that"
+            return Caution(f"the seed of a reset does not decide its episodes; {advice}")
+        return fault
+
+    def _single(self, draw: bool) -> AdaptedEnv:
+        if not (draw in self._by_hand and self.factory.is_open(self._by_hand[draw].env)):
+            self._by_hand[draw] = AdaptedEnv(self.factory(draw=draw))
+        return self._by_hand[draw]
+
     def episode(
         self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
     ) -> Episode:
-        if not (self._by_hand and self.factory.is_open(self._by_hand.env)):
-            self._by_hand = AdaptedEnv(self._adaptation, self.factory(draw=True))
-        self._by_hand.reset(seed, options)
-        return _GymEpisode(self, self._by_hand)
+        return GymEpisode(self.adaptation, self._single(draw=True), self._wanted, seed, options)
+
+    def episodes(
+        self, rng: np.random.Generator, count: int, levels: LevelSeeds
+    ) -> Iterator[Episode]:
+        _, level_rng = rng.spawn(2)
+        for _ in range(count):
+            seed = level_seed(level_rng, levels)
+            yield GymEpisode(self.adaptation, self._single(draw=False), self._wanted, seed)
 
     def environments(
         self,
@@ -114,42 +170,53 @@ class GymTask(Task):
         levels: LevelSeeds,
         one_episode: bool = False,
     ) -> Environments:
-        # Evaluations come one after another, and need not each build a hundred environments.
-        self._spare = [each for each in self._spare if self.factory.is_open(each.env)]
-        envs = self._spare if one_episode else []
-        envs += [AdaptedEnv(self._adaptation, self.factory()) for _ in range(num_envs - len(envs))]
-        if len({id(each.env.unwrapped) for each in envs}) < len(envs):
+        action_rng, level_rng = rng.spawn(2)
+        self._spare[:] = [each for each in self._spare if self.factory.is_open(each.env)]
+        built = self._spare if one_episode else []
+        parts = [
+            GymEnvironments(
+                each, self._wanted, action_rng, level_rng, num_steps, levels, one_episode
+            )
+            for each in self._copies(num_envs, built, rng)
+        ]
+        return Mixture(parts) if len(parts) > 1 else parts[0]
+
+    def _copies(self, count: int, built: list[Any], rng: np.random.Generator) -> list[Copies]:
+        """Return that many copies. They use the environments in `built`, and add to those."""
+        names = self.adaptation.names
+        derived = {*STEP_FACTS, *names.observed, *names.acted, "max_steps"}
+        reported = [name for name in self._wanted if name not in derived]
+        reported += ["max_steps"] if self._sets_max_steps else []
+        if self._twin:
+            starter = self._single(draw=False)
+            return [TwinCopies(self.adaptation, count, reported, self._twin, starter)]
+        if self._is_vector:
+            return list(self._vector_copies(count, reported, built, rng))
+        built += [AdaptedEnv(self.factory()) for _ in range(count - len(built))]
+        self._check_distinct([each.env.unwrapped for each in built])
+        return [SeparateCopies(self.adaptation, built[:count], reported)]
+
+    def _vector_copies(
+        self, count: int, reported: list[str], built: list[Any], rng: np.random.Generator
+    ) -> Iterator[Copies]:
+        if built and not self.fixed_copies and built[0].env.unwrapped.vector.num_envs != count:
+            self.factory.close_one(built.pop().env)
+        for index, first in enumerate(range(0, count, self.fixed_copies or count)):
+            if index == len(built):
+                env = self.factory(num_envs=count, seed=int(rng.integers(2**30)))
+                built.append(AdaptedEnv(env))
+            self._check_distinct([each.env.unwrapped.vector for each in built])
+            vector = built[index].env.unwrapped.vector
+            if vector.num_envs != (self.fixed_copies or count):
+                raise InputError(f"{self.name} has {vector.num_envs} copies, and not `num_envs`")
+            yield VectorCopies(
+                self.adaptation, min(vector.num_envs, count - first), reported, vector
+            )
+
+    def _check_distinct(self, envs: list[Any]) -> None:
+        if len({id(each) for each in envs}) < len(envs):
             raise InputError(f"{self.name} returns one environment every time; build a new one")
-        return GymEnvironments(
-            self.encoding, self.fact_names, envs[:num_envs], rng, num_steps, levels, one_episode
-        )
 
     def for_audit(self) -> Task:
         with blaming(self.name, passing=Undecided):
             return published_task(self.factory, self.max_steps, self._reason)
-
-
-class _GymEpisode(Episode):
-    def __init__(self, task: GymTask, adapted: AdaptedEnv) -> None:
-        self._task = task
-        self._player = adapted
-
-    def observation(self) -> Any:
-        return self._player.observation
-
-    def packed(self) -> np.ndarray:
-        return np.frombuffer(self._player.packed, np.uint8)
-
-    def info(self) -> dict[str, Any]:
-        return dict(self._player.info)
-
-    def step(self, action: Any) -> Batch:
-        before, after = self._player.step(action)
-        return batch_of(self._task.fact_names, [[before]], [[after]])
-
-    def picture(self) -> np.ndarray | None:
-        env = self._player.env
-        with blaming(self._task.name):
-            if isinstance(env.unwrapped, MiniGridEnv):
-                return env.unwrapped.get_frame()
-            return env.render() if env.render_mode == "rgb_array" else None

@@ -1,0 +1,104 @@
+"""One copy of a real environment, and an episode of it that is stepped by hand."""
+
+from collections.abc import Collection
+from contextlib import nullcontext, redirect_stdout
+from typing import Any, NamedTuple
+
+import numpy as np
+from minigrid.minigrid_env import MiniGridEnv
+
+from rewardlab.core.usercode import FAULTS, UserCodeError, blame, blaming
+from rewardlab.tasks.facts import Step
+from rewardlab.tasks.gym.encoding import Encoding
+from rewardlab.tasks.gym.fact_names import SpaceFacts
+from rewardlab.tasks.gym.fact_recorder import FactRecorder
+from rewardlab.tasks.gym.reports import inner_recorder
+from rewardlab.tasks.task import Episode
+
+LONGEST_TRIAL = 10_000  # steps, in which an episode with no limit must end by itself
+
+
+class Adaptation(NamedTuple):
+    """What the adapter needs in order to step any copy of one environment."""
+
+    name: str
+    encoding: Encoding
+    names: SpaceFacts
+    limit: int | None  # at which the adapter ends an episode
+    limit_varies: bool  # whether the environment sets a limit of its own
+    max_steps: int = 0  # the longest that an episode is expected to last
+
+    def check_time(self, time: float) -> None:
+        """Stop an episode that was trusted to end by itself, and does not."""
+        if time > 10 * self.max_steps + LONGEST_TRIAL:
+            raise UserCodeError(
+                f"{self.name}: an episode has gone on for {time:,.0f} steps; give it max_steps"
+            )
+
+
+class AdaptedEnv:
+    def __init__(self, env: Any) -> None:
+        self.env, self.inner = env, inner_recorder(env)
+        self._grid = env.unwrapped if isinstance(env.unwrapped, MiniGridEnv) else None
+
+    def reset(
+        self, adaptation: Adaptation, seed: int | None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, Any]:
+        # BabyAI prints each level that it rejects.
+        is_babyai = type(self._grid).__module__.startswith("minigrid.")
+        with redirect_stdout(None) if is_babyai else nullcontext():
+            result = self.env.reset(seed=seed, **({} if options is None else {"options": options}))
+        # MiniGrid's reward and its own time limit both read this, and BabyAI sets it anew.
+        if self._grid and not adaptation.limit_varies:
+            self._grid.max_steps = adaptation.limit
+        return result
+
+
+class GymEpisode(Episode):
+    def __init__(
+        self,
+        adaptation: Adaptation,
+        adapted: AdaptedEnv,
+        wanted: Collection[str],
+        seed: int | None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self._adaptation, self.env, self._time = adaptation, adapted.env, 0
+        self.recorder = FactRecorder(
+            adaptation.names, adapted.inner, wanted, adaptation.limit, adaptation.max_steps
+        )
+        with blaming(adaptation.name):
+            self._observation, self._info = adapted.reset(adaptation, seed, options)
+            self._packed = adaptation.encoding.packed(self._observation, 0)
+            self.recorder.reset(self._observation, self._info)
+
+    def observation(self) -> Any:
+        return self._observation
+
+    def packed(self) -> np.ndarray:
+        return self._packed
+
+    def info(self) -> dict[str, Any]:
+        return dict(self._info)
+
+    def is_truncated(self) -> bool:
+        return self.recorder.is_truncated
+
+    def step(self, action: Any) -> Step:
+        adaptation = self._adaptation
+        self._time += 1
+        try:
+            result = self.env.step(action)
+            self._observation, self._info = result[0], result[-1]
+            self._packed = adaptation.encoding.packed(self._observation, self._time)
+            step = self.recorder.step(action, result)
+        except FAULTS as error:
+            raise blame(adaptation.name, error) from error
+        adaptation.check_time(self._time)
+        return step
+
+    def picture(self) -> np.ndarray | None:
+        with blaming(self._adaptation.name):
+            if isinstance(self.env.unwrapped, MiniGridEnv):
+                return self.env.unwrapped.get_frame()
+            return self.env.render() if self.env.render_mode == "rgb_array" else None

@@ -1,0 +1,150 @@
+"""Plays a real environment a little, to learn what it does not declare."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import cycle, islice, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardlab.core.errors import InputError
+from rewardlab.core.random_streams import keeping_global_generators, seed_global_generators
+from rewardlab.core.usercode import blaming
+from rewardlab.tasks.gym.adapted import LONGEST_TRIAL, Adaptation, AdaptedEnv
+from rewardlab.tasks.gym.fact_names import as_number
+from rewardlab.tasks.gym.reports import Reporter, Values
+from rewardlab.tasks.policy import RandomPolicy, sample_actions
+from rewardlab.tasks.task import Caution
+
+TRIAL_STEPS = 1000
+_COPIES, _COMPARED_STEPS = 5, 200
+NEW_INTERFACE = (
+    "subclass gymnasium.Env, let reset(self, *, seed=None, options=None) return "
+    "(observation, info), and let step return (observation, reward, terminated, truncated, info)"
+)
+_OLD_INTERFACE = f"it has the interface of Gym before 0.26; {NEW_INTERFACE}"
+
+
+def random_actions(adaptation: Adaptation) -> list[Any]:
+    encoding, unread = adaptation.encoding, np.empty((TRIAL_STEPS, 0))
+    distributions = RandomPolicy(encoding.layout)(unread, unread).distributions
+    chosen = sample_actions(encoding.layout, distributions, np.random.default_rng(0))
+    return [encoding.to_action(each) for each in chosen]
+
+
+def check_interface(env: Any) -> None:
+    """Refuse an environment whose `reset` could not be called as Gymnasium does."""
+    try:
+        inspect.signature(env.unwrapped.reset).bind(seed=None, options=None)
+    except TypeError:
+        raise InputError(_OLD_INTERFACE) from None
+
+
+class _Moment(NamedTuple):
+    """What a reset, at the time 0, or a step has returned."""
+
+    time: int
+    packed: bytes
+    reward: float
+    terminated: bool
+    truncated: bool
+    reported: Values
+
+
+def _episode(
+    adaptation: Adaptation, adapted: AdaptedEnv, seed: int, actions: Iterator[Any]
+) -> Iterator[_Moment]:
+    """Reset, and take these actions whether or not the episode has ended."""
+    reporter = Reporter(adaptation.names.info_reader(adapted.inner, None), adapted.inner)
+    with blaming(adaptation.name):
+        start = adapted.reset(adaptation, seed)
+        if not (isinstance(start, Sequence) and len(start) == 2 and isinstance(start[1], Mapping)):
+            raise InputError(_OLD_INTERFACE)
+        packed = adaptation.encoding.packed(start[0], 0).tobytes()
+        yield _Moment(0, packed, 0.0, False, False, reporter.reset(start[1]))
+        for time, action in enumerate(actions, 1):
+            if len(result := adapted.env.step(action)) == 4:
+                raise InputError(_OLD_INTERFACE)
+            observation, reward, terminated, truncated, info = result
+            packed = adaptation.encoding.packed(observation, time).tobytes()
+            truncated = truncated or time == adaptation.limit
+            _, reported = reporter.step(info, bool(terminated))
+            yield _Moment(time, packed, as_number(reward), terminated, truncated, reported)
+
+
+def _until_the_end(moments: Iterator[_Moment]) -> Iterator[_Moment]:
+    for moment in moments:
+        yield moment
+        if moment.terminated or moment.truncated:
+            return
+
+
+def _play(adaptation: Adaptation, adapted: AdaptedEnv, actions: Sequence[Any]) -> list[_Moment]:
+    """Take all these actions, in as many episodes as that needs."""
+    moments, left, taken = list[_Moment](), iter(actions), 0
+    while taken < len(actions):
+        moments += _until_the_end(_episode(adaptation, adapted, taken, left))
+        taken += moments[-1].time
+    return moments
+
+
+def reported_facts(adaptation: Adaptation, adapted: AdaptedEnv) -> list[Values]:
+    """Return what each reset and step of random play reports."""
+    return [each.reported for each in _play(adaptation, adapted, random_actions(adaptation))]
+
+
+def own_limit(adaptation: Adaptation, build: Callable[[], Any]) -> int:
+    """Find the step at which an environment with no declared limit ends its episodes."""
+    encoding, layout = adaptation.encoding, adaptation.encoding.layout
+    ends = np.full((2, layout.num_actions), [[0], [1]]) if layout.continuous else [0, -1]
+    at_random, adapted = cycle(random_actions(adaptation)), AdaptedEnv(build())
+    refusal = InputError("it has no time limit of its own, so it needs max_steps")
+    last = []
+    # A constant action is the likeliest to go on for ever.
+    players = [*(repeat(encoding.to_action(each)) for each in ends), *[at_random] * 4]
+    for seed, actions in enumerate(players):
+        *_, end = _until_the_end(
+            _episode(adaptation, adapted, seed, islice(actions, LONGEST_TRIAL))
+        )
+        if not (end.terminated or end.truncated):
+            raise refusal
+        last.append(end)
+    if any(each.truncated for each in last) or len({each.time for each in last}) == 1:
+        return max(each.time for each in last)
+    # Such poor play never lasts until the limit, but most environments count on past their end.
+    with suppress(InputError), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        for moment in _episode(adaptation, adapted, 0, islice(at_random, LONGEST_TRIAL)):
+            if moment.truncated:
+                return moment.time
+    raise refusal
+
+
+def seeding_fault(adaptation: Adaptation, build: Callable[[], Any]) -> Caution | None:
+    """Play the same seeds and actions on several copies, and say if they come out differently."""
+    actions = random_actions(adaptation)[:_COMPARED_STEPS]
+
+    def play(adapted: AdaptedEnv, global_seed: int) -> list[tuple[Any, ...]]:
+        seed_global_generators(global_seed)
+        # What `info` holds may be a time of day.
+        return [each[:-1] for each in _play(adaptation, adapted, actions)]
+
+    with keeping_global_generators():
+        copies = []
+        for number in range(_COPIES):  # each begins its life as a copy in training does
+            seed_global_generators(number)
+            copies.append(AdaptedEnv(build()))
+            next(_episode(adaptation, copies[-1], number, iter(())))
+        first, *others = (play(each, 0) for each in copies)
+        repeats = play(copies[0], 0) == first
+        advice = "draw all that is random anew in each reset, from self.np_random"
+        if not repeats:
+            return Caution(f"one seed gives one copy of it different episodes; {advice}")
+        if any(each != first for each in others):
+            message = "copies of it differ under one seed, so each copy is another task"
+            return Caution(f"{message}; {advice}, or keep it fixed", copies_differ=True)
+        if play(copies[1], 1) != first:
+            message = "copies of it differ under one seed, as it draws from a global generator"
+            return Caution(f"{message}; {advice}")
+    return None
