@@ -14,6 +14,7 @@ from rewardlab.tasks.level_seeds import FRESH_LEVELS
 from rewardlab.tasks.loading import load_task
 
 SMALL = {"num_envs": 8, "num_steps": 32, "num_minibatches": 4}
+RAW = SMALL | {"norm_reward": False}  # so that the critic's output is a return
 ONE_STATE = "state,action,next_state\ns,stay,s\n"
 
 
@@ -39,14 +40,14 @@ def outputs_at_start(task, weights):
 
 def test_a_timeout_is_not_learnt_as_death():
     task = table(ONE_STATE, max_steps=10)
-    training = fit(problem(task, "1"), total_timesteps=100_000, **SMALL)
+    training = fit(problem(task, "1"), total_timesteps=100_000, **RAW)
     assert outputs_at_start(task, training.weights)[-1] == pytest.approx(100, abs=1)
 
 
 @pytest.mark.parametrize("settings", [{"time_limit": "deadline"}, {"preset": "dissertation"}])
 def test_under_a_deadline_the_critic_learns_the_return_up_to_it(settings):
     task = table(ONE_STATE, max_steps=8)
-    training = fit(problem(task, "1"), total_timesteps=40_000, gae_lambda=1, **SMALL, **settings)
+    training = fit(problem(task, "1"), total_timesteps=40_000, gae_lambda=1, **RAW, **settings)
     returns = [(1 - 0.99**left) / 0.01 for left in range(1, 9)]
     value = outputs_at_start(task, training.weights)[-1]
     assert value == pytest.approx(np.mean(returns), abs=0.3)
@@ -54,7 +55,7 @@ def test_under_a_deadline_the_critic_learns_the_return_up_to_it(settings):
 
 def test_the_discount_follows_the_duration():
     task = table("state,action,next_state,duration\ns,stay,s,3\n", max_steps=20)
-    training = fit(problem(task, "1"), total_timesteps=30_000, gamma=0.9, **SMALL)
+    training = fit(problem(task, "1"), total_timesteps=30_000, gamma=0.9, **RAW)
     assert outputs_at_start(task, training.weights)[-1] == pytest.approx(1 / (1 - 0.9**3), abs=0.05)
     assert training.evaluations[0].length == 6
 
@@ -127,6 +128,7 @@ CHANGES = {
     "clip_coef": 0.01,
     "clip_vloss": True,
     "norm_adv": False,
+    "norm_reward": False,
     "ent_coef": 0.5,
     "vf_coef": 0.01,
     "max_grad_norm": 100,
@@ -137,7 +139,17 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", PPOConfig.model_fields)
+def test_without_norm_obs_the_bounds_scale_an_observation():
+    task = load_task("Pendulum-v1", {})
+    config = PPOConfig(norm_obs=False, total_timesteps=1, **SMALL)
+    network = Trainer(problem(task, "native"), config, EvaluationConfig(episodes=1), 1).network
+    scaled = network.inputs(np.float32([[1, -1, 4, 0]]).view(np.uint8)).view(np.float32)
+    assert (
+        scaled.tolist() == [[1, -1, 0.5, 0]] and network.saved().keys() == network.weights().keys()
+    )
+
+
+@pytest.mark.parametrize("name", [each for each in PPOConfig.model_fields if each != "norm_obs"])
 def test_every_setting_changes_what_is_learnt(name):
     assert np.abs(grid_weights(**{name: CHANGES[name]}) - grid_weights()).max() > 1e-4
 

@@ -170,8 +170,7 @@ def test_an_experiment_file_is_kept_and_rerun(run, write):
     assert (again, "Training" in said) == (first, False)
 
 
-def test_a_folder_of_0_4_follows_its_study(write, command):
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+def test_a_folder_of_0_4_follows_its_study(release_0_4, write, command):
     assert "no study file" in command("run", "adapter")[2]
     write("adapter.toml", Path("adapter.toml").read_text().replace("seeds = 1", "seeds = 2"))
     status, _, said = command("run", "adapter.toml", "--out", "adapter")

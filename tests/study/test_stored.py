@@ -54,13 +54,8 @@ def test_a_report_is_rebuilt_with_all_that_the_summary_had(name, write, command)
     assert Path("moved/curves.csv").read_bytes() == (STORED / name / "curves.csv").read_bytes()
 
 
-@pytest.fixture
-def release_0_4(write):
-    shutil.copytree(STORED / "0.4", ".", dirs_exist_ok=True)
-
-
 @pytest.mark.parametrize("name", ["grid", "table", "adapter", "exploration"])
-def test_the_command_that_stored_a_study_trains_nothing_again(name, release_0_4, command):
+def test_the_settings_that_stored_a_study_train_nothing_again(name, release_0_4, command):
     exploring = ["explore", "2a", "--steps", "1e5", "--seeds", "1", "--variants", "curious"]
     arguments = exploring if name == "exploration" else ["run", f"{name}.toml"]
     status, _, err = command(*arguments, "--out", name)

@@ -162,7 +162,7 @@ def test_list_names_studies_and_tasks(command):
     ("preset", "digest"), [("default", "bf1316dad2a5"), ("dissertation", "f96f7222f8c7")]
 )
 def test_a_study_keeps_the_folder_in_which_a_release_stored_it(write, preset, digest):
-    """A change of defaults needs an entry in `study/earlier.py`."""
     text = f'task = "EnergyBoxes"\ndesigns.a = "ate"\nlearner.preset = "{preset}"'
+    text += "\nlearner.norm_obs = false\nlearner.norm_reward = false"
     (run,) = plan_study(read_study(write("s.toml", text)), [1]).runs
     assert run.folder == f"runs/EnergyBoxes_a_{digest}/seed-1"

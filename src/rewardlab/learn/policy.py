@@ -33,6 +33,8 @@ class PackedViews(Policy):
     def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
         raw, view = observations[:, 4 * self._adapted.num_numbers :], self._network.layout
         views = np.zeros((len(raw), view.num_bytes), np.uint8)
-        views[:, : view.num_cells] = pack_image(raw[:, :-1].reshape(len(raw), -1, 3))
-        views[:, view.num_cells] = raw[:, -1]
+        views[:, : view.num_cells] = pack_image(
+            raw[:, : 3 * view.num_cells].reshape(len(raw), -1, 3)
+        )
+        views[:, view.num_cells] = raw[:, 3 * view.num_cells]
         return self._network(views, states)

@@ -15,6 +15,7 @@ from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.ppo.experience import Experience, experience_of
 from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.learn.ppo.normalisation import ValueScale, input_scale
 from rewardlab.learn.progression import Progression
 from rewardlab.rewards.context import RewardContext
 from rewardlab.tasks.task import Task
@@ -31,14 +32,16 @@ class Trainer:
         weights_rng, self._world_rng, self._shuffle_rng = map(np.random.default_rng, seeds[:3])
         self._evaluation_seed, layout = seeds[3], problem.task.layout
         weights = initial_weights(layout, config.network, weights_rng)
-        self.network = Network(layout, config.network, weights)
+        self._input_scale = input_scale(problem.task.scaling, config.norm_obs)
+        self.network = Network(layout, config.network, weights, self._input_scale)
+        self._value_scale = ValueScale(*self.network.value_layer()) if config.norm_reward else None
         self.history = History({}, {}, {}, [0])
         self._stats = EpisodeStats(problem, config.num_envs, np.random.default_rng(seeds[4]))
         self._progression = Progression(
             problem, config, lambda task: self.evaluate(task).success or 0.0
         )
         self._begin_stage(0)
-        self.history.evaluations[0] = self.evaluate()
+        self.history.evaluations[0] = self.evaluate(count=self._episodes_for(0))
 
     @property
     def steps(self) -> int:
@@ -55,6 +58,7 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         return {
             "weights": self.network.parameters.values,
+            "scales": [each.state() for each in self._scales],
             "history": self.history,
             "progression": self._progression.state(),
             "generators": [
@@ -67,6 +71,8 @@ class Trainer:
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on, from a new trainer of the same run."""
         self.network.parameters.values[...], self.history = state["weights"], state["history"]
+        for scale, own in zip(self._scales, state["scales"], strict=True):
+            scale.restore(own)
         self._progression.restore(state["progression"])
         # Each stage spawns its generators from the world's, so none may be left out.
         for stage in range(1, self._progression.stage + 1):
@@ -78,17 +84,28 @@ class Trainer:
         self._stats.restore(state["stats"])
 
     @property
+    def _scales(self) -> list[Any]:
+        return [each for each in (self._input_scale, self._value_scale) if each]
+
+    @property
     def _context(self) -> RewardContext:
         config = self.config
         time_limit = self.problem.reward.time_limit(config.time_limit, config.gamma)
         progress = len(self.history.curve) / config.num_updates
         return RewardContext(config.gamma, time_limit, progress, self._progression.success)
 
-    def evaluate(self, task: Task | None = None) -> Score:
+    def evaluate(self, task: Task | None = None, count: int | None = None) -> Score:
         """Score the network on a stage's task, or else on the study's own."""
         task = task or self._progression.tasks[-1]
-        problem, count = replace(self.problem, task=task), self._evaluations.episodes
+        problem, count = replace(self.problem, task=task), count or self._evaluations.episodes
         return evaluate(problem, self.network, self._context, self._evaluation_seed, count)
+
+    def _episodes_for(self, step: int) -> int:
+        """Size an evaluation by the length of earlier episodes, which cannot bias its own."""
+        task, scores = self.problem.task, (self.history.curve, self.history.evaluations)
+        lengths = [next(reversed(each.values())).length or 0 for each in scores if each]
+        is_last, length = step == self.config.steps, max(lengths, default=task.max_steps)
+        return self._evaluations.episodes_in(self.config.steps, is_last, length, task.fixed_copies)
 
     def _begin_stage(self, stage: int) -> None:
         tasks = self._progression.tasks[: stage + 1]
@@ -102,13 +119,24 @@ class Trainer:
             self._environments.abandon_episodes()
             self._stats.abandon_episodes()
         rollout, context = self._environments.rollout(self.network), self._context
-        batch = self.last_batch = rollout.with_observations(self.network.layout)
+        if self._input_scale and self._input_scale.is_learnt:
+            self._input_scale.update(rollout.observations, rollout.seen.ravel())
+            # The update must start from the critic's values on the inputs that it will be given.
+            _, values, _ = self.network(rollout.observations, np.empty((0, 0)))
+            rollout = replace(rollout, values=np.asarray(values))
+        inputs = self.network.inputs(rollout.observations)
+        batch = self.last_batch = rollout.with_observations(self.network.layout, inputs)
         rewards, totals = self._stats.add(batch, context)
         # Replayed episodes of easier stages would flatter every figure.
-        totals = totals[:, : batch.ended[: self._num_current].sum()]
+        is_counted = ~batch.is_idle
+        is_counted[self._num_current :] = False
+        totals = totals[:, is_counted[batch.ended]]
         if self._progression.is_on_own_task:
             self._stats.record_terms(totals)
-        experience = experience_of(rollout, rewards, context, self.config, self._shuffle_rng)
+        scaled = replace(rollout, observations=inputs)
+        experience = experience_of(
+            scaled, rewards, context, self.config, self._shuffle_rng, self._value_scale
+        )
         return experience, Score.of(totals, self.problem.task)
 
     def _conclude(self, score: Score) -> None:
@@ -120,7 +148,7 @@ class Trainer:
         history.curve[step] = score if progression.is_on_own_task else Score(0)
         # Evaluations are evenly spread, and one always follows the last update.
         if update * self._evaluations.count // num_updates >= len(history.evaluations):
-            history.evaluations[step] = self.evaluate()
+            history.evaluations[step] = self.evaluate(count=self._episodes_for(step))
             history.term_returns[step] = self._stats.take_term_returns()
         if update < num_updates and progression.advance(update, score.success or 0.0):
             history.stage_starts.append(step)

@@ -1,7 +1,7 @@
 """Every setting of the learner."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -10,6 +10,9 @@ from rewardlab.core.settings import AbsentMeans, Real, Settings, Whole
 from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
+
+if TYPE_CHECKING:  # which would load NumPy for `--help`
+    from rewardlab.tasks.task import Task
 
 NetworkName = Literal["sparse", "dissertation"]
 MAX_ROLLOUT = 2**18
@@ -32,6 +35,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "clip_coef": 0.2,
         "clip_vloss": True,
         "norm_adv": True,
+        "norm_obs": False,
+        "norm_reward": False,
         "ent_coef": 0.01,
         "vf_coef": 0.5,
         "max_grad_norm": 0.5,
@@ -42,6 +47,15 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+# What the default preset changes on a task whose observations or actions are measurements.
+CONTROL: dict[str, Any] = {
+    "num_steps": 128,
+    "num_minibatches": 8,
+    "ent_coef": 0.0,
+    "learning_rate": 1e-3,
+    "update_epochs": 6,
+}
+CONTINUOUS_CONTROL: dict[str, Any] = CONTROL | {"update_epochs": 8}
 _REWARD_FLAGS = ("time_cost", "action_cost", "final_reward_penalty", "time_bonus", "box_reward")
 _PoolSize = Annotated[Whole, Field(ge=1, le=FRESH_LEVELS.count)]
 
@@ -70,10 +84,14 @@ class PPOConfig(Settings):
     num_minibatches: Whole = Field(4, ge=1, le=4096, description="Minibatches in an epoch.")
     update_epochs: Whole = Field(4, ge=1, le=1000, description="Epochs on each rollout.")
     clip_coef: Real = Field(0.2, gt=0, description="The clip range.")
-    # Clipping lets the critic move about `clip_coef` an update, whatever the reward's scale, and
-    # so would handicap designs that pay in larger numbers.
     clip_vloss: bool = Field(False, description="Clip the value too.")
     norm_adv: bool = Field(True, description="Normalise advantages.")
+    norm_obs: Annotated[bool, AbsentMeans(False)] = Field(
+        True, description="Standardise observations by running statistics."
+    )
+    norm_reward: Annotated[bool, AbsentMeans(False)] = Field(
+        True, description="Standardise the critic's returns by running statistics."
+    )
     ent_coef: Real = Field(0.02, ge=0, description="The entropy's weight.")
     vf_coef: Real = Field(0.5, ge=0, description="The value loss's weight.")
     max_grad_norm: Real = Field(0.5, gt=0, description="The largest norm of a gradient.")
@@ -90,6 +108,20 @@ class PPOConfig(Settings):
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
         return cls.checked(PRESETS[preset] | dict(values))
+
+    @classmethod
+    def for_task(cls, task: "Task", values: Mapping[str, Any]) -> Self:
+        """Fill in the defaults that follow the task and its spaces."""
+        defaults: dict[str, Any] = {"gamma": task.default_gamma}
+        if values.get("preset", "default") == "default":
+            if task.layout.continuous:
+                defaults |= CONTINUOUS_CONTROL
+            elif task.scaling and task.scaling.has_units.any() and not task.layout.num_cells:
+                defaults |= CONTROL
+            if copies := task.fixed_copies:
+                rollout_size = cls.checked(defaults).rollout_size
+                defaults |= {"num_envs": copies, "num_steps": max(rollout_size // copies, 16)}
+        return cls.from_preset(defaults | dict(values))
 
     @classmethod
     def unknown_key(cls, key: str) -> InputError:
@@ -129,6 +161,32 @@ class PPOConfig(Settings):
         return LevelSeeds(0, self.level_pool) if self.level_pool else FRESH_LEVELS
 
 
+_EVALUATION_BUDGET = 0.1
+_FEWEST_EVALUATIONS, _FEWEST_EPISODES, _FEWEST_AT_THE_END = 4, 2, 10
+
+
 class EvaluationConfig(Settings):
     count: Whole = Field(20, ge=1, le=10_000)  # besides the one before training
     episodes: Whole = Field(100, ge=1, le=4096)
+    # Evaluations' steps as a share of training's, half of them for the last. None plays `episodes`.
+    budget: Annotated[Annotated[Real, Field(gt=0)] | None, AbsentMeans(None)] = None
+
+    def for_task(self, task: "Task", steps: int) -> Self:
+        """Fill in the defaults of a task on which an evaluation's steps cost as much as others."""
+        given = self.model_fields_set
+        if "budget" not in given and (task.compiled or "episodes" in given):
+            return self
+        budget, count = self.budget or _EVALUATION_BUDGET, self.count
+        if "count" not in given:
+            least = (task.fixed_copies or _FEWEST_EPISODES) * task.max_steps
+            count = min(max(int(budget * steps / 2 / least), _FEWEST_EVALUATIONS), count)
+        return self.model_copy(update={"budget": budget, "count": count})
+
+    def episodes_in(self, steps: int, is_last: bool, length: float, copies: int | None) -> int:
+        """Return the size of an evaluation in a run of `steps`, if episodes last `length`."""
+        if self.budget is None:
+            return self.episodes
+        affordable = int(self.budget * steps / 2 / (1 if is_last else self.count) / length)
+        least = _FEWEST_AT_THE_END if is_last else _FEWEST_EPISODES
+        # A vector environment steps all its copies, whether or not they are wanted.
+        return min(-(-max(affordable, least) // (copies or 1)) * (copies or 1), self.episodes)

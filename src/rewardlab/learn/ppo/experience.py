@@ -10,7 +10,9 @@ from rewardlab.core.kernels import kernel
 from rewardlab.core.random_streams import new_streams, uniform
 from rewardlab.learn.ppo.advantages import advantages
 from rewardlab.learn.ppo.config import PPOConfig
+from rewardlab.learn.ppo.normalisation import ValueScale
 from rewardlab.rewards.context import RewardContext
+from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.task import Rollout
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-5
@@ -56,16 +58,24 @@ def experience_of(
     context: RewardContext,
     config: PPOConfig,
     rng: np.random.Generator,
+    value_scale: ValueScale | None = None,
 ) -> Experience:
     """Estimate a rollout's advantages, and flatten it into samples."""
+    batch, values = rollout.batch, rollout.values
+    discounts, samples = context.discount(batch), _samples(batch, rng)
+    if value_scale:
+        values = value_scale.values(values, rewards.ravel()[samples], discounts.ravel()[samples])
     estimates = advantages(
         rewards,
-        rollout.values.take(rollout.seen),
-        next_values=rollout.values.take(rollout.reached),
-        discounts=context.discount(rollout.batch),
-        ended=rollout.batch.ended,
+        values.take(rollout.seen),
+        next_values=values.take(rollout.reached),
+        discounts=discounts,
+        ended=batch.ended,
         gae_lambda=config.gae_lambda,
-    )
+    ).ravel()[samples]
+    seen = rollout.seen.ravel()[samples]
+    if value_scale:
+        values, estimates = value_scale.follow(values.take(seen) + estimates, values, estimates)
     coefficients = Coefficients(*(getattr(config, name) for name in Coefficients._fields))
     if config.anneal_lr:
         rate = config.learning_rate * (1 - context.progress)
@@ -73,13 +83,23 @@ def experience_of(
     return Experience(
         rollout.observations,
         rollout.distributions,
-        rollout.values,
-        rollout.seen.ravel(),
-        rollout.actions.reshape(-1, *rollout.actions.shape[2:]),
-        estimates.astype(np.float32).ravel(),
+        values.astype(np.float32, copy=False),
+        seen,
+        rollout.actions.reshape(-1, *rollout.actions.shape[2:])[samples],
+        estimates.astype(np.float32),
         coefficients,
         new_streams(rng, 1),
     )
+
+
+def _samples(batch: Batch, rng: np.random.Generator) -> np.ndarray | slice:
+    """Choose the steps to learn from. A random other step takes the place of each idle one."""
+    is_idle = batch.is_idle.ravel()
+    if not is_idle.any() or is_idle.all():
+        return slice(None)
+    samples = np.arange(len(is_idle))
+    samples[is_idle] = rng.choice(samples[~is_idle], is_idle.sum())
+    return samples
 
 
 def minibatch_bounds(config: PPOConfig) -> list[int]:

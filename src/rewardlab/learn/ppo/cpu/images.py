@@ -33,8 +33,7 @@ def numbers(layout: Layout, observations: np.ndarray) -> np.ndarray:
 @cache
 def _channels(whole_grid: bool) -> np.ndarray:
     """Work out the channels of each packed cell."""
-    cells = np.arange(256, dtype=np.uint32)[:, None]
-    kind, colour, state = view.images(cells, np, (1, 1), whole_grid).reshape(-1, 3).T
+    kind, colour, state = view.channels(whole_grid).T.astype(np.uint32)
     return kind | colour << 8 | state << 16
 
 
@@ -61,5 +60,5 @@ def _paint_raw(observations: np.ndarray, start: int, painted: np.ndarray) -> Non
     for row in range(count):
         raw = observations[row, start:]
         for cell in range(cells):
-            at = 3 * cell
-            painted[row, cell, 0] = raw[at] | raw[at + 1] << 8 | raw[at + 2] << 16 | raw[-1] << 24
+            at, direction = 3 * cell, raw[3 * cells]
+            painted[row, cell, 0] = raw[at] | raw[at + 1] << 8 | raw[at + 2] << 16 | direction << 24

@@ -5,20 +5,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rewardlab.core.kernels import inlined, kernel
+from rewardlab.core.kernels import inlined, kernel, specialised
 from rewardlab.learn.ppo.config import NetworkName
 from rewardlab.learn.ppo.cpu.convolutional import ImageEncoder, NumbersEncoder, TableEncoder
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, forward, new_heads
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.parameters import Parameters
-from rewardlab.learn.ppo.cpu.sparse import SparseEncoder
-from rewardlab.learn.ppo.networks import UNAVAILABLE, Weights
+from rewardlab.learn.ppo.cpu.sparse import NumbersPass, SparseEncoder, features_of_numbers
+from rewardlab.learn.ppo.networks import HIDDEN, UNAVAILABLE, Weights
+from rewardlab.learn.ppo.normalisation import InputScale, scale_numbers
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.table.world import MASK_OFFSET
 
 _FLOATS_AT_A_TIME = 2**20
 _MOST_ROWS = 1024
+_UNSCALED = np.zeros(0, np.int64), np.zeros((3, 0))
 
 
 class Encoder(Protocol):
@@ -49,8 +51,15 @@ def _encoder(layout: Layout, name: NetworkName, parameters: Parameters) -> Encod
 
 
 class Network(Policy):
-    def __init__(self, layout: Layout, name: NetworkName, weights: Weights) -> None:
-        self.layout = layout
+    def __init__(
+        self,
+        layout: Layout,
+        name: NetworkName,
+        weights: Weights,
+        input_scale: InputScale | None = None,
+    ) -> None:
+        self.layout, self.input_scale = layout, input_scale
+        self._last_critic_layer = f"critic.{len(HIDDEN[name])}"
         self.parameters = parameters = Parameters(weights)
         self.encoder = _encoder(layout, name, parameters)
         self.heads = new_heads(layout, name, parameters)
@@ -59,10 +68,29 @@ class Network(Policy):
         self.features = aligned_zeros(self.rows_at_a_time, self.heads.num_features)
         self._rows = np.arange(self.rows_at_a_time, dtype=np.uint32)
         self.log_std = self.log_std_in(parameters.values)
+        self._at_once: tuple[Any, ...] = ()
+        if isinstance(self.encoder, SparseEncoder) and layout.num_numbers and not layout.num_cells:
+            scale = (input_scale.entries, input_scale.table) if input_scale else _UNSCALED
+            first_layer = self.encoder.numbers_pass(self.rows_at_a_time)
+            self._at_once = *scale, first_layer, self.heads, self.features, self.log_std
+        self._answer_at_once: Any = None
 
     def weights(self) -> Weights:
         named = self.parameters.named(self.parameters.values)
         return {name: view.copy() for name, view in named.items()}
+
+    def saved(self) -> Weights:
+        """Return what an agent's file holds: the weights, and its observations' statistics."""
+        return self.weights() | (self.input_scale.statistics() if self.input_scale else {})
+
+    def value_layer(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return views of the weight and the bias of the critic's last layer."""
+        named, layer = self.parameters.named(self.parameters.values), self._last_critic_layer
+        return named[f"{layer}.weight"], named[f"{layer}.bias"]
+
+    def inputs(self, observations: np.ndarray) -> np.ndarray:
+        """Return the observations as the first layer reads them."""
+        return self.input_scale(observations) if self.input_scale else observations
 
     def log_std_in(self, vector: np.ndarray) -> np.ndarray:
         """Return the log standard deviations in a vector, which are none for discrete actions."""
@@ -79,9 +107,15 @@ class Network(Policy):
     def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
         distributions = np.empty((len(observations), self.layout.distribution_size), np.float32)
         values = np.empty(len(observations), np.float32)
+        if self._at_once and len(observations) <= self.rows_at_a_time:
+            # Such observations never repeat, so every step waits for this call.
+            given = *self._at_once, observations.copy().view(np.float32), distributions, values
+            self._answer_at_once = self._answer_at_once or specialised(_answer_numbers, *given)
+            self._answer_at_once(*given)
+            return Decisions(distributions, values)
         for start in range(0, len(observations), self.rows_at_a_time):
             part = slice(start, start + self.rows_at_a_time)
-            some = observations[part]
+            some = self.inputs(observations[part])
             self.encoder.forward(self.encoder.read(some), self._rows[: len(some)], self.features)
             _answer(
                 self.heads,
@@ -133,3 +167,21 @@ def _answer(
             if not len(log_std):
                 softmax(actor, available[row], distributions[row])
             values[row] = heads.values[row - start, heads.critic]
+
+
+@kernel
+def _answer_numbers(
+    scaled: np.ndarray,
+    scales: np.ndarray,
+    first_layer: NumbersPass,
+    heads: Heads,
+    features: np.ndarray,
+    log_std: np.ndarray,
+    numbers: np.ndarray,
+    distributions: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Run the whole sparse network in one call."""
+    scale_numbers(scaled, scales, numbers)
+    features_of_numbers(first_layer, numbers, features)
+    _answer(heads, features, first_layer.no_image[:, :, 0], log_std, distributions, values)

@@ -36,6 +36,17 @@ class Inputs(NamedTuple):
     amounts: np.ndarray
 
 
+class NumbersPass(NamedTuple):
+    """All that the first layer needs for a few observations that are only numbers."""
+
+    no_image: np.ndarray
+    inputs: Inputs
+    rows: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+    num_numbers: int
+
+
 class SparseEncoder:
     """The sparse network's first layer."""
 
@@ -54,13 +65,20 @@ class SparseEncoder:
         if layout.kind == "state":
             return Inputs(np.arange(count + 1), states_of(observations), np.ones(count, np.float32))
         # Memory that is never written costs nothing.
-        most = count * (5 * layout.num_cells + 1 + layout.num_numbers)
-        inputs = Inputs(
-            np.zeros(count + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
-        )
+        inputs = _new_inputs(count, count * (5 * layout.num_cells + 1 + layout.num_numbers))
         parts = images(layout, observations), numbers(layout, observations)
         _list_inputs(*parts, background(layout), num_image_inputs(layout), inputs)
         return inputs
+
+    def numbers_pass(self, most_rows: int) -> NumbersPass:
+        size = self._layout.num_numbers
+        return NumbersPass(
+            np.zeros((most_rows, 0, 1), np.uint32),
+            _new_inputs(most_rows, most_rows * size),
+            np.arange(most_rows, dtype=np.uint32),
+            *self._weights,
+            size,
+        )
 
     def forward(self, inputs: Inputs, rows: np.ndarray, features: np.ndarray) -> None:
         _sum_rows(inputs, rows, *self._weights, features)
@@ -72,6 +90,19 @@ class SparseEncoder:
 
     def refresh(self) -> None:
         pass
+
+
+def _new_inputs(count: int, most: int) -> Inputs:
+    return Inputs(
+        np.zeros(count + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
+    )
+
+
+@kernel
+def features_of_numbers(given: NumbersPass, numbers: np.ndarray, features: np.ndarray) -> None:
+    count = len(numbers)
+    _list_inputs(given.no_image[:count], numbers[:, : given.num_numbers], 0, 0, given.inputs)
+    _sum_rows(given.inputs, given.rows[:count], given.weights, given.bias, features)
 
 
 @inlined

@@ -47,14 +47,18 @@ class BatchedUpdater:
         """The keys of `networks` are places in the batch."""
         self._networks, self._config = networks, config
         self._layout = next(iter(networks.values())).layout
-        weights = _stacked({place: network.weights() for place, network in networks.items()})
-        self._weights = jax.device_put(weights, jax.devices(platform)[0])
-        self._moments = jax.vmap(_ADAM.init)(self._weights)
+        self._device = jax.devices(platform)[0]
+        self._moments = jax.vmap(_ADAM.init)(self._weights())
         starts, sizes = minibatch_bounds(config)[:-1], np.diff(minibatch_bounds(config))
         # Minibatches may differ in size by one. The odd place then repeats a sample, and is masked.
         offsets = np.arange(sizes.max())
         self._is_real = offsets < sizes[:, None]
         self._places = np.array(starts)[:, None] + offsets * self._is_real
+
+    def _weights(self) -> Weights:
+        """Send the weights for each update, as a trainer rescales its critic in between."""
+        weights = {place: network.weights() for place, network in self._networks.items()}
+        return jax.device_put(_stacked(weights), self._device)
 
     def state(self, place: int) -> list[np.ndarray]:
         """Return Adam's state for one seed."""
@@ -82,12 +86,12 @@ class BatchedUpdater:
         }
         # By default a GPU multiplies with about three digits.
         with jax.default_matmul_precision("highest"):
-            self._weights, self._moments = _update_all(
+            updated, self._moments = _update_all(
                 *(self._layout, self._config.network, self._is_real),
-                *(self._config.target_kl or math.inf, self._weights, self._moments),
+                *(self._config.target_kl or math.inf, self._weights(), self._moments),
                 *_stacked(data),
             )
-        weights = jax.device_get(self._weights)
+        weights = jax.device_get(updated)
         for place in experiences:
             own = {name: array[place] for name, array in weights.items()}
             self._networks[place].parameters.assign(own)
