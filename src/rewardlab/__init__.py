@@ -8,6 +8,7 @@ from rewardlab.core.errors import InputError
 if TYPE_CHECKING:
     from rewardlab.analysis.results import Audit
     from rewardlab.api.audit import audit
+    from rewardlab.api.evaluate import evaluate
     from rewardlab.api.explore import explore
     from rewardlab.api.make import make
     from rewardlab.api.rebuild import rebuild
@@ -15,7 +16,18 @@ if TYPE_CHECKING:
     from rewardlab.api.run import run
     from rewardlab.report.display import Results
 
-__all__ = ["Audit", "InputError", "Results", "Reward", "audit", "explore", "make", "rebuild", "run"]
+__all__ = [
+    "Audit",
+    "InputError",
+    "Results",
+    "Reward",
+    "audit",
+    "evaluate",
+    "explore",
+    "make",
+    "rebuild",
+    "run",
+]
 
 # Loaded on first use, so that `rewardlab --help` does not wait for Numba.
 _HOMES = {
@@ -23,6 +35,7 @@ _HOMES = {
     "Results": "rewardlab.report.display",
     "Reward": "rewardlab.api.reward",
     "audit": "rewardlab.api.audit",
+    "evaluate": "rewardlab.api.evaluate",
     "explore": "rewardlab.api.explore",
     "make": "rewardlab.api.make",
     "rebuild": "rewardlab.api.rebuild",

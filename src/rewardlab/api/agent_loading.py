@@ -1,8 +1,10 @@
 """Puts a stored agent on a task with a reward. The user's options replace what it remembers."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +13,16 @@ from rewardlab.core.usercode import is_reference
 from rewardlab.dissertation.flags import TASK_OPTIONS, Flags, playback_reward
 from rewardlab.dissertation.meals import has_energy
 from rewardlab.dissertation.pth import read_pth
+from rewardlab.learn.controllers import Controller, load_controller
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.policy import PackedViews
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.learn.ppo.normalisation import InputScale
 from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.definitions import outcome_parameters, split_facts, with_definitions
 from rewardlab.rewards.formula import parse_formula, parse_intent
-from rewardlab.study.spec.runs import FormulaSpec
+from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run
 from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.storage.store import Store
 from rewardlab.tasks.grid.options import SightOptions
@@ -44,6 +49,9 @@ class AgentOptions:
     time_bonus: float | None = None
     box_reward: float | None = None
     run_code: bool = False
+    policy: str | None = None  # the user's own, in place of an agent
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the task, `facts` among them
+    parameters: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,19 +60,16 @@ class LoadedAgent:
     task_name: str
     problem: Problem
     context: RewardContext
-    policy: Policy
+    policy: Policy | Controller
     reward: FormulaSpec
     intent: FormulaSpec
 
 
 def load_agent(agent_options: AgentOptions) -> LoadedAgent:
-    agent = _agent(agent_options)
+    agent = find_agent_of(agent_options)
     task_name, task = _task(agent_options, agent)
-    policy = _policy(agent, task) if agent and not agent_options.random else task.random_policy
+    name, policy = player_on(task, agent, agent_options)
     run = agent.run if agent else None
-    reward = _reward(agent_options, agent, task_name, task)
-    intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
-    intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
     if run and agent_options.reward is None and agent_options.intent is None:
         task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
     if (
@@ -75,13 +80,22 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
         and not run.task.scales_wide_actions
     ):
         task.encoding.leave_wide_actions_unscaled()
+    task = _with_facts(task, run, agent_options)
+    reward = _reward(agent_options, agent, task_name, task)
+    intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
+    intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
     formulas = []
     for place, parse, spec in (("reward", parse_formula, reward), ("intent", parse_intent, intent)):
         with at(place):
-            formulas.append(parse(spec.formula, task, spec.parameters))
+            formulas.append(
+                parse(spec.formula, task, {**spec.parameters, **agent_options.parameters})
+            )
+    read = {*outcome_parameters(task), *(name for each in formulas for name in each.parameters)}
+    if unread := agent_options.parameters.keys() - read:
+        raise InputError(f"{min(unread)!r} is set, but no formula reads it")
     gamma, rule = (run.learner.gamma, run.learner.time_limit) if run else (task.default_gamma, None)
     return LoadedAgent(
-        name=agent.name if agent and not agent_options.random else "random",
+        name=name,
         task_name=task_name,
         problem=Problem(task, formulas[0], formulas[1]),
         context=RewardContext(
@@ -93,13 +107,37 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
     )
 
 
-def _agent(agent_options: AgentOptions) -> Agent | None:
+def player_on(
+    task: Task, agent: Agent | None, agent_options: AgentOptions
+) -> tuple[str, Policy | Controller]:
+    """Return the name and the policy of whatever is to play."""
+    if agent_options.policy:
+        return agent_options.policy.removeprefix("python:"), load_controller(agent_options.policy)
+    if agent is None or agent_options.random:
+        return "random", task.random_policy
+    return agent.name, _policy(agent, task)
+
+
+def _with_facts(task: Task, run: Run | None, agent_options: AgentOptions) -> Task:
+    remembered = run.facts if run and run.facts else FactsSpec(formulas={}, parameters={})
+    _, given = split_facts(agent_options.options.get("facts"))
+    parameters = {**remembered.parameters, **agent_options.parameters}
+    return with_definitions(task, remembered.formulas | given, parameters)
+
+
+def find_agent_of(agent_options: AgentOptions) -> Agent | None:
+    if agent_options.policy:
+        if agent_options.agent_name or agent_options.checkpoint or agent_options.random:
+            raise InputError("--policy takes the place of an agent and of --random; give only one")
+        return None
     if agent_options.agent_name and agent_options.checkpoint:
         raise InputError("give --agent-name or --checkpoint, not both")
     if agent_options.agent_name:
         return _read(find_agent(agent_options.env_id, agent_options.agent_name))
     if not (agent_options.checkpoint or agent_options.random):
-        raise InputError("name an agent with --agent-name or --checkpoint, or give --random")
+        raise InputError(
+            "name an agent with --agent-name or --checkpoint, or give --policy or --random"
+        )
     return _read(agent_options.checkpoint) if agent_options.checkpoint else None
 
 
@@ -146,6 +184,10 @@ def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
         options["fully_obs"] = agent_options.fully_obs
     if agent_options.max_steps is not None:
         options["max_steps"] = agent_options.max_steps
+    given = agent_options.options.items()
+    options |= {
+        key: each for key, each in given if not (key == "facts" and isinstance(each, Mapping))
+    }
     return name, load_task(name, options, table_text)
 
 
@@ -200,7 +242,7 @@ def _policy(agent: Agent, task: Task) -> Policy:
             f"{agent.path} does not fit this task's observations and actions: {mismatch}; "
             "check --env-id and --fully-obs"
         )
-    return _network(agent, layout)
+    return _network(agent, layout, agent.input_scale(task))
 
 
 def _mismatch(agent: Agent, layout: Layout) -> str | None:
@@ -214,8 +256,8 @@ def _mismatch(agent: Agent, layout: Layout) -> str | None:
     return None
 
 
-def _network(agent: Agent, layout: Layout) -> Network:
+def _network(agent: Agent, layout: Layout, scale: InputScale | None = None) -> Network:
     weights = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise InputError(f"{agent.path} holds weights that are not finite")
-    return Network(layout, agent.network, weights)
+    return Network(layout, agent.network, weights, scale)

@@ -16,8 +16,9 @@ from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import with_keywords
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.report.animation import save_animation
+from rewardlab.rewards.definitions import load_with_facts, outcome_parameters
 from rewardlab.rewards.formula import Formula, parse_formula
-from rewardlab.tasks.loading import known_spelling, load_task
+from rewardlab.tasks.loading import known_spelling, task_name
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.task import Task
 
@@ -29,10 +30,10 @@ def audit(
 ) -> Audit:
     """Solve `task` under the formula `reward`, as `rewardlab audit` does.
 
-    The keywords are the command's options, `max_steps`, and the task's own, such as `size`.
+    The keywords are the command's options and the task's own, such as `max_steps` or `size`.
     """
     objects: dict[str, Any] = {}
-    reward, name = referring(reward, objects), os.fspath(referring(task, objects))
+    reward, name = referring(reward, objects), task_name(task, objects)
     own = {key: options.pop(key, None) for key in AuditOptions.model_fields}
     given = {key: referring(each, objects) for key, each in own.items() if each is not None}
     return audit_task(name, options, reward, AuditOptions.checked(given), objects)
@@ -52,7 +53,9 @@ def audit_task(
     """Load the task, check all that is asked of it, and audit the reward."""
     name, gif = known_spelling(name), options.gif
     with using(Sources(objects=objects)):
-        request = _request(name, load_task(name, task_options), reward, options)
+        request = _request(
+            name, load_with_facts(name, task_options, _parameters(options)), reward, options
+        )
         if gif and request.task.layout.kind != "view":
             raise InputError(f"gif: {name} is not a grid, so there is nothing to draw")
         if gif and (gif.suffix.lower() != ".gif" or not gif.parent.is_dir()):
@@ -83,6 +86,7 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
             if place != "reward":
                 formula.fixed("only the reward may change over training")
     read = {place: formula.parameters for place, formula in parsed.items()}
+    read["intent"] = {**read["intent"], **outcome_parameters(task)}
     for parameter in parameters:
         if not any(parameter in names for names in read.values()):
             raise InputError(f"{parameter!r} is set, but no formula reads it")

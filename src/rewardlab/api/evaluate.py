@@ -1,62 +1,159 @@
-"""`rewardlab evaluate`: whole episodes on unseen levels, with sampled and with greedy actions."""
+"""`rewardlab.evaluate`: what an agent or a user's own policy earns, over whole unseen episodes."""
 
-from typing import Any
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy import stats
+from pydantic import Field
 
-from rewardlab.api.agent_loading import AgentOptions, LoadedAgent, load_agent
-from rewardlab.core.usercode import Sources, using
-from rewardlab.learn.evaluation import play_episodes
+from rewardlab.api.agent_loading import AgentOptions, find_agent_of, load_agent, player_on
+from rewardlab.api.run import prepare
+from rewardlab.core.errors import InputError, unknown
+from rewardlab.core.settings import Real, Settings, Whole
+from rewardlab.core.usercode import Sources, referring, using
+from rewardlab.learn.controllers import Controller
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.evaluation import earnings
 from rewardlab.learn.policy import Greedy
-from rewardlab.study.results.statistics import CONFIDENCE, share
-from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
+from rewardlab.rewards.context import RewardContext
+from rewardlab.study.results.means import means_of
+from rewardlab.study.spec.runs import conditions, design_label
+from rewardlab.tasks.loading import task_name
 from rewardlab.tasks.policy import Policy
 
-_AT_A_TIME = 256
+Study = str | Mapping[str, Any]
 
 
-def evaluation(agent_options: AgentOptions, num_episodes: int, seed: int) -> dict[str, Any]:
-    with using(Sources()):
+class _Sampling(Settings):
+    num_episodes: Whole = Field(ge=1, le=1_000_000)
+    seed: Whole = Field(ge=0)
+    parameters: dict[str, Real]
+
+
+class _Design(NamedTuple):
+    label: str
+    problem: Problem
+    context: RewardContext
+
+
+def evaluate(
+    task: str | os.PathLike[str] | Callable[..., Any] | Mapping[str, Any] | None = None,
+    policy: Any = None,
+    *,
+    reward: str | Callable[..., Any] | None = None,
+    intent: str | Callable[..., Any] | None = None,
+    parameters: Mapping[str, float] | None = None,
+    num_episodes: int = 200,
+    seed: int = 1,
+    checkpoint: str | os.PathLike[str] | None = None,
+    agent_name: str | None = None,
+    random: bool = False,
+    run_code: bool = False,
+    env_id: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score a policy or a stored agent, and return what `rewardlab evaluate --json` prints.
+
+    `task` may be a study, as a .toml file or a dict: `designs` then has what each of its designs
+    pays. `policy` is a function from an observation to an action, a class of such functions, or a
+    model with a `predict` method. `options` are the task's own, such as `max_steps`.
+    """
+    objects: dict[str, Any] = {}
+    name = task if task is None or isinstance(task, Mapping) else task_name(task, objects)
+    sampling = {"num_episodes": num_episodes, "seed": seed, "parameters": dict(parameters or {})}
+    checked = _Sampling.checked(sampling)
+    study, name = _study_and_task(name, env_id)
+    agent_options = AgentOptions(
+        env_id=name,
+        agent_name=agent_name,
+        checkpoint=None if checkpoint is None else Path(checkpoint),
+        random=random,
+        fully_obs=options.pop("fully_obs", None),
+        max_steps=options.pop("max_steps", None),
+        reward=referring(reward, objects),
+        intent=referring(intent, objects),
+        run_code=run_code,
+        policy=referring(policy, objects),
+        options=options,
+        parameters=checked.parameters,
+    )
+    with using(Sources(objects=objects)):
+        if study is not None:
+            return _under_a_study(study, agent_options, checked)
         found = load_agent(agent_options)
-        result = {
-            "agent": found.name,
-            "task": found.task_name,
-            "path": found.problem.task.path,
-            "reward_formula": found.reward.formula,
-            "intent_formula": found.intent.formula,
-            "episodes": num_episodes,
-            **_means(found, found.policy, num_episodes, seed),
-        }
-        if not agent_options.random:
-            certain = Greedy(found.problem.task.layout, found.policy)
-            result["greedy"] = _means(found, certain, num_episodes, seed)
+        designs = [_Design(found.reward.formula, found.problem, found.context)]
+        result = _scores(found.name, found.task_name, found.policy, designs, agent_options, checked)
+    del result["designs"]
     return result
 
 
-def _means(found: LoadedAgent, policy: Policy, num_episodes: int, seed: int) -> dict[str, Any]:
-    rng = np.random.default_rng(seed)
-    counts = np.diff([*range(0, num_episodes, _AT_A_TIME), num_episodes]).tolist()
-    length, successes, intent, paid = np.hstack(
-        [
-            play_episodes(found.problem, policy, found.context, rng, n, EVALUATION_LEVELS)
-            for n in counts
+def _study_and_task(given: Study | None, env_id: str | None) -> tuple[Study | None, str | None]:
+    """Tell a study from a task. Beside a study, `env_id` chooses among its tasks."""
+
+    def is_study(name: Study | None) -> bool:
+        return isinstance(name, Mapping) or str(name).lower().endswith(".toml")
+
+    if is_study(given):
+        return given, env_id
+    if given is not None and env_id is not None:
+        raise InputError("the task is named twice; leave out --env-id")
+    name = env_id if given is None else str(given)
+    return (name, None) if is_study(name) else (None, name)
+
+
+def _under_a_study(
+    study: Study, agent_options: AgentOptions, sampling: _Sampling
+) -> dict[str, Any]:
+    own = ("reward", "intent", "max_steps", "fully_obs", "options", "parameters")
+    if given := [key for key in own if getattr(agent_options, key) not in (None, {})]:
+        raise InputError(f"a study has its own {given[0]}, so leave that out")
+    plan, sources = prepare(study, [0])
+    name, *others = [agent_options.env_id] if agent_options.env_id else plan.tasks
+    if others:
+        raise InputError(f"choose one of the study's tasks with --env-id: {', '.join(plan.tasks)}")
+    if name not in plan.tasks:
+        raise unknown("task of the study", name, plan.tasks)
+    task = plan.tasks[name]
+    who, player = player_on(task, find_agent_of(agent_options), agent_options)
+    with using(sources):
+        designs = [
+            _Design(design_label(run.design, run.swept), run.problem([task]), run.final_context)
+            for run, *_ in conditions(plan.runs)
+            if run.task.name == name
         ]
-    )
-    columns = {"length": length, "intent": intent, "return": paid}
-    means = {name: float(column.mean()) for name, column in columns.items()}
-    intervals = {name: _interval(column) for name, column in columns.items()}
-    if found.problem.task.has_goal:
-        means["success"], interval = share(int((successes > 0).sum()), num_episodes)
-        intervals["success"] = list(interval or ())
-        if np.array_equal(intent, successes > 0):
-            intervals["intent"] = intervals["success"]
-    return means | {"intervals": intervals}
+        return _scores(who, name, player, designs, agent_options, sampling)
 
 
-def _interval(values: np.ndarray) -> list[float] | None:
-    """Return Student's interval for the mean."""
-    if len(values) < 2:
-        return None
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1)
-    return [float(values.mean() + side * reach / len(values) ** 0.5) for side in (-1, 1)]
+def _scores(
+    who: str,
+    task: str,
+    player: Policy | Controller,
+    designs: Sequence[_Design],
+    agent_options: AgentOptions,
+    sampling: _Sampling,
+) -> dict[str, Any]:
+    """The means at the top are those under the first design."""
+    first = designs[0].problem
+
+    def means(player: Policy | Controller, designs: Sequence[_Design]) -> dict[str, Any]:
+        paying = [(each.problem, each.context) for each in designs]
+        totals = earnings(paying, player, sampling.seed, sampling.num_episodes)
+        return {
+            each.label: {"reward_formula": each.problem.reward.text} | means_of(own, each.problem)
+            for each, own in zip(designs, totals, strict=True)
+        }
+
+    by_design = means(player, designs)
+    result = {
+        "agent": who,
+        "task": task,
+        "path": first.task.path,
+        "intent_formula": first.intent.text,
+        "episodes": sampling.num_episodes,
+        **by_design[designs[0].label],
+        "designs": by_design,
+    }
+    if isinstance(player, Policy) and not agent_options.random:
+        (result["greedy"],) = means(Greedy(first.task.layout, player), designs[:1]).values()
+    return result

@@ -1,38 +1,39 @@
 """`rewardlab.make`: a task and a reward as a Gymnasium environment."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.usercode import Sources, referring, using
+from rewardlab.rewards.definitions import load_with_facts
 from rewardlab.rewards.step_reward import RewardOptions
 from rewardlab.rewards.time_limits import TimeLimit
-from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.loading import load_task
+from rewardlab.tasks.facts import Step
+from rewardlab.tasks.loading import task_name
 from rewardlab.tasks.task import Episode, Task
 
 
 class TaskEnv(gymnasium.Env):
     """A task that pays a formula. Each step's `info` holds its facts."""
 
-    def __init__(self, task: Task, reward_options: RewardOptions) -> None:
+    def __init__(self, task: Task, options: RewardOptions) -> None:
         self.task = task
         self.compiled = task.compiled
         self.path = task.path
         self.max_steps = task.max_steps
         self.observation_space = task.observation_space()
         self.action_space = task.action_space()
-        unpaid = reward_options.reward.strip().lower() == "native" and "native" not in task.facts
-        reward_options = (
-            reward_options.model_copy(update={"reward": "0"}) if unpaid else reward_options
-        )
-        self._step_reward = reward_options.step_reward(reward_options.formula(task))
+        unpaid = options.reward.strip().lower() == "native" and "native" not in task.facts
+        options = options.model_copy(update={"reward": "0"}) if unpaid else options
+        self._step_reward = options.step_reward(options.formula(task))
         self.time_limit = self._step_reward.context.time_limit
         self._episode: Episode | None = None
-        self.last_step: Batch | None = None
+        self.last_step: Step | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -46,20 +47,36 @@ class TaskEnv(gymnasium.Env):
         episode = self._episode
         if episode is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if self.compiled and (int(action) != action or int(action) not in self.action_space):
-            raise ValueError(f"the action {action!r} is not in {self.action_space}")
-        batch = self.last_step = episode.step(action)
-        facts = {name: column.item() for name, column in batch.facts.items()}
+        step = self.last_step = episode.step(action)
+        info = episode.info()
+        info |= step.facts
+        reward, _ = self._step_reward.pay(step)
         # As in MiniGrid, an episode that terminates on its last step is truncated too.
-        at_limit = facts["t"] - 1 + batch.duration.item() >= facts["max_steps"]
-        truncated = batch.timeout.item() or at_limit
-        info = episode.info() | facts
-        reward = self._step_reward.pay(batch)
-        flags = self._step_reward.flags(batch.terminated.item(), truncated)
+        flags = self._step_reward.flags(step.terminated, episode.is_truncated())
         return episode.observation(), reward, *flags, info
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes]:
+        """A task holds closures, which only cloudpickle can store."""
+        plain = dict(vars(self))
+        own = {name: plain.pop(name) for name in ("task", "_episode", "_step_reward", "last_step")}
+        return plain, cloudpickle.dumps(own)
+
+    def __setstate__(self, state: tuple[dict[str, Any], bytes]) -> None:
+        vars(self).update(state[0] | cloudpickle.loads(state[1]))
 
     def close(self) -> None:
         self.task.close()
+
+
+@contextmanager
+def reward_options(
+    reward: Any, settings: Mapping[str, Any], objects: dict[str, Any] | None = None
+) -> Iterator[RewardOptions]:
+    """Check a reward's settings. Within the block, the user's code can be found."""
+    objects = {} if objects is None else objects
+    options = RewardOptions.checked({"reward": referring(reward, objects), **settings})
+    with using(Sources(objects=objects)):
+        yield options
 
 
 def make(
@@ -74,14 +91,13 @@ def make(
     """Build a Gymnasium environment for `task` that pays the formula `reward`.
 
     `gamma` and `time_limit` are what `potential` needs to know about the trainer. `options` are
-    `max_steps` and the task's own, such as `size`.
+    `max_steps`, `facts` and the task's own, such as `size`.
     """
     objects: dict[str, Any] = {}
-    name = os.fspath(referring(task, objects))
+    name = task_name(task, objects)
     settings = {"gamma": gamma, "time_limit": time_limit, "parameters": dict(parameters or {})}
-    reward_options = RewardOptions.checked({"reward": referring(reward, objects), **settings})
-    with using(Sources(objects=objects)):
-        env = TaskEnv(load_task(name, options), reward_options)
+    with reward_options(reward, settings, objects) as checked:
+        env = TaskEnv(load_with_facts(name, options, checked.parameters), checked)
     arguments = {"task": objects.get(name, name), "reward": reward, **settings, **options}
     env.spec = EnvSpec("rewardlab/Task", "rewardlab:make", kwargs=arguments)
     return env

@@ -9,6 +9,7 @@ from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.policy import Greedy
 from rewardlab.report.frames import OUTPUTS, frame_of, save_gif, window
 from rewardlab.study.results.behaviour import PlayedStep, play_steps
+from rewardlab.tasks.policy import Policy
 
 MOST_GIF_STEPS = 1024
 
@@ -27,6 +28,7 @@ def play(
     frames = []
     with using(Sources()), ExitStack() as stack:
         found = load_agent(agent_options)
+        assert isinstance(found.policy, Policy)
         policy = Greedy(found.problem.task.layout, found.policy) if is_greedy else found.policy
         show = stack.enter_context(window(found.task_name)) if live else None
         for played in play_steps(

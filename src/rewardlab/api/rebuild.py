@@ -66,7 +66,15 @@ def rebuild(
         known |= _audited_anew(plan, store, known, console)
         paths |= {name: task.path for name, task in plan.tasks.items()}
         return conclude(
-            plan, store, known, audits, stored_scores(runs, store, failures), paths, [MEALS], mean
+            plan,
+            store,
+            known,
+            audits,
+            stored_scores(runs, store, failures),
+            paths,
+            [MEALS],
+            {},
+            mean,
         )
 
 

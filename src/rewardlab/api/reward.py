@@ -1,33 +1,21 @@
 """`rewardlab.Reward`: a finished design on any Gymnasium environment, for any trainer."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import Autoreset
 
-from rewardlab.api.make import TaskEnv
-from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.usercode import Sources, referring, using
-from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.operators import earlier_facts
-from rewardlab.rewards.parsing import names_in
-from rewardlab.rewards.step_reward import RewardOptions
+from rewardlab.api.make import TaskEnv, reward_options
+from rewardlab.api.vector_reward import TERMS, VectorReward
+from rewardlab.rewards.definitions import split_facts
 from rewardlab.rewards.time_limits import TimeLimit
-from rewardlab.tasks.gym.fact_recorder import DURATION, FactRecorder, Values, batch_of
+from rewardlab.rewards.wrapped import WrappedFormula
+from rewardlab.tasks.gym.fact_names import SpaceFacts
+from rewardlab.tasks.gym.fact_recorder import FactRecorder
+from rewardlab.tasks.gym.reports import DURATION, Values, inner_recorder
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
-
-_PATIENCE = 1000  # steps without a name in `info`, on a task that may never end
-_LONGEST_EPISODE_AWAITED = 10_000
-
-
-@dataclass(frozen=True)
-class _Names:
-    facts: Collection[str]
-    state_facts: Collection[str]
-    clock_facts: Collection[str]
-    unknown_at_start: Mapping[str, str]
 
 
 class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -35,8 +23,14 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     `gamma` and `time_limit` are what `potential` needs to know about the trainer. Any other name in
     the formula is looked for in `info`. If an episode or 1,000 steps go by without it, that is an
-    error, unless it is listed in `facts`.
+    error, unless it is listed in `facts`. `facts` may instead be a dict that names formulas.
+    Each step's `info["reward_terms"]` has what each term paid.
     """
+
+    def __new__(cls, env: Any = None, *arguments: Any, **settings: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorReward(env, *arguments, **settings)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -46,40 +40,31 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         gamma: float = 0.99,
         time_limit: TimeLimit | None = None,
         parameters: Mapping[str, float] | None = None,
-        facts: Iterable[str] = (),
+        facts: Iterable[str] | Mapping[str, str] = (),
     ) -> None:
-        settings: dict[str, Any] = {"gamma": gamma, "time_limit": time_limit}
-        settings["parameters"], declared = dict(parameters or {}), [name.lower() for name in facts]
+        settings: dict[str, Any] = {
+            "gamma": gamma,
+            "time_limit": time_limit,
+            "parameters": dict(parameters or {}),
+        }
+        declared, definitions = split_facts(facts)
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, formula=formula, facts=declared, **settings
+            self, formula=formula, facts=definitions or declared, **settings
         )
         gymnasium.Wrapper.__init__(self, env)
-        objects: dict[str, Any] = {}
-        reward_options = RewardOptions.checked({"reward": referring(formula, objects), **settings})
-        with using(Sources(objects=objects)):
-            reward = self._watch(reward_options, declared)
-        self._step_reward = reward_options.step_reward(reward)
+        ours = env.unwrapped if isinstance(env.unwrapped, TaskEnv) else None
+        inner = _TaskRecorder(ours) if ours else inner_recorder(env)
+        self._names, limit = SpaceFacts(env.observation_space, env.action_space), wrapped_limit(env)
+        no_start = dict(ours.task.unknown_at_start) if ours else {}
+        with reward_options(formula, settings) as options:
+            self._wrapped = WrappedFormula(
+                options, self._names, inner, limit, declared, definitions, no_start, ours is env
+            )
+        self._recorder = FactRecorder(self._names, inner, self._wrapped.formula.facts, limit)
+        self._step_reward = options.step_reward(self._wrapped.formula)
         self.time_limit = self._step_reward.context.time_limit
         self._resets_itself = any(isinstance(each, Autoreset) for each in wrappers_of(env))
-        self._has_ended, self._steps = False, 0
-
-    def _watch(self, reward_options: RewardOptions, declared: list[str]) -> Formula:
-        ours = self.env.unwrapped if isinstance(self.env.unwrapped, TaskEnv) else None
-        inner = _TaskRecorder(ours) if ours else None
-        self._limit = wrapped_limit(self.env)
-        self._recorder = recorder = FactRecorder(self.env, self._limit, inner)
-        known = {*recorder.facts, *map(str.lower, reward_options.parameters)}
-        wanted = set() if ours is self.env else names_in(reward_options.reward)
-        from_info = {*wanted, *declared} - known
-        self._facts = [*recorder.facts, *from_info]
-        state_facts = {*recorder.state_facts, *from_info}
-        no_start = ours.task.unknown_at_start if ours else {}
-        reward = reward_options.formula(
-            _Names(self._facts, state_facts, recorder.clock_facts, no_start)
-        )
-        self._needed_at_reset = earlier_facts(reward.summands) & from_info
-        self._unseen = (from_info - {*declared}) & reward.facts
-        return reward
+        self._has_ended = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -92,30 +77,20 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self._has_ended = False
         self._step_reward.reset()
         self._recorder.reset(observation, info)
-        if missing := self._needed_at_reset - self._recorder.state.keys():
-            raise InputError(f"reward: {min(missing)!r} is no state fact, as reset's info lacks it")
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         result = observation, _, terminated, truncated, info = self.env.step(action)
         if self._has_ended and self._resets_itself:  # this step was the reset
             self._begin(observation, info)
-            return observation, 0.0, terminated, truncated, info
-        before, after = self._recorder.step(action, result)
+            unpaid = {term.name: 0.0 for term in self._wrapped.formula.terms}
+            return observation, 0.0, terminated, truncated, {**info, TERMS: unpaid}
+        step, wrapped = self._recorder.step(action, result), self._wrapped
         self._has_ended = terminated or truncated
-        self._check_names(after)
-        batch = batch_of(self._facts, [[before]], [[after]])
-        batch.duration.fill(self._recorder.duration)
-        paid = self._step_reward.pay(batch)
-        return observation, paid, *self._step_reward.flags(terminated, truncated), info
-
-    def _check_names(self, facts: Values) -> None:
-        self._unseen -= facts.keys()
-        self._steps += 1
-        ends_soon = self._limit is not None and self._limit <= _LONGEST_EPISODE_AWAITED
-        if self._unseen and (self._has_ended or (self._steps >= _PATIENCE and not ends_soon)):
-            name = min(self._unseen)
-            advice = f"if info holds it only rarely, give facts=[{name!r}]"
-            raise InputError(f"reward: {unknown('fact', name, facts)} ({advice})")
+        if wrapped.unseen and wrapped.is_overdue(self._recorder.reported, self._has_ended):
+            raise wrapped.missing(self._names.info_reader(None, None).read(info, {}))
+        paid, by_term = self._step_reward.pay(step)
+        terminated, truncated = self._step_reward.flags(terminated, truncated)
+        return observation, paid, terminated, truncated, {**info, TERMS: by_term}
 
 
 class _TaskRecorder:
@@ -123,11 +98,8 @@ class _TaskRecorder:
 
     def __init__(self, env: TaskEnv) -> None:
         task = env.task
-        self.facts, self.state_facts, self.clock_facts = (
-            task.facts,
-            task.state_facts,
-            task.clock_facts,
-        )
+        self.facts, self.state_facts = list(task.facts), list(task.state_facts)
+        self.clock_facts = task.clock_facts
         self.is_grid = task.layout.num_cells > 0
         self._env = env
         self._before: Values = {}
@@ -136,9 +108,9 @@ class _TaskRecorder:
 
     def reset(self) -> Values:
         self._before, self._after = {}, {}
-        return {"max_steps": self._env.max_steps}
+        return {"max_steps": float(self._env.max_steps)}
 
-    def take(self) -> tuple[Values, Values]:
+    def take(self, terminated: bool) -> tuple[Values, Values]:
         before, after = self._before, self._after
         # If a wrapper takes no step at all, the state stays.
         self._before, self._after = {}, {k: after[k] for k in self.state_facts if k in after}
@@ -148,11 +120,11 @@ class _TaskRecorder:
         result = method(action)
         step, earlier = self._env.last_step, self._after
         assert step
-        self._before = self._before or {name: step.before[name].item() for name in self.state_facts}
-        self._after = {name: column.item() for name, column in step.facts.items()}
+        self._before = self._before or {name: step.before[name] for name in self.state_facts}
+        self._after = dict(step.facts)
         if self.is_grid:
             for name in {*self.facts} - {*self.state_facts}:
                 self._after[name] = max(self._after[name], earlier.get(name, 0))
         elif "duration" in self.facts and self._env.compiled:
-            self._after[DURATION] = earlier.get(DURATION, 0) + step.duration.item()
+            self._after[DURATION] = earlier.get(DURATION, 0) + step.duration
         return result

@@ -23,6 +23,7 @@ from rewardlab.study.execution.runner import Cores, Workers
 from rewardlab.study.execution.tracking import Tracking
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.results.audits import audit_designs
+from rewardlab.study.results.references import references_of
 from rewardlab.study.spec.curricula import stage_ids
 from rewardlab.study.spec.plan import Plan, plan_study
 from rewardlab.study.spec.runs import conditions
@@ -34,13 +35,13 @@ from rewardlab.study.spec.study_file import (
     parse_seeds,
     read_study,
 )
-from rewardlab.study.storage.evidence import Evidence, read_evidence
+from rewardlab.study.storage.evidence import Evidence, References, read_evidence
 from rewardlab.study.storage.fitting import fitted_to
 from rewardlab.study.storage.kept_file import KeptFile, Rerun, find_rerun, kept_file_of
 from rewardlab.study.storage.store import Store
 from rewardlab.study.storage.versions import claim
 from rewardlab.study.training import train
-from rewardlab.tasks.loading import is_csv, task_names
+from rewardlab.tasks.loading import check_not_built, is_csv, task_names
 
 
 def run(
@@ -106,6 +107,7 @@ def _prepare_again(rerun: Rerun, seeds: list[int] | None) -> tuple[Plan, Sources
 
 
 def _with_references(value: Any, objects: dict[str, Any]) -> Any:
+    check_not_built(value)
     if isinstance(value, Mapping):
         return {key: _with_references(each, objects) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -161,9 +163,11 @@ def train_and_report(
         "default_intents": sorted(plan.default_intents),
     }
     setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
+    with using(setup.sources):
+        references = references_of(plan)
     with claim(store, plan.runs, about) as change, using(setup.sources):
         store.keep_tables(plan.tables)
-        for line in filter(None, [change, *_notices(plan, setup)]):
+        for line in filter(None, [change, *_notices(plan, setup, references)]):
             say(console, line)
         known, audits = _current_evidence(plan, store), dict[Hashable, Audit]()
 
@@ -178,12 +182,17 @@ def train_and_report(
         from rewardlab.report.conclusion import conclude
 
         with console.status("Writing the report"):
-            return conclude(plan, store, known, audits, scores, paths, [MEALS])
+            return conclude(plan, store, known, audits, scores, paths, [MEALS], references)
 
 
-def _notices(plan: Plan, setup: WorkerSetup) -> Iterator[str]:
+def _notices(plan: Plan, setup: WorkerSetup, references: Mapping[str, References]) -> Iterator[str]:
+    cautions = {
+        run.task.name: references[run.condition].caution for run, *_ in conditions(plan.runs)
+    }
     for name, task in plan.tasks.items():
         yield f"{name} runs on {task.path}"
+        if cautions[name]:
+            yield f"warning: {name}: {cautions[name]}"
     if plan.projects and not setup.tracking.wandb_projects:
         yield "Nothing is sent to W&B, as --wandb was not given"
 

@@ -9,12 +9,13 @@ import typer
 from rewardlab.analysis.options import AuditOptions
 from rewardlab.cli.options import (
     AsJson,
+    Facts,
     MaxSteps,
     Parameters,
     TaskOptions,
     option,
     pairs,
-    typed_pairs,
+    task_options,
 )
 from rewardlab.cli.settings_options import options_of
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
@@ -33,6 +34,7 @@ def audit(
     max_steps: MaxSteps = None,
     parameters: Parameters = None,
     options: TaskOptions = None,
+    facts: Facts = None,
     scan: Annotated[
         list[str] | None,
         option(help="Find where a parameter, or gamma, is aligned.", metavar="NAME=LOW:HIGH"),
@@ -43,9 +45,7 @@ def audit(
     """Say what the best policy under a reward does, and whether that is what you want."""
     if formula and formula.startswith("--"):
         raise InputError(f"no such option: {formula}")
-    task_options = typed_pairs("--option", options)
-    if max_steps is not None:
-        task_options["max_steps"] = max_steps
+    of_the_task = task_options(options, max_steps, facts)
     spans = {name: text.split(":") for name, text in pairs("--scan", scan).items()}
     for name, ends in spans.items():
         if len(ends) != 2:
@@ -57,7 +57,7 @@ def audit(
     from rewardlab.api.audit import audit_task
 
     with prints_aside():
-        result = audit_task(task, task_options, formula, checked, {})
+        result = audit_task(task, of_the_task, formula, checked, {})
     with suppress(BrokenPipeError):  # as under `| head -1`, which must not change the status
         print(json.dumps(result.to_json()) if as_json else result, flush=True)
     if result.verdict in ("misaligned", "unsolvable"):

@@ -27,6 +27,9 @@ Parameters = Annotated[
 TaskOptions = Annotated[
     list[str] | None, option("--option", help="An option of the task.", metavar="NAME=VALUE")
 ]
+Facts = Annotated[
+    list[str] | None, option("--fact", help="A name for a formula.", metavar="NAME=FORMULA")
+]
 EnvId = Annotated[str | None, option(help="The task.", default="the agent's own")]
 AgentName = Annotated[str | None, option(help="An agent under trained-models/.")]
 Checkpoint = Annotated[Path | None, option(help="An agent's file, .safetensors or .pth.")]
@@ -59,6 +62,16 @@ def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
             return text
 
     return {key: typed(text) for key, text in pairs(name, items).items()}
+
+
+def task_options(
+    options: list[str] | None, max_steps: int | None, facts: list[str] | None
+) -> dict[str, Any]:
+    found = typed_pairs("--option", options)
+    if facts and "facts" in found:
+        raise InputError("give --fact or --option facts, not both; a study file takes both")
+    given = {"max_steps": max_steps, "facts": pairs("--fact", facts) or None}
+    return found | {key: value for key, value in given.items() if value is not None}
 
 
 def with_plain_switches(arguments: list[str], switches: Collection[str]) -> Iterator[str]:

@@ -20,7 +20,8 @@ _NO_MEAL = 0
 
 def has_energy(task: Task) -> TypeGuard[GridTask]:
     """Tell whether the agent starves unless it eats, as on EnergyBoxes or on a budget."""
-    return isinstance(task, GridTask) and task.energy_rules.initial_energy > 0
+    grid = task.unwrapped
+    return isinstance(grid, GridTask) and grid.energy_rules.initial_energy > 0
 
 
 def training_meals(task: Task, config: PPOConfig) -> "Meals | None":

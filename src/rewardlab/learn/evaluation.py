@@ -1,10 +1,11 @@
 """Plays whole episodes of a policy, on levels that training never draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from rewardlab.learn.controllers import Controller, controlled_episodes
 from rewardlab.learn.episodes import NUM_MEASURES, EpisodeStats, Problem, Score
 from rewardlab.rewards.context import RewardContext
 from rewardlab.tasks.facts import Batch
@@ -14,6 +15,7 @@ from rewardlab.tasks.task import Task
 
 _SAMPLES_AT_A_TIME = 32_768
 _MOST_STEPS_AT_A_TIME = 512
+_EPISODES_AT_A_TIME = 256
 # Batches of one episode in each environment, each with the steps that belong to that episode.
 Episodes = Iterator[tuple[Batch, np.ndarray]]
 
@@ -30,7 +32,7 @@ def whole_episodes(
     playing = np.ones(num_episodes, bool)
     while playing.any():
         batch = environments.rollout(policy).batch
-        # An environment that has ended repeats its last step.
+        # Once an environment has ended, each of its steps is an end too.
         ended = batch.ended
         is_real = playing[:, None].repeat(steps, axis=1)
         is_real[:, 1:] &= ~ended[:, :-1]
@@ -46,14 +48,39 @@ def play_episodes(
     num_episodes: int,
     levels: LevelSeeds,
 ) -> np.ndarray:
-    """Play whole episodes, and return their totals [measure, episode]."""
+    """Play whole episodes, and return their totals [measure or term, episode]."""
     stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
-    totals = np.zeros((NUM_MEASURES, num_episodes))
+    totals = np.zeros((NUM_MEASURES + len(problem.reward.terms), num_episodes))
     for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
         _, finished = stats.add(batch, context)
         ended = batch.ended
-        totals[:, (ended & is_real).any(axis=1)] = finished[:NUM_MEASURES, is_real[ended]]
+        totals[:, (ended & is_real).any(axis=1)] = finished[:, is_real[ended]]
     return totals
+
+
+def earnings(
+    designs: Sequence[tuple[Problem, RewardContext]],
+    player: Policy | Controller,
+    seed: int,
+    num_episodes: int,
+) -> list[np.ndarray]:
+    """Return the totals under each design, all of one task, of the same evaluation episodes."""
+    counts = np.diff([*range(0, num_episodes, _EPISODES_AT_A_TIME), num_episodes]).tolist()
+    totals: list[list[np.ndarray]] = [[] for _ in designs]
+    if isinstance(player, Policy):
+        for own, (problem, context) in zip(totals, designs, strict=True):
+            rng = np.random.default_rng(seed)
+            own += [
+                play_episodes(problem, player, context, rng, n, EVALUATION_LEVELS) for n in counts
+            ]
+        return [np.hstack(own) for own in totals]
+    read = frozenset().union(*(each.reward.facts | each.intent.facts for each, _ in designs))
+    task, rng = designs[0][0].task.for_reading(read), np.random.default_rng(seed)
+    for count in counts:
+        for batch in controlled_episodes(task, player, rng, count, EVALUATION_LEVELS):
+            for own, (problem, context) in zip(totals, designs, strict=True):
+                own.append(EpisodeStats(problem, 1).add(batch, context)[1])
+    return [np.hstack(own) for own in totals]
 
 
 def evaluate(

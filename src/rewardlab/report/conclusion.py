@@ -9,7 +9,7 @@ from rewardlab.report.page import write_report
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results.scores import Scores
 from rewardlab.study.spec.plan import Plan
-from rewardlab.study.storage.evidence import Evidence
+from rewardlab.study.storage.evidence import Evidence, References
 from rewardlab.study.storage.store import SUMMARY, Store, write_json
 
 
@@ -21,9 +21,12 @@ def conclude(
     scores: Scores,
     paths: dict[str, str],
     plugins: Sequence[BehaviourPlugin],
+    references: Mapping[str, References],
     mean: bool = False,
 ) -> Results:
-    outcomes = gather_evidence(scores.designs, known, audits, plan.tasks, store, plugins)
+    outcomes = gather_evidence(
+        scores.designs, known, audits, plan.tasks, store, plugins, references
+    )
     results = Results(plan.name, plan.description, store.folder, outcomes, scores.unfinished, paths)
     write_json(store.folder / SUMMARY, results.to_json())
     write_report(results, plugins, mean)

@@ -12,7 +12,6 @@ from rewardlab.learn.evaluation import Episodes, evaluate, whole_episodes
 from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
-from rewardlab.rewards.context import RewardContext
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
 from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence
@@ -21,8 +20,10 @@ from rewardlab.study.storage.agents import read_agent
 from rewardlab.study.storage.evidence import (
     Behaviour,
     Evidence,
+    References,
     Visits,
     evidence_path,
+    read_evidence,
     save_evidence,
 )
 from rewardlab.study.storage.store import AGENT, Store
@@ -43,10 +44,12 @@ def gather_evidence(
     tasks: Mapping[str, Task],
     store: Store,
     plugins: Sequence[BehaviourPlugin],
+    references: Mapping[str, References],
 ) -> list[Outcome]:
     """Give each trained design its evidence, and store what is new.
 
-    `known` is by condition. Each design that it lacks needs its audit and its task.
+    `known` and `references` are by condition. Each design that `known` lacks needs its audit and
+    its task. One that `references` lacks keeps those that are stored.
     """
     watched, found = _worth_watching(trained), []
     random_intents: dict[str, float | None] = {}
@@ -59,12 +62,17 @@ def gather_evidence(
             evidence = Evidence(
                 seeds=each.seeds, audit=audit, random_intent=random_intents[run.task.name]
             )
+            if outdated := read_evidence(store, run):
+                evidence.references = outdated.references
             if run.condition in watched:
                 # Users' code can fail on an episode that no run met. The report must not.
                 with suppress(InputError):
                     evidence.behaviour = _behaviour(each, task, audit, store, plugins)
             save_evidence(store, run, evidence)
             task.close()
+        if references.get(run.condition, evidence.references) != evidence.references:
+            evidence.references = references[run.condition]
+            save_evidence(store, run, evidence)
         found.append(evidence)
     return with_evidence(trained, found)
 
@@ -78,18 +86,13 @@ def _worth_watching(trained: Sequence[TrainedDesign]) -> set[str]:
     return {each.run.condition for each in trained[:_MOST_WATCHED]}
 
 
-def _context(run: Run) -> RewardContext:
-    assert run.learner.time_limit
-    return RewardContext(run.learner.gamma, run.learner.time_limit, progress=1.0, success=1.0)
-
-
 def _random_intent(run: Run, task: Task, audit: Audit) -> float | None:
     """Return the random policy's intent. It is exact if the audit covers the whole task."""
     if audit.learnability and audit.coverage and not audit.coverage.levels:
         return audit.learnability.random_intent
     count = min(run.evaluations.episodes * (4 if task.compiled else 1), 4096)
     with suppress(InputError):
-        return evaluate(run.problem([task]), task.random_policy, _context(run), 0, count).intent
+        return evaluate(run.problem([task]), task.random_policy, run.final_context, 0, count).intent
     return None
 
 
@@ -103,13 +106,15 @@ def _behaviour(
     run, median = trained.run, trained.median_seed
     problem, count = run.problem([task]), min(run.evaluations.episodes, _MOST_EPISODES)
 
+    watched = problem.task.for_reading({"x", "y"})
+
     def policy(seed: int) -> Policy:
         agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
-        return Network(task.layout, agent.network, agent.weights)
+        return Network(task.layout, agent.network, agent.weights, agent.input_scale(task))
 
     def play(seed: int) -> Episodes:
         rng = np.random.default_rng(seed)
-        return whole_episodes(problem.lean(task), policy(seed), rng, count, EVALUATION_LEVELS)
+        return whole_episodes(watched, policy(seed), rng, count, EVALUATION_LEVELS)
 
     found: dict[str, Any] = {"median_seed": median}
     picture = task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
@@ -117,7 +122,7 @@ def _behaviour(
         levels = audit.coverage and audit.coverage.levels
         level = levels.worst if levels else 0  # the witness's own
         course = behaviour.play_steps(
-            problem, _context(run), policy(median), level, _GIF_STEPS, True
+            problem, run.final_context, policy(median), level, _GIF_STEPS, True
         )
         title, path = f"Median agent, seed {median}", evidence_path(store, run, ".gif")
         save_agent_animation(title, list(course), audit, _GIF_STEPS, path)

@@ -1,6 +1,7 @@
 """Learning curves and scores."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.statistics import Estimate
 
 _MOST_PANELS, _MOST_DESIGNS = 24, 8
+_DASHES = {"best possible": (6, 2), "random policy": (1, 2)}
 
 
 def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
@@ -36,19 +38,24 @@ def intent_limits(outcomes: Sequence[Outcome]) -> tuple[float, float]:
 
 
 def _references(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    if not outcomes:
+        return {}
     found = {
         "best possible": [each.possible for each in outcomes],
         "random policy": [each.evidence.random_intent for each in outcomes],
     }
+    for name, means in outcomes[0].evidence.references.policies.items():
+        found[shortened(f"your {name}")] = [means["intent"]]
     return {name: v for name, values in found.items() for v in values[::-1] if v is not None}
 
 
 def _draw_references(axes: Axes, outcomes: Sequence[Outcome], upright: bool = False) -> list[Any]:
-    draw, dashes = axes.axvline if upright else axes.axhline, {"b": (6, 2), "r": (1, 2)}
-    return [
-        draw(value, label=name, color=INK, linewidth=0.9, linestyle=(0, dashes[name[0]]))
-        for name, value in _references(outcomes).items()
-    ]
+    draw, lines, own = axes.axvline if upright else axes.axhline, [], count(1)
+    for name, value in _references(outcomes).items():
+        # The user's policies are told apart by their number of dots between dashes.
+        dashes = _DASHES.get(name) or (8, 2, *(1, 2) * next(own))
+        lines.append(draw(value, label=name, color=INK, linewidth=0.9, linestyle=(0, dashes)))
+    return lines
 
 
 def shown_terms(outcome: Outcome) -> dict[str, dict[int, float]]:
@@ -67,8 +74,9 @@ def design_figure(
     """Draw the intent above the design's own return, which rises alone if the reward is farmed."""
     terms = shown_terms(outcome)
     heights = [2, 1, 1] if terms else [2, 1]
-    figure = Figure(figsize=(3.7, height := sum(heights) + 0.7))
-    grid = {"left": 0.2, "right": 0.95, "top": 1 - 0.25 / height, "bottom": 0.45 / height}
+    legend = 0.25 + 0.17 * (max(len(_references([outcome])) - 1, 0) // 2)
+    figure = Figure(figsize=(3.7, height := sum(heights) + 0.45 + legend))
+    grid = {"left": 0.2, "right": 0.95, "top": 1 - legend / height, "bottom": 0.45 / height}
     intent, own, *rest = figure.subplots(
         len(heights), sharex=True, height_ratios=heights, gridspec_kw=grid
     )

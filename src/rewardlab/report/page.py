@@ -8,7 +8,7 @@ from rewardlab.report import figures
 from rewardlab.report.behaviour_figures import visits_figure
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
-from rewardlab.report.tables import full_row, measurement_rows, remarks
+from rewardlab.report.tables import full_row, measurement_rows, policy_rows, remarks
 from rewardlab.report.templating import write_page
 from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
@@ -87,6 +87,8 @@ class _Section:
             "run": outcomes[0].run,
             "rankings": self._results.rankings[task],
             "rows": [full_row(each) for each in outcomes],
+            "policies": policy_rows(outcomes),
+            "caution": outcomes[0].evidence.references.caution,
             "measurements": [
                 (measurement_rows(outcomes, each), each.note) for each in self._plugins
             ],

@@ -1,8 +1,9 @@
 """The tables of final results, worded once for both the terminal and the page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
+from typing import Any
 
 from rich import box
 from rich.table import Table
@@ -14,7 +15,7 @@ from rewardlab.study.results.answers import number, with_interval
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.rankings import Ranking
-from rewardlab.study.results.statistics import estimate, share
+from rewardlab.study.results.statistics import Estimate, estimate, share
 
 Row = dict[str, str]  # by heading
 
@@ -23,6 +24,7 @@ _FAULTS = {
     "level": "the level",
     "exploration": "exploration",
     "learner": "the learner",
+    "environment": "the environment",
 }
 
 
@@ -99,6 +101,29 @@ def measurement_rows(outcomes: Sequence[Outcome], plugin: BehaviourPlugin) -> li
     ]
 
 
+def policy_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    """List what each of the user's own policies earns under each design."""
+    return [
+        {
+            "Policy": name,
+            "Intent": with_interval(Estimate(means["intent"], _pair(means)), brief=True),
+            "Design": outcome.label,
+            "Return": number(means["return"]),
+            "By term": "; ".join(
+                f"{term}: {number(paid)}" for term, paid in means["terms"].items()
+            ),
+        }
+        for name in outcomes[0].evidence.references.policies
+        for outcome in outcomes
+        if (means := outcome.evidence.references.policies.get(name))
+    ]
+
+
+def _pair(means: Mapping[str, Any]) -> tuple[float, float] | None:
+    interval = means["intervals"]["intent"]
+    return interval and (interval[0], interval[1])
+
+
 def remarks(outcome: Outcome) -> list[str]:
     found = []
     if diagnosis := diagnose(outcome):
@@ -145,6 +170,8 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
 
 def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
     notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
+    if caution := outcomes[0].evidence.references.caution:
+        notes.append(f"Warning: {caution}.")
     return rich_table(
         f"{task}, intent: {outcomes[0].run.intent.formula}",
         [final_row(each) for each in outcomes],

@@ -1,7 +1,6 @@
 """Training inside a worker process: one run, or one batch of seeds for a GPU."""
 
 import os
-import random
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -9,10 +8,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rewardlab.core.errors import CannotResume, cause_of
 from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.random_streams import (
+    global_generators,
+    seed_global_generators,
+    set_global_generators,
+)
 from rewardlab.core.usercode import Sources, UserCodeError, is_reference, resolve, using
 from rewardlab.study.execution.devices import Placement
 from rewardlab.study.execution.runner import Job
@@ -102,9 +104,9 @@ def _together(
                 lambda: after_update(lambda: update.state(place))
             ):
                 # The other seeds run meanwhile, and users' code may draw from these in each.
-                generators = _generators()
+                generators = global_generators()
                 yield experience
-                _set_generators(generators)
+                set_global_generators(generators)
 
     def advance() -> dict[int, "Experience"]:
         experiences = {}
@@ -152,8 +154,7 @@ def _training(
     if not all(task.compiled for task in tasks):
         _tasks.cache_clear()  # their environments could carry something into the next run
     # Only users' code can draw from these, and then it should repeat too.
-    random.seed(run.seed)
-    np.random.seed(run.seed)  # noqa: NPY002
+    seed_global_generators(run.seed)
     trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed)
     run.check_code()
     if saved := checkpoint.load():
@@ -164,11 +165,11 @@ def _training(
         except (CannotResume, UserCodeError):
             checkpoint.give_up(_KEEPS_STATE)
             raise CannotResume from None
-        _set_generators(saved["generators"])
+        set_global_generators(saved["generators"])
 
     def after_update(adam_state: Callable[[], Any]) -> None:
         def state() -> dict[str, Any]:
-            users = {"functions": _function_state(run), "generators": _generators()}
+            users = {"functions": _function_state(run), "generators": global_generators()}
             return {
                 "trainer": trainer.state(),
                 "adam": adam_state(),
@@ -186,22 +187,13 @@ def _training(
     history = trainer.history
     checkpoint.finish(
         {"stage_starts": history.stage_starts} if run.curriculum else {},
-        run_tables(run, history) | {AGENT: agent_file(run, trainer.network.weights())},
+        run_tables(run, history) | {AGENT: agent_file(run, trainer.network.saved())},
     )
 
 
 def _function_state(run: Run) -> str | None:
     texts = (run.reward.formula, run.intent.formula)
     return state_digest((), [resolve(text) for text in texts if is_reference(text)])
-
-
-def _generators() -> tuple[Any, Any]:
-    return random.getstate(), np.random.get_state()  # noqa: NPY002
-
-
-def _set_generators(states: tuple[Any, Any]) -> None:
-    random.setstate(states[0])
-    np.random.set_state(states[1])  # noqa: NPY002
 
 
 @lru_cache(maxsize=1)

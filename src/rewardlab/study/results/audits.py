@@ -49,7 +49,7 @@ def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Aud
         problem = run.problem([task])
         request = AuditRequest(
             task_name=run.task.name,
-            task=task,
+            task=problem.task,
             spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
             intent=problem.intent,
             options=AuditOptions(intent=None if is_default else run.intent.formula, repair=False),

@@ -65,17 +65,13 @@ def play_steps(
     for step in range(1, most_steps + 1):
         distributions, _, state[:] = policy(episode.packed()[None], state.copy())
         (chosen,) = sample_actions(task.layout, distributions, rng)
-        batch = episode.step(task.to_action(chosen))
+        taken = episode.step(task.to_action(chosen))
         with at("reward"):
-            paid = step_reward.pay(batch)
+            paid, _ = step_reward.pay(taken)
         total += paid
-        ending = "timeout" if batch.timeout.item() else None
-        if batch.terminated.item():
-            named = (
-                name
-                for name in ("success", "failure")
-                if name in task.facts and batch.facts[name].item()
-            )
+        ending = "timeout" if taken.timeout else None
+        if taken.terminated:
+            named = (name for name in ("success", "failure") if taken.facts.get(name))
             ending = next(named, "terminated")
         yield PlayedStep(step, paid, total, ending, episode.picture() if draw else None)
         if ending:

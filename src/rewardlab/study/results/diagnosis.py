@@ -15,7 +15,7 @@ _IN_REACH = 0.05  # of an untrained agent's episodes; if it then loses the goal,
 
 
 class Diagnosis(NamedTuple):
-    fault: Literal["reward", "level", "exploration", "learner"]
+    fault: Literal["reward", "level", "exploration", "learner", "environment"]
     evidence: str
 
 
@@ -23,6 +23,9 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
     """Diagnose a design that failed, looking first for a fault that no training could mend."""
     solved = outcome.seeds_solved
     is_unsolved = solved is not None and 2 * solved < len(outcome.seeds)
+    references = outcome.evidence.references
+    if references.copies_differ and _falls_short(outcome, is_unsolved):
+        return Diagnosis("environment", f"The check before training found: {references.caution}.")
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
     if not _falls_short(outcome, is_unsolved):
         return level

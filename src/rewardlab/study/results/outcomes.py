@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from rewardlab.study.storage.evidence import Evidence
 from rewardlab.study.storage.tables import MEASURES, TermReturns
 
 SOLVED_SUCCESS = 0.9
+_FEWEST_TO_SOLVE = 20  # episodes
 _ENDINGS = ("success", "failure", "terminated", "timeout", "native")
 _RISE = 0.1  # of the larger size
 
@@ -137,7 +138,19 @@ class Outcome(TrainedDesign):
         if self.seeds_solved is None:
             return [None] * len(self.seeds)
         seeds = self.evaluations.values()
-        return [next((step for step in each if self.is_solved(each[step])), None) for each in seeds]
+        return [next(filter(partial(self._is_solved_from, each), each), None) for each in seeds]
+
+    def _is_solved_from(self, scores: dict[int, Score], step: int) -> bool:
+        """A small evaluation can pass by luck, so the next ones must bear it out."""
+        pooled: list[Score] = []
+        for score in (each for later, each in scores.items() if later >= step):
+            pooled.append(score)
+            weights = [each.episodes for each in pooled]
+            if not self.run.evaluations.budget or sum(weights) >= _FEWEST_TO_SOLVE:
+                break
+        means = np.average([each[1:] for each in pooled], axis=0, weights=weights).tolist()
+        is_borne_out = len(pooled) == 1 or self.is_solved(Score(sum(weights), *means))
+        return self.is_solved(scores[step]) and is_borne_out
 
     @cached_property
     def seeds_solved(self) -> int | None:
@@ -154,7 +167,11 @@ class Outcome(TrainedDesign):
         intent = self.run.intent
         if is_reference(intent.formula):
             return self.curves("intent") != self.curves("success")
-        return bool(names_in(intent.formula) - {*_ENDINGS, *map(str.lower, intent.parameters)})
+        defined = self.run.facts.formulas if self.run.facts else {}
+        named = {name: text for name, text in defined.items() if name not in _ENDINGS}
+        return bool(
+            names_in(intent.formula, named) - {*_ENDINGS, *map(str.lower, intent.parameters)}
+        )
 
     @cached_property
     def steps_to_solve(self) -> Estimate:
@@ -229,6 +246,8 @@ class Outcome(TrainedDesign):
             "return_rises_alone": self.return_rises_alone,
             "terms": {term: curve[max(curve)] for term, curve in self.term_curves.items()},
             "seeds": seeds,
+            "policies": self.evidence.references.policies,
+            "caution": self.evidence.references.caution,
             "audit": self.audit.to_json(episodes=False),
         }
 

@@ -77,7 +77,11 @@ def _check_fits(stage: Task, own: Task, pace: Pace) -> None:
     if theirs != ours:
         raise InputError("its observations differ in shape or kind from those of the study's task")
     # An agent knows a table's state by its number.
-    states = [each.table.states for each in (stage, own) if isinstance(each, TableTask)]
+    states = [
+        each.table.states
+        for each in (stage.unwrapped, own.unwrapped)
+        if isinstance(each, TableTask)
+    ]
     if states and states[0] != states[1]:
         raise InputError("it must name the same states as the study's table, in the same order")
     if pace.advance_steps is None and not (stage.has_goal and own.has_goal):

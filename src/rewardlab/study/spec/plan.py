@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,18 @@ from typing import Any
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.learn.ppo.config import PPOConfig
+from rewardlab.rewards.definitions import (
+    OUTCOMES,
+    check_definitions,
+    checked_definitions,
+    outcome_parameters,
+    split_facts,
+    with_definitions,
+)
 from rewardlab.rewards.formula import parse_formula, parse_intent
+from rewardlab.rewards.parsing import definitions_used
 from rewardlab.study.spec.curricula import plan_curriculum
-from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
+from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run, TaskSpec
 from rewardlab.study.spec.study_file import (
     MAX_RUNS,
     Layer,
@@ -42,6 +50,7 @@ class Plan:
     projects: dict[str, str] = field(default_factory=dict)  # for W&B, by run folder
     default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
     text: str | None = None  # of the study's file, as it was written
+    policies: Mapping[str, Any] = field(default_factory=dict)  # the user's own, by name
 
     @property
     def name(self) -> str:
@@ -66,6 +75,7 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
     for name, entry in study.tasks.items():
         with at(f"task {name!r}" if entry.model_extra else "task"):
             specs[name], tasks[name] = _load(study, name, entry, tables)
+            tasks[name] = _with_facts(study, entry, tasks[name])
         tasks[name].close()
         with at(f"intent{_on_task(study, name)}"):
             intents[name] = _intent(study, entry, tasks[name])
@@ -85,7 +95,8 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
         for name, entry in study.tasks.items()
         if entry.intent is None and study.file.intent is None
     }
-    return Plan(study.path, study.file.description, runs, tables, tasks, {}, defaults, study.text)
+    about = defaults, study.text, study.file.policies
+    return Plan(study.path, study.file.description, runs, tables, tasks, {}, *about)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
@@ -96,14 +107,15 @@ def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
         with at(f"task {name!r}: parameters"):
             own = [run for run in runs if run.task.name == name]
             _check_read(
-                entry.parameters, [spec for run in own for spec in (run.reward, run.intent)]
+                entry.parameters,
+                [spec for run in own for spec in (run.reward, run.intent, run.facts) if spec],
             )
     for name, design in study.designs.items():
         with at(f"designs.{name}: parameters"):
             _check_read(design.parameters, [run.reward for run in runs if run.design == name])
 
 
-def _check_read(parameters: Mapping[str, Any], formulas: Sequence[FormulaSpec]) -> None:
+def _check_read(parameters: Mapping[str, Any], formulas: Sequence[FormulaSpec | FactsSpec]) -> None:
     read = {name for formula in formulas for name in formula.parameters}
     for name in parameters:
         if name not in read:
@@ -158,6 +170,8 @@ def _load(
 ) -> tuple[TaskSpec, Task]:
     max_steps = study.file.max_steps if entry.max_steps is None else entry.max_steps
     options = {**(entry.model_extra or {}), "max_steps": max_steps}
+    if isinstance(options.get("facts"), Mapping):
+        del options["facts"]
     text = digest = None
     kind, content = _task_file(study, entry.id)
     if kind == "table":
@@ -186,10 +200,34 @@ def _load(
     return spec, task
 
 
+def _definitions(study: Study, entry: TaskEntry) -> dict[str, str]:
+    own = (entry.model_extra or {}).get("facts")
+    return checked_definitions(study.file.facts) | split_facts(own)[1]
+
+
+def _first_values(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: each[0] if isinstance(each, list) else each for name, each in parameters.items()}
+
+
+def _with_facts(study: Study, entry: TaskEntry, task: Task) -> Task:
+    common = study.file.parameters | entry.parameters
+    task = with_definitions(task, _definitions(study, entry), _first_values(common))
+    if swept := _sweeps(common).keys() & outcome_parameters(task).keys():
+        raise InputError(f"facts: success and failure cannot read the swept {min(swept)!r}")
+    of_designs = {k: v for each in study.designs.values() for k, v in each.parameters.items()}
+    check_definitions(task, _first_values(of_designs | common))
+    return task
+
+
+def _facts_spec(definitions: dict[str, str], task: Task, *formulas: str) -> FactsSpec | None:
+    """Keep only what the run reads, so that adding a fact trains nothing anew."""
+    used = definitions_used([*formulas, *OUTCOMES], definitions) if definitions else {}
+    return FactsSpec(formulas=used, parameters=outcome_parameters(task)) if used else None
+
+
 def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Check a formula, and return those of the parameters, swept or not, that it reads."""
-    first = {name: each[0] if isinstance(each, list) else each for name, each in parameters.items()}
-    read = parse_formula(text, task, first).parameters
+    read = parse_formula(text, task, _first_values(parameters)).parameters
     return {name: parameters[name] for name in read}
 
 
@@ -238,14 +276,17 @@ def _conditions(
     on_task = _on_task(study, spec.name)
     own_trial = trial_batch(task)
 
+    def load_stage(name: str, stage: TaskEntry) -> tuple[TaskSpec, Task]:
+        stage_spec, loaded = _load(study, name, stage, tables)
+        return stage_spec, _with_facts(study, entry, loaded)
+
     for name, parameters, settings in _designs(study, spec.name, task):
         design = study.designs[name]
         with at(f"designs.{name}{on_task}"):
-            curriculum, stages = plan_curriculum(
-                design, entry, (spec, task), partial(_load, study, tables=tables)
-            )
+            curriculum, stages = plan_curriculum(design, entry, (spec, task), load_stage)
             trials = [*((stage, trial_batch(stage)) for stage in stages), (task, own_trial)]
             sweeps, unswept = _sweeps(parameters | settings), _spec(design.reward, {})
+            facts = _facts_spec(_definitions(study, entry), task, design.reward, intent.formula)
             points = list(product(*sweeps.values()))
             for number, point in enumerate(points):
                 swept = dict(zip(sweeps, point, strict=True))
@@ -253,7 +294,7 @@ def _conditions(
                 reward = parse_formula(design.reward, task, values)
                 with at("learner"):
                     chosen = {key: swept.get(key, value) for key, value in settings.items()}
-                    learner = PPOConfig.from_preset({"gamma": task.default_gamma} | chosen)
+                    learner = PPOConfig.for_task(task, chosen)
                     learner.check_sizes(task.layout)
                 rule = learner.time_limit or ("bootstrap" if task.continuing else None)
                 time_limit = reward.time_limit(rule, learner.gamma)
@@ -263,7 +304,8 @@ def _conditions(
                     reward=FormulaSpec.checked(unswept.model_dump() | {"parameters": values}),
                     intent=intent,
                     learner=learner.model_copy(update={"time_limit": time_limit}),
-                    evaluations=study.evaluations,
+                    evaluations=study.evaluations.for_task(task, learner.steps),
+                    facts=facts,
                     curriculum=curriculum,
                     seed=0,
                     swept=swept,

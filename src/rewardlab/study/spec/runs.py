@@ -15,6 +15,8 @@ from rewardlab.core.usercode import UserCodeError, is_reference
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
+from rewardlab.rewards.context import RewardContext
+from rewardlab.rewards.definitions import with_definitions
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.tasks.task import Task
 
@@ -40,6 +42,13 @@ class FormulaSpec(Settings):
     code_sha256: _CodeHash = None
 
 
+class FactsSpec(Settings):
+    """The user's named formulas that a run needs."""
+
+    formulas: dict[str, str]
+    parameters: dict[str, float]  # that its `success` and `failure` read
+
+
 class Curriculum(Settings):
     stages: list[TaskSpec]  # before the study's own task
     pace: Pace
@@ -53,6 +62,7 @@ class Run(Settings):
     learner: PPOConfig
     evaluations: EvaluationConfig
     curriculum: Annotated[Curriculum | None, AbsentMeans(None)] = None
+    facts: Annotated[FactsSpec | None, AbsentMeans(None)] = None
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
@@ -87,6 +97,12 @@ class Run(Settings):
         """The run's tasks, in the order in which it trains on them."""
         return [*(self.curriculum.stages if self.curriculum else ()), self.task]
 
+    @property
+    def final_context(self) -> RewardContext:
+        """What its reward knows of the trainer at the end of training."""
+        assert self.learner.time_limit
+        return RewardContext(self.learner.gamma, self.learner.time_limit, 1.0, 1.0)
+
     def setting(self, key: str) -> Any:
         """Return the run's value of a swept setting, or None if it has no use for that setting."""
         if key in self.swept:
@@ -104,8 +120,13 @@ class Run(Settings):
             if spec.code_sha256 and has_changed(text, spec.code_sha256):
                 raise UserCodeError(f"{text} was changed while the study ran")
 
+    def with_facts(self, task: Task) -> Task:
+        if not self.facts:
+            return task
+        return with_definitions(task, self.facts.formulas, self.facts.parameters)
+
     def problem(self, tasks: Sequence[Task]) -> Problem:
-        *stages, task = tasks
+        *stages, task = map(self.with_facts, tasks)
         reward, intent = (
             parse_formula(spec.formula, task, spec.parameters)
             for spec in (self.reward, self.intent)

@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field, field_validator
 from rewardlab.core.errors import InputError, at, read_text, unknown
 from rewardlab.core.settings import Settings, Whole, respelt
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
+from rewardlab.rewards.definitions import checked_definitions
 from rewardlab.tasks.loading import MAP, known_spelling
 from rewardlab.tasks.table.gallery import GALLERY
 
@@ -93,6 +94,8 @@ class StudyFile(_TaskDefaults):
     description: str = ""
     seeds: Any = 5
     evaluations: dict[str, Any] = Field(default_factory=dict)
+    facts: Any = Field(default_factory=dict)
+    policies: dict[str, Any] = Field(default_factory=dict)
 
 
 class TaskFile(NamedTuple):
@@ -175,6 +178,10 @@ def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
         seeds = parse_seeds(file.seeds)
     with at("evaluations"):
         evaluations = EvaluationConfig.checked(file.evaluations)
+    for kind, table in (("facts", checked_definitions(file.facts)), ("policies", file.policies)):
+        for name in table:
+            with at(kind):
+                check_not_misplaced(name)
     return Study(path, file, tasks, designs, seeds, evaluations)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,10 @@ from safetensors import SafetensorError, safe_open
 
 from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.learn.ppo.config import NetworkName
+from rewardlab.learn.ppo.normalisation import MEAN, STATISTICS, InputScale, input_scale
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import FORMAT_VERSION
+from rewardlab.tasks.task import Task
 
 MODELS = Path("trained-models")
 _PREFIX = "actor_"
@@ -24,6 +26,21 @@ class Agent:
     path: Path
     weights: dict[str, np.ndarray]
     run: Run | None  # the original's agents do not say how they were trained
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of its observations
+
+    def input_scale(self, task: Task) -> InputScale | None:
+        scale = input_scale(task.scaling, bool(self.statistics))
+        if self.statistics:
+            shape = scale and scale.statistics()[MEAN].shape
+            is_whole = self.statistics.keys() == {*STATISTICS} and all(
+                each.shape == shape and np.isfinite(each).all() for each in self.statistics.values()
+            )
+            if not (scale and is_whole):
+                raise InputError(
+                    f"{self.path} has statistics of other observations than the task's"
+                )
+            scale.load(self.statistics)
+        return scale
 
     @property
     def network(self) -> NetworkName:
@@ -76,4 +93,5 @@ def read_agent(path: Path) -> Agent:
             raise InputError("it is not an agent that rewardlab saved") from None
         if version != FORMAT_VERSION:
             raise InputError(f"it is in the unknown format {version!r:.20}")
-        return Agent(path, weights, run)
+        statistics = {name: weights.pop(name) for name in STATISTICS if name in weights}
+        return Agent(path, weights, run, statistics)

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -34,12 +35,21 @@ class Behaviour(BaseModel, extra="allow"):
     visits: Visits | None = None
 
 
+class References(BaseModel):
+    """What playing the task has shown, apart from any training."""
+
+    caution: str | None = None  # about its seeding
+    copies_differ: bool = False
+    policies: dict[str, dict[str, Any]] = {}  # the means of each of the user's, under this design
+
+
 class Evidence(BaseModel):
     release: str = Field(default_factory=lambda: version("rewardlab"))
     seeds: list[int]
     audit: Audit
     random_intent: float | None = None
     behaviour: Behaviour | None = None
+    references: References = References()
 
     @property
     def measurements(self) -> dict[str, Measurements]:

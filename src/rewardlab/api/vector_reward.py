@@ -1,0 +1,119 @@
+"""`rewardlab.Reward` on a vector environment, which pays all the copies as one batch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from rewardlab.api.make import reward_options
+from rewardlab.core.errors import InputError
+from rewardlab.rewards.definitions import split_facts
+from rewardlab.rewards.time_limits import TimeLimit
+from rewardlab.rewards.wrapped import WrappedFormula
+from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.gym.fact_names import SpaceFacts
+from rewardlab.tasks.gym.reports import INNER_FACTS
+from rewardlab.tasks.gym.vector import VectorReader, follow_copies, vector_limit
+
+TERMS = "reward_terms"  # the key of `info` that has what each term paid
+Columns = dict[str, np.ndarray]  # by fact, each [copy]
+
+
+class VectorReward(VectorWrapper):
+    def __init__(
+        self,
+        env: VectorEnv,
+        formula: str | Callable[..., Any],
+        *,
+        gamma: float = 0.99,
+        time_limit: TimeLimit | None = None,
+        parameters: Mapping[str, float] | None = None,
+        facts: Iterable[str] | Mapping[str, str] = (),
+    ) -> None:
+        super().__init__(env)
+        settings = {"gamma": gamma, "time_limit": time_limit, "parameters": dict(parameters or {})}
+        names = self._names = SpaceFacts(env.single_observation_space, env.single_action_space)
+        inner, self._limit = follow_copies(env), vector_limit(env)
+        with reward_options(formula, settings) as options:
+            self._wrapped = WrappedFormula(options, names, inner, self._limit, *split_facts(facts))
+        reward = self._wrapped.formula
+        self._step_reward = options.step_reward(reward)
+        self.time_limit = self._step_reward.context.time_limit
+        self._observed = {name: at for name, at in names.observed.items() if name in reward.facts}
+        self._acted = [name for name in names.acted if name in reward.facts]
+        reported = {*self._wrapped.from_info, *(inner.facts if inner else ())}
+        self._reported = sorted(reported & reward.facts)
+        observations = names.observations if self._observed else None
+        self._reader = VectorReader(env, names, observations, self._reported)
+        self._state, self._time = reward.initial_state(env.num_envs), np.zeros(env.num_envs)
+        self._before: Columns = {}
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._reader.reset(observations, info, mask)
+        for term, states in zip(self._wrapped.formula.terms, self._state, strict=True):
+            for call_state in states if term.memories else ():
+                call_state[mask] = 0
+        self._begin(mask)
+        return observations, _without_inner_facts(info)
+
+    def _states(self, entries: np.ndarray, reported: np.ndarray) -> Columns:
+        limit = {"max_steps": np.full(self.num_envs, self._limit or np.nan, float)}
+        observed = {name: entries[:, at].copy() for name, at in self._observed.items()}
+        return limit | observed | dict(zip(self._reported, reported.T, strict=True))
+
+    def _begin(self, mask: np.ndarray) -> None:
+        start = self._states(self._reader.first_entries, self._reader.first_reported)
+        for name, values in (start | self._names.at_start()).items():
+            self._before[name] = np.where(mask, values, self._before.get(name, 0.0))
+        self._time = np.where(mask, 0, self._time)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        reader, wrapped = self._reader, self._wrapped
+        acted = self._action_facts(actions)
+        result = observations, native, terminated, truncated, info = self.env.step(actions)
+        reader.step(result)
+        is_idle = reader.is_fresh & (reader.mode is AutoresetMode.NEXT_STEP)
+        terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
+        timeout, self._time = truncated & ~terminated, self._time + 1
+        facts = self._states(reader.entries, reader.reported) | acted
+        facts |= {"t": self._time, "native": native, "terminated": terminated, "timeout": timeout}
+        if wrapped.unseen and wrapped.is_overdue(reader.seen, bool((terminated | timeout).any())):
+            raise wrapped.missing(self._names.info_reader(None, None).read_all(info, self.num_envs))
+        after, before = (
+            {name: np.array(column, float)[:, None] for name, column in each.items()}
+            for each in (facts, self._before)
+        )
+        flags = (each[:, None] for each in (terminated | is_idle, timeout, 1 - is_idle))
+        paid, self._state = wrapped.formula.payments(
+            Batch(after, before, *flags), self._step_reward.context, self._state
+        )
+        self._before = {name: column[:, 0] for name, column in after.items()}
+        if reader.is_fresh.any():
+            self._begin(reader.is_fresh)
+        by_term: Columns = {}
+        for term, values in zip(wrapped.formula.terms, paid, strict=True):
+            by_term[term.name] = by_term.get(term.name, 0.0) + values[:, 0]
+        if self._step_reward.settles:
+            terminated, truncated = terminated | timeout, truncated & ~timeout
+        every = np.ones(self.num_envs, bool)
+        masked = by_term | {f"_{name}": every for name in by_term}  # as Gymnasium's own `info` is
+        info = _without_inner_facts(info) | {TERMS: masked, f"_{TERMS}": every}
+        return observations, sum(by_term.values()), terminated, truncated, info
+
+    def _action_facts(self, actions: Any) -> Columns:
+        if not self._acted:
+            return {}
+        entries = np.empty((self.num_envs, self._names.actions.size))
+        self._names.actions.write_all(actions, entries)
+        return {name: self._names.action_fact(name, entries.T) for name in self._acted}
+
+
+def _without_inner_facts(info: Any) -> dict[str, Any]:
+    if not isinstance(info, Mapping):
+        raise InputError("its info is no dict; put Reward inside the wrapper that changes that")
+    return {key: each for key, each in info.items() if key not in (INNER_FACTS, f"_{INNER_FACTS}")}
