@@ -19,12 +19,15 @@ def keep_to_one_core() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def measure(contender: str, *arguments: Any) -> dict[str, Any]:
+def measure(contender: str, *arguments: Any, python: str = sys.executable) -> dict[str, Any]:
     """`contender` is `module:function`. Adds `start_up`, and `seconds` unless the work gives it."""
     from rewardlab.study.execution.runner import worker_environment
 
-    command = [sys.executable, __file__, contender, json.dumps(arguments)]
-    output = subprocess.check_output(command, env=os.environ | worker_environment())
+    command = [python, __file__, contender, json.dumps(arguments)]
+    environment = os.environ | worker_environment()
+    if python != sys.executable:  # a peer compiles as it does by default
+        environment = {key: each for key, each in environment.items() if "JAX_" not in key}
+    output = subprocess.check_output(command, env=environment)
     return json.loads(output.splitlines()[-1])
 
 

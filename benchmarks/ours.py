@@ -13,13 +13,19 @@ from rewardlab.study.results.outcomes import SOLVED_SUCCESS
 from rewardlab.tasks.loading import load_task
 
 
-def trainer(task_id: str, settings: dict[str, Any], seed: int, reward: str = "native") -> Trainer:
+def trainer(
+    task_id: str,
+    settings: dict[str, Any],
+    seed: int,
+    reward: str = "native",
+    options: dict[str, Any] | None = None,
+) -> Trainer:
     """On a task of its own, which has built no level yet."""
-    task = load_task(task_id, {})
+    task = load_task(task_id, options or {})
     formulas = (parse_formula(text, task, {}) for text in (reward, task.default_intent))
-    return Trainer(
-        Problem(task, *formulas), PPOConfig.from_preset(settings), EvaluationConfig(), seed
-    )
+    config = PPOConfig.for_task(task, settings)
+    evaluations = EvaluationConfig().for_task(task, config.steps)
+    return Trainer(Problem(task, *formulas), config, evaluations, seed)
 
 
 def warm_up(task_id: str, settings: dict[str, Any]) -> None:

@@ -22,7 +22,6 @@ RUNS = {
         {"preset": "dissertation", "num_steps": 640},
     ),
     "DoorKey-8x8, defaults": ("MiniGrid-DoorKey-8x8-v0", {}),
-    "CartPole, defaults": ("CartPole-v1", {"total_timesteps": 300_000}),
 }
 
 
