@@ -63,7 +63,6 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     from rewardlab.learn.ppo.cpu import network, update
     from rewardlab.tasks.compiled import CompiledTask
     from rewardlab.tasks.grid import task
-    from rewardlab.tasks.gym.rollouts import GymEnvironments
 
     ours.warm_up(task_id, settings)
     multiplications = Counter()
@@ -80,7 +79,6 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
         clocks = Clocks()
         clocks.watch("levels", task, "build_wanted")
         clocks.watch("simulation", CompiledTask, "play")
-        clocks.watch("simulation", GymEnvironments, "rollout")
         clocks.watch("policy", network.Network, "__call__")
         clocks.watch("rewards", EpisodeStats, "add")
         clocks.watch("grouping", update, "group")

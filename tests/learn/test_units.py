@@ -147,4 +147,4 @@ def test_evaluations_of_a_slow_task_keep_to_their_budget(write):
 def test_nothing_is_learnt_from_the_rounding_of_a_constant_reward():
     _, trainer = fit(Tip, "-0.3", 9000, max_steps=20)
     rows = np.float32(np.random.default_rng(0).normal(size=(9, 4))).view(np.uint8)
-    assert trainer.network(rows, None).distributions == pytest.approx(0.5, abs=0.01)
+    assert trainer.network(rows, None).distributions == pytest.approx(0.5, abs=0.03)

@@ -31,6 +31,7 @@ def inputs_of(layout, rows):
         planes[:, :3] = np.moveaxis(view.images(rest, np, layout.shape, layout.whole_grid), 3, 1)
         planes[:, 3] = rest[:, cells, None, None]
     elif cells:
+        rest = rest[:, : 3 * layout.num_cells + 1]  # without the padding
         planes[:, :3] = np.moveaxis(rest[:, :-1].reshape(count, *layout.shape, 3), 3, 1)
         planes[:, 3] = rest[:, -1, None, None]
     for part in range(2 * layout.has_mission):
