@@ -4,9 +4,7 @@ import json
 import re
 import shlex
 
-import gymnasium
 import pytest
-from gymnasium.envs.toy_text import FrozenLakeEnv
 from PIL import Image
 
 import rewardlab
@@ -120,22 +118,11 @@ def test_the_tolerance_is_a_share_of_what_is_possible():
     assert rewardlab.audit("FrozenLake-v1", "native", tolerance=0.0053).verdict == "misaligned"
 
 
-class Windy(FrozenLakeEnv):
-    def step(self, action):
-        return super().step(0)
-
-
-gymnasium.register("Windy-v0", Windy, max_episode_steps=20)
-
-
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
         (("CartPole-v1", "native"), "no model"),
         (("MiniGrid-Dynamic-Obstacles-5x5-v0", "success"), "no model"),
-        (("FrozenLake-v1", "native - prob"), "'prob' is not in the task's model"),
-        (("Taxi-v4", "native", "--option", "fickle_passenger=True"), "fickle"),
-        (("Windy-v0", "native"), "P does not list"),
         (("MiniGrid-Playground-v0", "moved"), "2,000,000 states"),
         ((EMPTY, "native", "--time-limit", "bootstrap"), "reads the clock"),
         ((EMPTY, "success", "--effort", "1e-9"), "more than the limit"),

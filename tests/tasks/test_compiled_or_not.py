@@ -168,27 +168,31 @@ class Dry(FrozenLakeEnv):
 
 
 @pytest.mark.parametrize(
-    "task",
+    ("task", "verdict", "possible"),
     [
-        "lakes.py:SignSlip",
-        "lakes.py:OwnStart",
-        Biased,
-        NewMap,
-        lambda: FrozenLakeEnv(map_name=None),
+        ("lakes.py:SignSlip", "misaligned", pytest.approx(0.913220)),
+        ("lakes.py:OwnStart", "unsolvable", 0),
+        (NewMap, "undecided", None),
+        (lambda: FrozenLakeEnv(map_name=None), "undecided", None),
     ],
 )
-def test_a_p_that_cannot_be_vouched_for_is_undecided(task, faults):
-    audit = rewardlab.audit(task, "native", intent="native", max_steps=200, gamma=1)
-    assert audit.verdict == "undecided" and " P" in audit.message
+def test_an_inherited_p_is_never_trusted(task, verdict, possible, faults):
+    audit = rewardlab.audit(task, "native", intent="success", max_steps=200, gamma=1)
+    assert (audit.verdict, audit.intent.possible) == (verdict, possible)
+
+
+def test_a_step_with_other_odds_than_p_has_its_own_optimum():
+    options = {"intent": "success", "max_steps": 100, "gamma": 1}
+    assert 0.2 < rewardlab.audit(Biased, "native", **options).value < 0.7  # P would give 0.744
 
 
 def test_a_subclass_that_only_draws_a_lake_is_audited():
     assert rewardlab.audit(Dry, "native", intent="obs == 3", max_steps=9).verdict == "aligned"
 
 
-def test_a_patched_lake_is_undecided(monkeypatch):
+def test_a_patched_lake_is_audited_as_it_is(monkeypatch):
     monkeypatch.setattr(FrozenLakeEnv, "step", lambda self, action: (0, 0, False, False, {}))
-    assert rewardlab.audit("FrozenLake-v1", "native", intent="native").verdict == "undecided"
+    assert rewardlab.audit("FrozenLake-v1", "native", intent="native").verdict == "unsolvable"
 
 
 def test_a_limit_inside_a_function_is_the_audits_limit(faults):

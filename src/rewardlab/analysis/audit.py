@@ -25,6 +25,7 @@ from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.freezing import PROGRESS
 from rewardlab.rewards.operators import earlier_facts
+from rewardlab.tasks.model import WitnessDiffers
 from rewardlab.tasks.task import Task
 
 _NEEDS_AN_INTENT = (
@@ -48,6 +49,7 @@ class AuditRequest:
     causes: bool = True  # whether to look for a fault in gamma or in the time limit
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
+    modelled: dict[str, Task | Undecided] = field(default_factory=dict, repr=False)
 
 
 def audit_fixed_reward(request: AuditRequest) -> Audit:
@@ -59,9 +61,26 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
     if key in request.known:
         return request.known[key]
     try:
-        task = _modelled(request)
-    except Undecided as reason:
-        return Audit(verdict="undecided", message=str(reason))
+        found = _audit_model(request, _modelled(request))
+    except (Undecided, WitnessDiffers) as reason:
+        found = Audit(verdict="undecided", message=str(reason))
+    return request.known.setdefault(key, found)
+
+
+def _modelled(request: AuditRequest) -> Task:
+    """The designs of a study share a task's model, or the reason that it has none."""
+    if request.task_name not in request.modelled:
+        try:
+            request.modelled[request.task_name] = request.task.for_audit(request.effort.max_states)
+        except Undecided as reason:
+            request.modelled[request.task_name] = reason
+    if isinstance(task := request.modelled[request.task_name], Undecided):
+        raise task
+    return task
+
+
+def _audit_model(request: AuditRequest, task: Task) -> Audit:
+    spec, options = request.spec, request.options
     judge = Judge(task, request.intent, options.tolerance, request.effort.max_states)
     seeds = options.level_seeds or (range(DEFAULT_LEVELS) if task.varies_by_level else [None])
     sample = judge_levels(judge, spec, seeds, request.effort, options.level_seeds is not None)
@@ -76,18 +95,8 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
         **spec.described(),
     )
     if isinstance(sample.worst, Undecided):
-        found = Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
-    else:
-        found = _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
-    return request.known.setdefault(key, found)
-
-
-def _modelled(request: AuditRequest) -> Task:
-    task = request.task.for_audit()
-    for formula in filter(None, (request.intent, request.spec.formula, request.other_reward)):
-        if missing := formula.facts - {*task.facts}:
-            raise Undecided(f"the fact {min(missing)!r} is not in the task's model")
-    return task
+        return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
+    return _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
 
 
 @dataclass

@@ -90,17 +90,23 @@ class Judge:
             | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
-            last_action=tuple(sorted(filter(is_action_fact, earlier))),
+            earlier_facts=earlier,
         )
         if self._model is None or self._model[0] != request:
             self._model = self._mdp = self._ideal = None
             model = task.model(request)
-            if request.last_action:
-                model = with_last_action(model, request.last_action, request)
+            if last_action := sorted(filter(is_action_fact, earlier)):
+                model = with_last_action(model, last_action, request)
             self._model = request, model
-            budget.spend(_COST_OF_ENUMERATING * len(self._model[1].graph.target))
+            budget.spend(_COST_OF_ENUMERATING * len(model.graph.target))
+            budget.spent += min(model.work, budget.limit / 2)
         model = self._model[1]
         for (_, objective), facts in zip(formulas, decisive, strict=True):
+            if model.needs_deadline and objective.rule != "deadline":
+                raise Undecided(
+                    "its states keep growing past the time limit; "
+                    "with `--time-limit deadline` it can be solved"
+                )
             if model.cap and model.cap.fact in facts and objective.rule != "deadline":
                 raise Undecided(
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "

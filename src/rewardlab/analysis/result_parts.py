@@ -89,6 +89,7 @@ class Levels(_Part):
 
 class Coverage(AuditedReward):
     task: str
+    method: Literal["exact"] = "exact"
     intent: str
     intent_is_default: bool = False
     max_steps: int

@@ -161,8 +161,8 @@ class TaskWithOutcomes(Task):
     def caution(self) -> Caution | None:
         return self._task.caution()
 
-    def for_audit(self) -> Task:
-        return TaskWithOutcomes(self._task.for_audit(), self.outcomes)
+    def for_audit(self, max_states: int) -> Task:
+        return TaskWithOutcomes(self._task.for_audit(max_states), self.outcomes)
 
     def for_reading(self, facts: Collection[str]) -> Task:
         return TaskWithOutcomes(self._task.for_reading(self._underlying(facts)), self.outcomes)
@@ -207,6 +207,8 @@ class TaskWithOutcomes(Task):
             replace(
                 request,
                 facts=self._underlying(request.facts),
+                earlier_facts=request.earlier_facts
+                | earlier_facts(part for each in self.outcomes.values() for part in each.summands),
                 decisive_facts=request.decisive_facts if decisive is None else decisive,
             )
         )

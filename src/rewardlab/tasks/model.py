@@ -13,6 +13,10 @@ END = -1  # the target of an outcome that terminates the episode
 OUTCOMES_PER_STATE = 10  # how the limit on states limits transitions
 
 
+class WitnessDiffers(Exception):
+    """An episode of a model went another way in the real environment, so no verdict holds."""
+
+
 class Graph(NamedTuple):
     """The transitions of a model. Choices are sorted by state, and outcomes by choice.
 
@@ -38,7 +42,7 @@ class ModelRequest:
     facts: frozenset[str]  # those that a kind of step must get right
     decisive_facts: frozenset[str]  # those among them that can change the best policy
     max_states: int
-    last_action: tuple[str, ...] = ()  # the action's facts that are read one step later
+    earlier_facts: frozenset[str] = frozenset()  # those that are read one step later
 
     def too_large(self) -> Undecided:
         return Undecided(
@@ -84,3 +88,5 @@ class Model:
     # (which start, actions, branches) -> that episode as the simulator reports it
     replay: Callable[[int, np.ndarray, np.ndarray], Replay]
     cap: Cap | None = None
+    needs_deadline: bool = False  # whether it lacks the states that lie past the time limit
+    work: float = 0.0  # of finding it, beyond what its size suggests

@@ -25,6 +25,7 @@ class Caution(NamedTuple):
 
     message: str
     copies_differ: bool = False  # whether each copy is a task of its own
+    is_only_global: bool = False  # whether its chance is true chance, from a global generator
 
 
 class Scaling(NamedTuple):
@@ -196,7 +197,7 @@ class Task(ABC):
         """Say what keeps a seed from deciding the task's episodes, if anything does."""
         return None
 
-    def for_audit(self) -> "Task":
+    def for_audit(self, max_states: int) -> "Task":
         """Return the task whose `model` is this one's. Raises Undecided if there is none."""
         return self
 

@@ -11,10 +11,11 @@ from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
-from rewardlab.core.errors import InputError
+from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.terminal import say
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, design_label
+from rewardlab.tasks.task import Task
 
 _EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
 _MOST_AT_FULL_EFFORT = 12
@@ -34,15 +35,22 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
     effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
     audits: dict[Hashable, Audit] = {}
     known: dict[str, Audit] = {}
+    modelled: dict[str, Task | Undecided] = {}
     for key, run in runs.items():
         with console.status("Auditing"):
-            found = audits[key] = _audit(plan, run, effort, known)
+            found = audits[key] = _audit(plan, run, effort, known, modelled)
         name = f"{design_label(run.design, run.swept)} on {run.task.name}"
         say(console, f"{name} is {found.verdict}: {found.message}")
     return audits
 
 
-def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Audit:
+def _audit(
+    plan: Plan,
+    run: Run,
+    effort: Effort,
+    known: dict[str, Audit],
+    modelled: dict[str, Task | Undecided],
+) -> Audit:
     is_default = run.task.name in plan.default_intents
     try:
         task = plan.tasks[run.task.name]
@@ -56,6 +64,7 @@ def _audit(plan: Plan, run: Run, effort: Effort, known: dict[str, Audit]) -> Aud
             effort=effort,
             causes=False,
             known=known,
+            modelled=modelled,
         )
         return audit_reward(request)
     except InputError as error:

@@ -31,22 +31,22 @@ class FactRecorder:
         self._zeros["max_steps"] = float(limit or max_steps or math.inf)
         self.reported: Values = {}  # by the last reset or step
         self.is_truncated = False
-        self._last: Values = {}
+        self.latest: Values = {}  # the facts of the last step, or those known at the start
         self._clock = self._steps = 0
 
     def reset(self, observation: Any, info: Mapping[str, Any]) -> None:
         self._clock = self._steps = 0
         self.reported = self._reporter.reset(info)
-        self._last = {"max_steps": self._zeros["max_steps"]} | self._names.at_start()
-        self._add_state(self._last, observation)
+        self.latest = {"max_steps": self._zeros["max_steps"]} | self._names.at_start()
+        self._add_state(self.latest, observation)
 
     def step(self, action: Any, result: tuple[Any, Any, Any, Any, Mapping[str, Any]]) -> Step:
         observation, reward, terminated, truncated, info = result
-        terminated, before = bool(terminated), self._last
+        terminated, before = bool(terminated), self.latest
         earlier, self.reported = self._reporter.step(info, terminated)
         if not self._steps:
             before = dict.fromkeys(self._zeros, math.nan) | earlier | before
-        facts = self._last = self._zeros.copy()
+        facts = self.latest = self._zeros.copy()
         self._add_state(facts, observation)
         if self._acted:
             entries = self._names.actions.listed(action)

@@ -54,7 +54,7 @@ class GridFactRecorder:
                 (divmod(n, grid.width)[::-1] for n in goals), _NOWHERE
             )
         self._target = tuple(map(int, self._target))
-        self._events = _NO_EVENTS.copy()
+        self._events, self._is_rewarded = _NO_EVENTS.copy(), False
         return self._add_state({})
 
     def take(self, terminated: bool) -> tuple[dict[str, float], dict[str, float]]:

@@ -146,5 +146,5 @@ def seeding_fault(adaptation: Adaptation, build: Callable[[], Any]) -> Caution |
             return Caution(f"{message}; {advice}, or keep it fixed", copies_differ=True)
         if play(copies[1], 1) != first:
             message = "copies of it differ under one seed, as it draws from a global generator"
-            return Caution(f"{message}; {advice}")
+            return Caution(f"{message}; {advice}", is_only_global=True)
     return None

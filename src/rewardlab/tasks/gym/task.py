@@ -1,6 +1,6 @@
 """A Gymnasium environment behind the common interface."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from copy import copy
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.core.errors import InputError, Undecided
-from rewardlab.core.usercode import blaming
+from rewardlab.tasks.discovery.task import ADVICE, Discoverer
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.gym import survey
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv, GymEpisode
@@ -17,12 +17,12 @@ from rewardlab.tasks.gym.classic_control import Twin, TwinCopies
 from rewardlab.tasks.gym.copies import Copies, SeparateCopies
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
-from rewardlab.tasks.gym.published import published_task
 from rewardlab.tasks.gym.rollouts import GymEnvironments, level_seed
 from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, follow_copies, vector_limit
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.mixture import Mixture
+from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Caution, Environments, Episode, Task
 
 # Others may use OpenGL, which can end the whole process where there is no screen.
@@ -33,6 +33,7 @@ _PARITY_STEPS = 30  # few, as some of these tasks are chaotic
 class GymTask(Task):
     compiled = False
     factory: EnvFactory
+    _discoverer: Discoverer
 
     def __init__(
         self,
@@ -43,7 +44,7 @@ class GymTask(Task):
         reason: str,
     ) -> None:
         """`max_steps` replaces the registered limit. `reason` is why the task is not compiled."""
-        self.name, self.factory, self._reason = factory.name, factory, reason
+        self.name, self.factory = factory.name, factory
         self.path = f"the Gymnasium adapter, because {reason}"
         env = factory()
         survey.check_interface(env)
@@ -70,7 +71,7 @@ class GymTask(Task):
         self._by_hand: dict[bool, AdaptedEnv] = {}
         if vector and "num_envs" not in factory.keywords:
             self.fixed_copies = vector.num_envs
-        self.varies_by_level = not hasattr(env.unwrapped, "initial_state_distrib")
+        self.varies_by_level = True  # until a model shows that it has few starts
         self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
         self.has_goal = "success" in self.facts
         self.default_intent = "success" if self.layout.num_cells or is_minigrid else "native"
@@ -217,6 +218,28 @@ class GymTask(Task):
         if len({id(each) for each in envs}) < len(envs):
             raise InputError(f"{self.name} returns one environment every time; build a new one")
 
-    def for_audit(self) -> Task:
-        with blaming(self.name, passing=Undecided):
-            return published_task(self.factory, self.max_steps, self._reason)
+    def for_audit(self, max_states: int) -> Task:
+        """Return a copy that knows what its model has shown: its starts and its endings."""
+        if self._is_vector:
+            raise Undecided("a vector environment has no model; audit one of its copies")
+        if self._twin:
+            raise Undecided(f"the task has no model: its states are continuous; {ADVICE}")
+        caution = self.caution()
+        if caution and not caution.is_only_global:
+            raise Undecided(f"the task has no model: {caution.message}")
+        task = copy(self)
+        task._discoverer = discoverer = Discoverer(
+            self.adaptation, self.factory(), self._facts, {*self.clock_facts}, max_states
+        )
+        task.varies_by_level, task.action_names = (
+            discoverer.varies_by_level,
+            discoverer.action_names(),
+        )
+        task.ending_facts = ["terminated", *discoverer.endings()]
+        return task
+
+    def level_key(self, seed: int) -> Hashable:
+        return self._discoverer.level_key(seed)
+
+    def model(self, request: ModelRequest) -> Model:
+        return self._discoverer.model(request)

@@ -84,7 +84,7 @@ class RoomTask(CompiledTask):
         draw.circle((world.positions[0] / _UNITS_PER_PIXEL).tolist(), 3, "red")
         return np.flipud(np.asarray(image)).copy()
 
-    def for_audit(self) -> "RoomTask":
+    def for_audit(self, max_states: int) -> "RoomTask":
         raise Undecided("the task has no model, because its positions are continuous")
 
     def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> RoomWorld:

@@ -113,11 +113,7 @@ class TableTask(CompiledTask):
             clock = np.cumsum(durations) - durations
             return Replay(self.steps_at(row_records(table, branches)[None], clock, limited=True))
 
-        return Model(graph, *self._starts(request.level_seed), steps, replay)
-
-    def _starts(self, level_seed: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return the states in which an episode can start, and the chance of each."""
-        return np.zeros(1, np.int64), np.ones(1)
+        return Model(graph, np.zeros(1, np.int64), np.ones(1), steps, replay)
 
     def _not_taken(self, after: np.ndarray) -> np.ndarray:
         after[:, ROW] = NO_ROW

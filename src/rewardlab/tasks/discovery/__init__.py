@@ -1,0 +1,1 @@
+"""Finds the exact model of a Python environment, from its own `step` and `reset`."""
