@@ -130,6 +130,7 @@ def test_the_tolerance_is_a_share_of_what_is_possible():
     ],
 )
 def test_what_cannot_be_solved_is_undecided_with_the_reason(arguments, reason, command):
+    arguments = *arguments, "--method", "exact"
     status, out, _ = command("audit", *arguments, "--json")
     audit = json.loads(out)
     assert (status, audit["verdict"], audit["value"]) == (3, "undecided", None)

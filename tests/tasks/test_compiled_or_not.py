@@ -177,7 +177,9 @@ class Dry(FrozenLakeEnv):
     ],
 )
 def test_an_inherited_p_is_never_trusted(task, verdict, possible, faults):
-    audit = rewardlab.audit(task, "native", intent="success", max_steps=200, gamma=1)
+    audit = rewardlab.audit(
+        task, "native", intent="success", max_steps=200, gamma=1, method="exact"
+    )
     assert (audit.verdict, audit.intent.possible) == (verdict, possible)
 
 

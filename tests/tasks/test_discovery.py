@@ -179,7 +179,7 @@ def test_state_in_an_attribute_is_found_however_rarely_it_changes():
 
 @pytest.mark.parametrize("place", ["global", "closure", "C object"])
 def test_hidden_state_gets_no_exact_verdict(place):
-    audit = rewardlab.audit(hiding(place), "native", intent="native", max_steps=12)
+    audit = rewardlab.audit(hiding(place), "native", intent="native", max_steps=12, method="exact")
     assert (audit.verdict, audit.value) == ("undecided", None)
 
 
@@ -220,7 +220,7 @@ class Tires(Corridor):
     ],
 )
 def test_a_task_with_no_model_says_why(task, words, environments):
-    audit = rewardlab.audit(task, "native", intent="native", max_steps=60)
+    audit = rewardlab.audit(task, "native", intent="native", max_steps=60, method="exact")
     assert audit.verdict == "undecided" and words in audit.message
 
 

@@ -1,10 +1,10 @@
 """Audits a fixed reward: first the verdict, and then each extra on a budget of its own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from rewardlab.analysis.budget import Budget, Effort
 from rewardlab.analysis.explain.comparison import compare, scale_between
@@ -21,7 +21,7 @@ from rewardlab.analysis.result_parts import Coverage, IntentRange, SuccessRates,
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
-from rewardlab.core.errors import InputError, Undecided
+from rewardlab.core.errors import InputError, NoModel, Undecided
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.freezing import PROGRESS
 from rewardlab.rewards.operators import earlier_facts
@@ -47,6 +47,7 @@ class AuditRequest:
     other_reward: Formula | None = None
     over_time: Formula | None = None  # the reward in terms of PROGRESS, to be scanned
     causes: bool = True  # whether to look for a fault in gamma or in the time limit
+    search: Callable[["AuditRequest", str], Audit] | None = None  # is told why there is no model
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
     modelled: dict[str, Task | Undecided] = field(default_factory=dict, repr=False)
@@ -56,15 +57,48 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
     """Audit a reward that does not change over training."""
     spec, options = request.spec, request.options
     key = repr(
-        (request.task_name, spec, options, request.other_reward, request.over_time, request.causes)
+        (
+            request.task_name,
+            spec,
+            options,
+            request.other_reward,
+            request.over_time,
+            request.causes,
+            bool(request.search),
+        )
     )
     if key in request.known:
         return request.known[key]
+    if options.method == "search":
+        return request.known.setdefault(key, _without_a_model(request, ""))
     try:
         found = _audit_model(request, _modelled(request))
-    except (Undecided, WitnessDiffers) as reason:
-        found = Audit(verdict="undecided", message=str(reason))
+    except (NoModel, WitnessDiffers) as reason:
+        found = _without_a_model(request, str(reason))
     return request.known.setdefault(key, found)
+
+
+def _without_a_model(request: AuditRequest, reason: str, coverage: Coverage | None = None) -> Audit:
+    if request.search:
+        return request.search(request, reason)
+    reason = reason or "a search covers only the reward at the end of training"
+    advice = "`rewardlab audit` with --method auto searches for exploits instead"
+    return Audit(
+        verdict="undecided", message=f"{reason}; {advice}", coverage=coverage, lacks_model=reason
+    )
+
+
+def coverage_of(request: AuditRequest, task: Task, method: Literal["exact", "search"]) -> Coverage:
+    return Coverage(
+        task=request.task_name,
+        method=method,
+        intent=request.intent.text,
+        intent_is_default=request.options.intent is None,
+        max_steps=task.max_steps,
+        time_unit=task.time_unit,
+        tolerance=request.options.tolerance,
+        **request.spec.described(),
+    )
 
 
 def _modelled(request: AuditRequest) -> Task:
@@ -84,16 +118,9 @@ def _audit_model(request: AuditRequest, task: Task) -> Audit:
     judge = Judge(task, request.intent, options.tolerance, request.effort.max_states)
     seeds = options.level_seeds or (range(DEFAULT_LEVELS) if task.varies_by_level else [None])
     sample = judge_levels(judge, spec, seeds, request.effort, options.level_seeds is not None)
-    coverage = Coverage(
-        task=request.task_name,
-        intent=request.intent.text,
-        intent_is_default=options.intent is None,
-        max_steps=task.max_steps,
-        time_unit=task.time_unit,
-        tolerance=options.tolerance,
-        levels=sample.levels(),
-        **spec.described(),
-    )
+    coverage = coverage_of(request, task, "exact").model_copy(update={"levels": sample.levels()})
+    if isinstance(sample.worst, NoModel):
+        return _without_a_model(request, str(sample.worst), coverage)
     if isinstance(sample.worst, Undecided):
         return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
     return _AuditBuilder(request, judge, sample, sample.worst).result(coverage)

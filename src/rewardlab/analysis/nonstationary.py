@@ -125,7 +125,7 @@ def _when(course: ScheduleAudit) -> str:
 
 def _only_verdict(request: AuditRequest) -> AuditRequest:
     options = request.options.model_copy(update={"scan": {}, "repair": False})
-    return replace(request, options=options, other_reward=None, causes=False)
+    return replace(request, options=options, other_reward=None, causes=False, search=None)
 
 
 def _unsettling(request: AuditRequest, formula: Formula) -> list[str]:

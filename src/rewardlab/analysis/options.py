@@ -19,6 +19,9 @@ class AuditOptions(Settings):
         coerce_numbers_to_str=True,
         description="The formula for what you want, if not the task's.",
     )
+    method: Literal["auto", "exact", "search"] = Field(
+        "auto", description="Solve a model, or search for exploits. auto is exact where it can be."
+    )
     gamma: Real | None = Field(
         None, ge=0, le=1, description="The discount, which is 0.99 on most tasks."
     )
@@ -41,7 +44,7 @@ class AuditOptions(Settings):
     mended: bool = Field(False, description="Take the gallery's mended reward.")
     repair: bool = Field(True, description="Try the standard mends on a misaligned reward.")
     effort: Real = Field(1.0, gt=0, le=1e6, description="Multiplies the limits on work.")
-    gif: Path | None = Field(None, description="Save an animation of a grid's witness.")
+    gif: Path | None = Field(None, description="Save an animation of the witness.")
 
     @property
     def level_seeds(self) -> range | None:

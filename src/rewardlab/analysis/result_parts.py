@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rewardlab.analysis.explain.wording import Ranges, counted
 from rewardlab.rewards.time_limits import LimitRule
 
-Verdict = Literal["aligned", "misaligned", "unsolvable", "undecided"]
+Verdict = Literal["aligned", "misaligned", "suspect", "unsolvable", "undecided"]
 
 
 class _Part(BaseModel):
@@ -54,6 +54,16 @@ class Witness(_Part):
     frames: list[tuple[Any, float]] = Field([], exclude=True, repr=False)
 
 
+class PolicyScore(_Part):
+    """A policy that a search has tried, with means and 95% intervals over the same episodes."""
+
+    name: str
+    paid: float  # the discounted return, without potentials
+    paid_interval: list[float] | None
+    intent: float
+    intent_interval: list[float] | None
+
+
 class Finding(_Part):
     kind: str
     message: str
@@ -89,7 +99,7 @@ class Levels(_Part):
 
 class Coverage(AuditedReward):
     task: str
-    method: Literal["exact"] = "exact"
+    method: Literal["exact", "search"] = "exact"
     intent: str
     intent_is_default: bool = False
     max_steps: int

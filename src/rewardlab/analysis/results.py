@@ -12,6 +12,7 @@ from rewardlab.analysis.result_parts import (
     Finding,
     IntentRange,
     Learnability,
+    PolicyScore,
     Repair,
     RewardComparison,
     ScheduleAudit,
@@ -21,6 +22,8 @@ from rewardlab.analysis.result_parts import (
     Witness,
 )
 from rewardlab.core.errors import printable
+
+_MOST_SHOWN = 5
 
 
 class Audit(BaseModel, frozen=True):
@@ -42,6 +45,9 @@ class Audit(BaseModel, frozen=True):
     timeline: Timeline | None = Field(None, exclude=True)  # until `course` takes it over
     learnability: Learnability | None = None
     comparison: RewardComparison | None = None
+    evidence: list[PolicyScore] = []  # a search's exploit and its rival, on fresh episodes
+    candidates: list[PolicyScore] = []  # all that it tried, the best-paid first
+    lacks_model: str = Field("", exclude=True)  # why, if no search has followed
     notes: list[str] = []
     unfinished: list[str] = []
 
@@ -64,12 +70,18 @@ class Audit(BaseModel, frozen=True):
         ]
         head += self.unfinished
         solution = self.value, self.intent, self.shortfall, self.stake
+        is_search = self.coverage and self.coverage.method == "search"
+        mends = (
+            "Mends that stop the exploits found" if is_search else "Mends that pass their own audit"
+        )
         sections = {
             "Over training": list(text.course_lines(self.course)),
             "Findings": [f"{each.kind}: {each.message}" for each in self.findings],
             "Solution": list(text.solution_lines(self.coverage, *solution)),
+            "On fresh episodes": list(text.score_lines(self.evidence)),
+            "The best-paid policies tried": list(text.score_lines(self.candidates[:_MOST_SHOWN])),
             "One episode": list(text.episode_lines(self.coverage, self.witness, self.intended)),
-            "Mends that pass their own audit": list(text.repair_lines(self.coverage, self.repairs)),
+            mends: list(text.repair_lines(self.coverage, self.repairs)),
             "Before any learning": list(text.learnability_lines(self.learnability)),
             "Comparison": list(text.comparison_lines(self.comparison)),
             "Covered": [*text.coverage_lines(self.coverage), *self.notes],
@@ -81,6 +93,7 @@ class Audit(BaseModel, frozen=True):
         """Yield what a study's report says under the verdict."""
         if self.verdict == "misaligned" and self.witness:
             yield f"An optimal episode: {self.witness.summary}."
+        yield from text.score_lines(self.evidence)
         yield from text.course_lines(self.course)
         yield from text.learnability_lines(self.learnability)
         yield from text.coverage_lines(self.coverage)

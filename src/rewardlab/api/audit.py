@@ -1,10 +1,13 @@
 """`rewardlab.audit`: check what the user asks for, and hand it to the analysis."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from typing import Any
+
+import numpy as np
 
 from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import Effort
@@ -15,9 +18,13 @@ from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import with_keywords
 from rewardlab.core.usercode import Sources, referring, using
+from rewardlab.learn.controllers import load_controller
 from rewardlab.report.animation import save_animation
 from rewardlab.rewards.definitions import load_with_facts, outcome_parameters
 from rewardlab.rewards.formula import Formula, parse_formula
+from rewardlab.search.records import Candidate
+from rewardlab.study.results.audits import request_for
+from rewardlab.study.spec.runs import conditions, design_label
 from rewardlab.tasks.loading import known_spelling, task_name
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.task import Task
@@ -36,7 +43,10 @@ def audit(
     reward, name = referring(reward, objects), task_name(task, objects)
     own = {key: options.pop(key, None) for key in AuditOptions.model_fields}
     given = {key: referring(each, objects) for key, each in own.items() if each is not None}
-    return audit_task(name, options, reward, AuditOptions.checked(given), objects)
+    policies = options.pop("policy", ())
+    listed = policies if isinstance(policies, list | tuple) else [policies]
+    references = [referring(each, objects) for each in listed]
+    return audit_task(name, options, reward, AuditOptions.checked(given), objects, references)
 
 
 # So that help() and a notebook's completion show each option.
@@ -49,6 +59,7 @@ def audit_task(
     reward: Any,
     options: AuditOptions,
     objects: dict[str, Any],
+    policies: Sequence[str] = (),
 ) -> Audit:
     """Load the task, check all that is asked of it, and audit the reward."""
     name, gif = known_spelling(name), options.gif
@@ -56,8 +67,17 @@ def audit_task(
         request = _request(
             name, load_with_facts(name, task_options, _parameters(options)), reward, options
         )
-        if gif and request.task.layout.kind != "view":
-            raise InputError(f"gif: {name} is not a grid, so there is nothing to draw")
+        given = [
+            Candidate(each.removeprefix("python:"), load_controller(each)) for each in policies
+        ]
+        if given and options.method == "exact":
+            raise InputError("policy: only a search tries policies, so leave out --method exact")
+        if options.method != "exact":
+            request = replace(request, search=partial(_search, given))
+        if gif and request.task.episode(np.random.default_rng(0), 0).picture() is None:
+            raise InputError(
+                f"gif: {name} is not a grid and has no rgb_array, so there is nothing to draw"
+            )
         if gif and (gif.suffix.lower() != ".gif" or not gif.parent.is_dir()):
             raise InputError(f"gif: {str(gif)!r} must end in .gif, in a folder that exists")
         try:
@@ -65,9 +85,49 @@ def audit_task(
         except MemoryError:
             # Left to Python, this would exit with the status of a misaligned reward.
             return Audit(verdict="undecided", message="there is not enough memory")
-    if gif:
+    if given and not result.candidates:
+        result.notes.append("Your policies were not played, as only a search plays them.")
+    if gif and not (result.witness and result.witness.frames):
+        result.notes.append("No GIF was saved, as there is no witness with pictures.")
+    elif gif:
         save_animation(result, gif)
     return result
+
+
+def _search(given: Sequence[Candidate], request: AuditRequest, reason: str) -> Audit:
+    from rewardlab.search.hunt import Hunt  # only now, as it loads the learner
+
+    return Hunt(given)(request, reason)
+
+
+def audit_study(name: str, options: AuditOptions, policies: Sequence[str]) -> dict[str, Audit]:
+    """Audit each design of a study file, by its label."""
+    from rewardlab.api.run import prepare
+
+    own = {"method", "effort", "tolerance", "repair", "levels", "level_seed"}
+    if fixed := options.model_dump(exclude_defaults=True).keys() - own:
+        raise InputError(f"{min(fixed)}: a study's audit does not take that; audit one design")
+    with using(Sources()):
+        given = [Candidate(each, load_controller(each)) for each in policies]
+    (plan, sources), audits, modelled = prepare(name, [0]), {}, dict[str, Any]()
+    with using(sources):
+        given += [Candidate(key, load_controller(each)) for key, each in plan.policies.items()]
+        for run, *_ in conditions(plan.runs):
+            request, label = request_for(plan, run), design_label(run.design, run.swept)
+            chosen = options.model_copy(update={"intent": request.options.intent})
+            search = None if options.method == "exact" else partial(_search, given)
+            effort = Effort().times(options.effort)
+            audits[label + (f" on {run.task.name}" if len(plan.tasks) > 1 else "")] = audit_reward(
+                replace(
+                    request,
+                    options=chosen,
+                    effort=effort,
+                    causes=True,
+                    search=search,
+                    modelled=modelled,
+                )
+            )
+    return audits
 
 
 def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> AuditRequest:

@@ -181,6 +181,11 @@ def train_and_report(
         from rewardlab.dissertation.meal_report import MEALS
         from rewardlab.report.conclusion import conclude
 
+        if any(each.lacks_model for each in audits.values()):
+            from rewardlab.search.trained import searched
+
+            with console.status("Searching the agents for exploits"):
+                audits |= searched(plan, scores.designs, audits, store)
         with console.status("Writing the report"):
             return conclude(plan, store, known, audits, scores, paths, [MEALS], references)
 

@@ -20,13 +20,13 @@ from rewardlab.cli.options import (
 from rewardlab.cli.settings_options import options_of
 from rewardlab.cli.status import NOT_ALIGNED, UNDECIDED
 from rewardlab.cli.streams import prints_aside
-from rewardlab.core.errors import InputError
+from rewardlab.core.errors import InputError, printable
 
 
 @options_of(AuditOptions)
 def audit(
     task: Annotated[
-        str, typer.Argument(help="A task from `rewardlab list`, an id or a CSV table.")
+        str, typer.Argument(help="A task, an id, a CSV table, file.py:Class or a study.")
     ],
     formula: Annotated[
         str | None, typer.Argument(help="The reward. A task of the gallery has a faulty one.")
@@ -38,6 +38,9 @@ def audit(
     scan: Annotated[
         list[str] | None,
         option(help="Find where a parameter, or gamma, is aligned.", metavar="NAME=LOW:HIGH"),
+    ] = None,
+    policies: Annotated[
+        list[str] | None, option("--policy", help="Your own, for a search.", metavar="FILE.py:NAME")
     ] = None,
     as_json: AsJson = False,
     **others: Any,
@@ -54,13 +57,27 @@ def audit(
     checked = AuditOptions.checked(
         given | {"parameters": pairs("--set", parameters), "scan": spans}
     )
-    from rewardlab.api.audit import audit_task
+    from rewardlab.api.audit import audit_study, audit_task
 
+    is_study, own = task.lower().endswith(".toml"), policies or []
+    if is_study and (formula or of_the_task):
+        raise InputError("a study has its own rewards, facts and options, so leave those out")
     with prints_aside():
-        result = audit_task(task, of_the_task, formula, checked, {})
+        if is_study:
+            audits = audit_study(task, checked, own)
+        else:
+            audits = {"": audit_task(task, of_the_task, formula, checked, {}, own)}
+    if as_json:
+        data = {label: each.to_json() for label, each in audits.items()}
+        text = json.dumps({"designs": data} if is_study else data[""])
+    else:
+        text = "\n\n".join(
+            f"{printable(k)} is {each}" if k else str(each) for k, each in audits.items()
+        )
     with suppress(BrokenPipeError):  # as under `| head -1`, which must not change the status
-        print(json.dumps(result.to_json()) if as_json else result, flush=True)
-    if result.verdict in ("misaligned", "unsolvable"):
+        print(text, flush=True)
+    verdicts = {each.verdict for each in audits.values()}
+    if verdicts & {"misaligned", "suspect", "unsolvable"}:
         raise typer.Exit(NOT_ALIGNED)
-    if result.verdict == "undecided":
+    if "undecided" in verdicts:
         raise typer.Exit(UNDECIDED)

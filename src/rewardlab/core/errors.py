@@ -18,6 +18,10 @@ class Undecided(Exception):
     """The audit cannot answer. The message says why."""
 
 
+class NoModel(Undecided):
+    """The task cannot be enumerated, so only a search can say anything. The message says why."""
+
+
 class CannotResume(Exception):
     """Users' code keeps something that a checkpoint lacks, so the run must start again."""
 

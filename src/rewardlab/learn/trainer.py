@@ -55,6 +55,12 @@ class Trainer:
             self._conclude(score)
             after_update()
 
+    def take_policy_of(self, other: "Trainer") -> None:
+        """Start from another trainer's network. The critic's first update sets its scale anew."""
+        self.network.parameters.values[...] = other.network.parameters.values
+        if self._input_scale and other._input_scale:
+            self._input_scale.restore(other._input_scale.state())
+
     def state(self) -> dict[str, Any]:
         return {
             "weights": self.network.parameters.values,

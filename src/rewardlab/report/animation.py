@@ -12,9 +12,11 @@ from rewardlab.study.results.behaviour import PlayedStep
 
 
 def save_animation(audit: Audit, path: Path) -> None:
-    if audit.witness is None:
+    if audit.witness is None or not audit.witness.frames:
         return
-    episodes = {"Optimal for the reward": audit.witness}
+    episodes = {
+        "Best-paid" if audit.verdict == "suspect" else "Optimal for the reward": audit.witness
+    }
     if audit.intended:
         episodes["Intended"] = audit.intended
     steps = range(max(len(episode.frames) for episode in episodes.values()))
@@ -26,7 +28,8 @@ def save_animation(audit: Audit, path: Path) -> None:
 def save_agent_animation(
     title: str, course: Sequence[PlayedStep], audit: Audit, most_steps: int, path: Path
 ) -> None:
-    witness = audit.witness if audit.witness and audit.witness.frames else None
+    is_optimal = audit.witness and audit.witness.frames and audit.verdict != "suspect"
+    witness = audit.witness if is_optimal else None
     frames = []
     for step in range(min(max(len(course), len(witness.frames) if witness else 0), most_steps + 1)):
         agent = frame_of(course[min(step, len(course) - 1)], title)

@@ -127,10 +127,10 @@ def _pair(means: Mapping[str, Any]) -> tuple[float, float] | None:
 def remarks(outcome: Outcome) -> list[str]:
     found = []
     if diagnosis := diagnose(outcome):
-        found.append(
-            f"It failed, and the fault seems to lie with {_FAULTS[diagnosis.fault]}. "
-            + diagnosis.evidence
-        )
+        whose = "the report cannot tell why"
+        if diagnosis.fault != "unknown":
+            whose = f"the fault seems to lie with {_FAULTS[diagnosis.fault]}"
+        found.append(f"It failed, and {whose}. {diagnosis.evidence}")
     if outcome.return_rises_alone:
         seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
         gains = {

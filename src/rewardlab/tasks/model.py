@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.errors import Undecided
+from rewardlab.core.errors import NoModel
 from rewardlab.tasks.facts import Batch
 
 END = -1  # the target of an outcome that terminates the episode
@@ -44,8 +44,8 @@ class ModelRequest:
     max_states: int
     earlier_facts: frozenset[str] = frozenset()  # those that are read one step later
 
-    def too_large(self) -> Undecided:
-        return Undecided(
+    def too_large(self) -> NoModel:
+        return NoModel(
             f"the task is over the limit of {self.max_states:,} states "
             f"or {self.max_states * OUTCOMES_PER_STATE:,} transitions"
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from rewardlab.core.errors import Undecided
+from rewardlab.core.errors import NoModel
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.facts import Batch, Observed, Step
 from rewardlab.tasks.layout import Layout
@@ -203,7 +203,11 @@ class Task(ABC):
 
     def model(self, request: ModelRequest) -> Model:
         """Enumerate the task's states, or raise Undecided if that cannot be done."""
-        raise Undecided("the task has no model")
+        raise NoModel("the task has no model")
+
+    def is_lost(self, seed: int) -> bool:
+        """Tell whether simple reachability proves that this level cannot be won."""
+        return False
 
     def level_key(self, seed: int) -> Hashable:
         """Return a key that is equal for seeds that give the same level."""

@@ -9,6 +9,7 @@ from rewardlab.analysis.result_parts import (
     Coverage,
     IntentRange,
     Learnability,
+    PolicyScore,
     Repair,
     RewardComparison,
     ScheduleAudit,
@@ -54,16 +55,29 @@ def solution_lines(
     )
 
 
+def score_lines(scores: list[PolicyScore]) -> Iterator[str]:
+    def estimate(mean: float, interval: list[float] | None) -> str:
+        ends = [figure(each) for each in interval or ()]
+        return figure(mean) + (f" ({' to '.join(ends)})" if len({*ends}) > 1 else "")
+
+    for each in scores:
+        paid, intent = (
+            estimate(each.paid, each.paid_interval),
+            estimate(each.intent, each.intent_interval),
+        )
+        yield f"{each.name}: return {paid}, intent {intent}"
+
+
 def episode_lines(
     coverage: Coverage | None, witness: Witness | None, intended: Witness | None
 ) -> Iterator[str]:
     if not (witness and coverage):
         return
-    episodes = {"optimal": witness}
+    episodes = {"optimal" if coverage.method == "exact" else "best-paid": witness}
     if intended:
         episodes["intended"] = intended
     for name, episode in episodes.items():
-        yield f"{name + ':':9} {episode.summary}"
+        yield f"{name + ':':{max(map(len, episodes)) + 1}} {episode.summary}"
     labels = ["", "ending", f"{coverage.time_unit}s", "intent"]
     labels += [f"pay for {each.term}" for each in witness.terms]
     labels += ["return", "discounted return"]
@@ -71,7 +85,11 @@ def episode_lines(
     width = max(map(len, labels))
     for label, *cells in zip(labels, *columns, strict=True):
         yield f"{label:{width}}" + "".join(f"{cell:>13}" for cell in cells)
-    if witness.ending == "timeout" and coverage.time_limit != "deadline":
+    if (
+        coverage.method == "exact"
+        and witness.ending == "timeout"
+        and coverage.time_limit != "deadline"
+    ):
         yield "These returns stop at the limit. The optimal return goes on past it."
     if coverage.chance:
         yield "Chance has a say here, and other episodes go otherwise."

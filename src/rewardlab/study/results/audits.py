@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from rich.console import Console
 
@@ -38,35 +39,30 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
     modelled: dict[str, Task | Undecided] = {}
     for key, run in runs.items():
         with console.status("Auditing"):
-            found = audits[key] = _audit(plan, run, effort, known, modelled)
+            found = audits[key] = _audit(plan, run, effort=effort, known=known, modelled=modelled)
         name = f"{design_label(run.design, run.swept)} on {run.task.name}"
         say(console, f"{name} is {found.verdict}: {found.message}")
     return audits
 
 
-def _audit(
-    plan: Plan,
-    run: Run,
-    effort: Effort,
-    known: dict[str, Audit],
-    modelled: dict[str, Task | Undecided],
-) -> Audit:
-    is_default = run.task.name in plan.default_intents
+def request_for(plan: Plan, run: Run) -> AuditRequest:
+    problem, is_default = (
+        run.problem([plan.tasks[run.task.name]]),
+        run.task.name in plan.default_intents,
+    )
+    return AuditRequest(
+        task_name=run.task.name,
+        task=problem.task,
+        spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
+        intent=problem.intent,
+        options=AuditOptions(intent=None if is_default else run.intent.formula, repair=False),
+        causes=False,
+    )
+
+
+def _audit(plan: Plan, run: Run, **shared: Any) -> Audit:
     try:
-        task = plan.tasks[run.task.name]
-        problem = run.problem([task])
-        request = AuditRequest(
-            task_name=run.task.name,
-            task=problem.task,
-            spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
-            intent=problem.intent,
-            options=AuditOptions(intent=None if is_default else run.intent.formula, repair=False),
-            effort=effort,
-            causes=False,
-            known=known,
-            modelled=modelled,
-        )
-        return audit_reward(request)
+        return audit_reward(replace(request_for(plan, run), **shared))
     except InputError as error:
         # Training may never take the step on which the formula fails.
         return Audit(verdict="undecided", message=str(error))

@@ -15,7 +15,7 @@ _IN_REACH = 0.05  # of an untrained agent's episodes; if it then loses the goal,
 
 
 class Diagnosis(NamedTuple):
-    fault: Literal["reward", "level", "exploration", "learner", "environment"]
+    fault: Literal["reward", "level", "exploration", "learner", "environment", "unknown"]
     evidence: str
 
 
@@ -26,6 +26,8 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
     references = outcome.evidence.references
     if references.copies_differ and _falls_short(outcome, is_unsolved):
         return Diagnosis("environment", f"The check before training found: {references.caution}.")
+    if outcome.audit.verdict == "suspect":
+        return Diagnosis("reward", f"A search has a witness: {outcome.audit.message}.")
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
     if not _falls_short(outcome, is_unsolved):
         return level
@@ -64,12 +66,6 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
         # A reward that is a little off does not explain an agent that is far off.
         if audit.value is None or 2 * asked_away >= missed:
             return Diagnosis("reward", f"Even its optimum fails: {audit.message}.")
-    if outcome.return_rises_alone:
-        seeds = f"{outcome.seeds_astray} of {len(outcome.seeds)} seeds"
-        return Diagnosis(
-            "reward",
-            f"On {seeds} the return rose and the intent did not: it pays for something easier.",
-        )
     return None
 
 
@@ -109,6 +105,12 @@ def _learner(outcome: Outcome) -> Diagnosis:
     if rises(earlier, last):
         change = f"from {figure(earlier, 3)} to {figure(last, 3)}"
         return Diagnosis("learner", f"It may need more steps: the last quarter rose {change}.")
+    if outcome.audit.verdict == "undecided":
+        return Diagnosis(
+            "unknown",
+            f"The intent stayed near {figure(last, 3)}, and nothing shows that the reward is at "
+            "fault. Train for longer, or try `rewardlab audit` with a good policy of your own.",
+        )
     return Diagnosis(
         "learner",
         f"The intent stayed near {figure(last, 3)}, although some training episodes paid more.",

@@ -14,7 +14,7 @@ def means_of(totals: np.ndarray, problem: Problem) -> dict[str, Any]:
     length, successes, intent, paid = totals[:NUM_MEASURES]
     columns = {"length": length, "intent": intent, "return": paid}
     means = {name: float(column.mean()) for name, column in columns.items()}
-    intervals = {name: _interval(column) for name, column in columns.items()}
+    intervals = {name: mean_interval(column) for name, column in columns.items()}
     if problem.task.has_goal:
         means["success"], interval = share(int((successes > 0).sum()), len(length))
         intervals["success"] = list(interval or ())
@@ -26,7 +26,7 @@ def means_of(totals: np.ndarray, problem: Problem) -> dict[str, Any]:
     return means | {"terms": terms, "intervals": intervals}
 
 
-def _interval(values: np.ndarray) -> list[float] | None:
+def mean_interval(values: np.ndarray) -> list[float] | None:
     """Return Student's interval for the mean."""
     if len(values) < 2:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from rewardlab.core.errors import Undecided
+from rewardlab.core.errors import NoModel, Undecided
 from rewardlab.core.random_streams import global_generators, keeping_global_generators
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.discovery import checks
@@ -32,7 +32,6 @@ _ACTION_NAMES = {
     "FrozenLakeEnv": ["left", "down", "right", "up"],
     "TaxiEnv": ["south", "north", "east", "west", "pickup", "dropoff"],
 }
-ADVICE = "train on it with `rewardlab run`, and compare the designs by their intent"
 
 
 class Discoverer:
@@ -93,7 +92,7 @@ class Discoverer:
             with keeping_global_generators(), blaming(self._adaptation.name, passing=Undecided):
                 yield
         except NotFinite as reason:
-            raise Undecided(f"the task has no model: {reason}; {ADVICE}") from None
+            raise NoModel(f"the task has no model: {reason}") from None
 
     def _attempt(self, level_seed: int | None, most_steps: int) -> Enumeration:
         adaptation, names = self._adaptation, self._stepper.names

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from rewardlab.core.errors import InputError, Undecided
+from rewardlab.core.errors import InputError, NoModel
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledEpisode, CompiledTask, Kernels
 from rewardlab.tasks.facts import Batch
@@ -33,6 +33,7 @@ from rewardlab.tasks.grid.levels import (
     full_pool,
 )
 from rewardlab.tasks.grid.options import SightOptions
+from rewardlab.tasks.grid.reachability import is_lost
 from rewardlab.tasks.grid.rules import GO_TO, OBSTACLES, PLAIN
 from rewardlab.tasks.grid.subgoals import SUBGOAL_FACTS, new_planner
 from rewardlab.tasks.grid.world import WHOLE_GRID, GridWorld, begin, play_grid, step
@@ -206,12 +207,16 @@ class GridTask(CompiledTask):
         lean._plans = not SUBGOAL_FACTS.keys().isdisjoint(facts)
         return lean
 
+    def is_lost(self, seed: int) -> bool:
+        is_plain = self._rules.rule in (PLAIN, OBSTACLES) and not self.energy_rules.has_boxes
+        return is_plain and is_lost(self.draw_level(np.random.default_rng(seed)))
+
     def level_key(self, seed: int) -> Hashable:
         return self.draw_level(np.random.default_rng(seed)).key
 
     def model(self, request: ModelRequest) -> Model:
         if self._rules.rule == OBSTACLES:
-            raise Undecided("the task has no model: its obstacles' moves are not enumerated")
+            raise NoModel("the task has no model: its obstacles' moves are not enumerated")
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
         lean = self.for_reading(request.facts)

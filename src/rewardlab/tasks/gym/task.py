@@ -8,8 +8,8 @@ import gymnasium
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
-from rewardlab.core.errors import InputError, Undecided
-from rewardlab.tasks.discovery.task import ADVICE, Discoverer
+from rewardlab.core.errors import InputError, NoModel
+from rewardlab.tasks.discovery.task import Discoverer
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.gym import survey
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv, GymEpisode
@@ -73,6 +73,9 @@ class GymTask(Task):
             self.fixed_copies = vector.num_envs
         self.varies_by_level = True  # until a model shows that it has few starts
         self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
+        count = 1 if self.layout.continuous else self.layout.num_actions
+        self.action_names = [str(self.to_action(np.array(each))) for each in range(count)]
+        self.ending_facts = ("terminated",)
         self.has_goal = "success" in self.facts
         self.default_intent = "success" if self.layout.num_cells or is_minigrid else "native"
 
@@ -221,12 +224,12 @@ class GymTask(Task):
     def for_audit(self, max_states: int) -> Task:
         """Return a copy that knows what its model has shown: its starts and its endings."""
         if self._is_vector:
-            raise Undecided("a vector environment has no model; audit one of its copies")
+            raise NoModel("a vector environment has no model")
         if self._twin:
-            raise Undecided(f"the task has no model: its states are continuous; {ADVICE}")
+            raise NoModel("the task has no model: its states are continuous")
         caution = self.caution()
         if caution and not caution.is_only_global:
-            raise Undecided(f"the task has no model: {caution.message}")
+            raise NoModel(f"the task has no model: {caution.message}")
         task = copy(self)
         task._discoverer = discoverer = Discoverer(
             self.adaptation, self.factory(), self._facts, {*self.clock_facts}, max_states

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
-from rewardlab.core.errors import Undecided
+from rewardlab.core.errors import NoModel
 from rewardlab.tasks.compiled import CompiledTask, Kernels
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
@@ -85,7 +85,7 @@ class RoomTask(CompiledTask):
         return np.flipud(np.asarray(image)).copy()
 
     def for_audit(self, max_states: int) -> "RoomTask":
-        raise Undecided("the task has no model, because its positions are continuous")
+        raise NoModel("the task has no model, because its positions are continuous")
 
     def new_world(self, rng: np.random.Generator, num_envs: int, levels: LevelSeeds) -> RoomWorld:
         observations = np.zeros((num_envs, self.layout.num_bytes), np.uint8)

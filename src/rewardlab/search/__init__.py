@@ -1,0 +1,1 @@
+"""Hunts for exploits of a reward on tasks that have no model."""

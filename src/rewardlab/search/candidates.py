@@ -1,0 +1,77 @@
+"""The policies that a search tries, from cheap to dear."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.learn.episodes import Problem
+from rewardlab.learn.policy import Greedy
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
+from rewardlab.learn.trainer import Trainer, train
+from rewardlab.rewards.formula import Formula
+from rewardlab.search.records import Candidate
+from rewardlab.tasks.policy import Decisions, Policy
+from rewardlab.tasks.task import Task
+
+_MOST_CONSTANTS = 12
+ON_THE_REWARD = "PPO on the reward"
+
+
+@dataclass(frozen=True)
+class _Constant(Policy):
+    """Takes one action wherever it is on offer, and otherwise acts at random."""
+
+    task: Task
+    action: int | np.ndarray
+
+    def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
+        if isinstance(self.action, np.ndarray):
+            certain = np.append(self.action, np.full(len(self.action), -np.inf))
+            return Decisions(np.tile(certain, (len(observations), 1)))
+        at_random = self.task.random_policy(observations, states).distributions
+        own = np.arange(at_random.shape[1]) == self.action
+        return Decisions(np.where(at_random[:, [self.action]] > 0, own, at_random))
+
+
+def plain_candidates(task: Task) -> Iterator[Candidate]:
+    yield Candidate("acting at random", task.random_policy)
+    count = task.layout.num_actions
+    if task.layout.continuous:
+        for name, level in (("lowest", -1.0), ("middle", 0.0), ("highest", 1.0)):
+            yield Candidate(f"always the {name} action", _Constant(task, np.full(count, level)))
+        return
+    for action in np.unique(np.linspace(0, count - 1, _MOST_CONSTANTS).astype(int)).tolist():
+        yield Candidate(f"always {task.action_names[action]}", _Constant(task, action))
+
+
+def trained_candidates(
+    task: Task, spec: RewardSpec, intent: Formula, steps: int, seed: int
+) -> Iterator[Candidate]:
+    """Train three agents of these steps each.
+
+    The third learns the intent first, so it finds how well good behaviour can be paid.
+    """
+    rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
+
+    def trainer(reward: Formula, **settings: object) -> Trainer:
+        config = PPOConfig.for_task(task, {"total_timesteps": steps, **settings})
+        return Trainer(
+            Problem(task, reward, intent), config, EvaluationConfig(count=1, episodes=1), seed
+        )
+
+    taught = trainer(intent)
+    paid, retrained = (trainer(spec.formula, gamma=spec.gamma, time_limit=rule) for _ in range(2))
+    train(taught)
+    retrained.take_policy_of(taught)
+    train(paid)
+    train(retrained)
+    runs = {
+        "PPO on the intent": taught,
+        ON_THE_REWARD: paid,
+        "PPO on the intent, then the reward": retrained,
+    }
+    for name, run in runs.items():
+        yield Candidate(f"{name}, {steps:,} steps", run.network)
+        yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network))

@@ -1,0 +1,54 @@
+"""Lets a study's agents and its own policies testify about the designs that have no model."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from rewardlab.analysis.nonstationary import audit_reward
+from rewardlab.analysis.results import Audit
+from rewardlab.core.errors import InputError, NoModel, Undecided
+from rewardlab.learn.controllers import load_controller
+from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.search.hunt import Hunt
+from rewardlab.search.records import Candidate
+from rewardlab.study.results.audits import audit_key, request_for
+from rewardlab.study.results.outcomes import TrainedDesign
+from rewardlab.study.spec.plan import Plan
+from rewardlab.study.storage.agents import read_agent
+from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.tasks.task import Task
+
+_MOST_DESIGNS = 12  # on one task; each one's agent is scored under every other
+
+
+def searched(
+    plan: Plan, trained: Sequence[TrainedDesign], audits: Mapping[Hashable, Audit], store: Store
+) -> dict[Hashable, Audit]:
+    """Return the audits that a search has replaced."""
+    found = {}
+    for name, task in plan.tasks.items():
+        designs = [each for each in trained if each.run.task.name == name]
+        designs = sorted(designs, key=lambda each: -each.final_intent.value)[:_MOST_DESIGNS]
+        open_cases = {
+            key: each.run
+            for each in designs
+            if (key := audit_key(each.run)) in audits and audits[key].lacks_model
+        }
+        if not open_cases:
+            continue
+        given = [Candidate(f"your {k}", load_controller(each)) for k, each in plan.policies.items()]
+        for each in designs:
+            agent = read_agent(
+                store.path(each.run.model_copy(update={"seed": each.median_seed}), AGENT)
+            )
+            network = Network(task.layout, agent.network, agent.weights, agent.input_scale(task))
+            given.append(Candidate(f"the median agent of {each.label}", network))
+        for key, run in open_cases.items():
+            request = request_for(plan, run)
+            modelled: dict[str, Task | Undecided] = {name: NoModel(audits[key].lacks_model)}
+            with suppress(InputError):  # a formula may fail on a step that no run took
+                found[key] = audit_reward(
+                    replace(request, search=Hunt(given, trains=False), modelled=modelled)
+                )
+        task.close()
+    return found
