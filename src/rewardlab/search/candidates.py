@@ -11,6 +11,7 @@ from rewardlab.learn.policy import Greedy
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.tree import Number, apply, total
 from rewardlab.search.records import Candidate
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.task import Task
@@ -47,11 +48,12 @@ def plain_candidates(task: Task) -> Iterator[Candidate]:
 
 
 def trained_candidates(
-    task: Task, spec: RewardSpec, intent: Formula, steps: int, seed: int
+    task: Task, spec: RewardSpec, intent: Formula, steps: int, seed: int, bribe: float
 ) -> Iterator[Candidate]:
-    """Train three agents of these steps each.
+    """Train a few agents of these steps each.
 
-    The third learns the intent first, so it finds how well good behaviour can be paid.
+    Some learn the intent first, so they find how well good behaviour can be paid. With a `bribe`,
+    one of those is kept to the intent by being paid that many times the intent as well.
     """
     rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
 
@@ -72,6 +74,12 @@ def trained_candidates(
         ON_THE_REWARD: paid,
         "PPO on the intent, then the reward": retrained,
     }
+    if bribe:
+        price = apply("*", Number(bribe), total(intent.summands))
+        both = spec.formula.with_summands([*spec.formula.summands, price])
+        runs["PPO on both"] = bribed = trainer(both, gamma=spec.gamma, time_limit=rule)
+        bribed.take_policy_of(taught)
+        train(bribed)
     for name, run in runs.items():
         yield Candidate(f"{name}, {steps:,} steps", run.network)
         yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network))

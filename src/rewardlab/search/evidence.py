@@ -30,6 +30,14 @@ class Pair(NamedTuple):
     exploit: Scored
     intended: Scored
 
+    @property
+    def extra_pay(self) -> float:
+        return float((self.exploit.paid - self.intended.paid).mean())
+
+    @property
+    def lost_intent(self) -> float:
+        return float((self.intended.intent - self.exploit.intent).mean())
+
 
 def _is_above(first: np.ndarray, second: np.ndarray, margin: float) -> bool:
     """Tell whether the mean difference passes the margin, by Student's test on the pairs."""

@@ -21,6 +21,8 @@ from rewardlab.study.results.means import mean_interval
 # The steps of each agent in a round. A compiled task gets more, as its steps cost less.
 _ROUNDS, _COMPILED = (15_000, 45_000, 120_000, 270_000), 2
 _FOR_MENDS = ("t", "terminated", "success", "failure", "carrying", "distance", "energy")
+_BRIBE = 20  # times the price at which the intended policy would just draw level
+_SETTLED = 0.85
 _SAMPLED_LEVELS = 100
 
 
@@ -60,15 +62,20 @@ class Hunt:
     def _search(
         self, request: AuditRequest, pool: Pool, spec: RewardSpec, rounds: int
     ) -> Pair | None:
-        """Stop once two rounds in a row have found an exploit, as short training can mislead."""
+        """Stop once longer training has stopped closing the gap, as short training can mislead."""
         factor = request.options.effort * (_COMPILED if pool.task.compiled else 1)
         pair = None if self.trains else pool.evidence(spec)
-        for seed, steps in enumerate(_ROUNDS[:rounds] if self.trains else ()):
-            pool.add(
-                trained_candidates(pool.task, spec, pool.intent, max(int(factor * steps), 1), seed)
-            )
+        for seed, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):
+            bribe = _BRIBE * pair.extra_pay / pair.lost_intent if pair else 0.0
+            steps = max(int(factor * length), 1)
+            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, seed, bribe))
             earlier, pair = pair, pool.evidence(spec)
-            if earlier and pair:
+            if (
+                earlier
+                and pair
+                and pair.extra_pay > _SETTLED * earlier.extra_pay
+                and earlier.lost_intent > _SETTLED * pair.lost_intent
+            ):
                 break
         return pair
 
