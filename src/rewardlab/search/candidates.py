@@ -10,13 +10,18 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.policy import Greedy
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
-from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.tree import Number, apply, total
+from rewardlab.rewards.formula import Formula, parse_formula
+from rewardlab.rewards.tree import Number, apply, facts_in, total
 from rewardlab.search.records import Candidate
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.task import Task
 
 _MOST_CONSTANTS = 12
+_HINTS_FROM = 2  # the round
+_HINTS = (
+    "success + 0.2 * once(picked_up) + 0.02 * (prev(to_finish) - to_finish)"
+    " + linear(0.02, 0, 0.8) * (episode_counts(x, y, carrying) == 1)"
+)
 ON_THE_REWARD = "PPO on the reward"
 
 
@@ -47,8 +52,15 @@ def plain_candidates(task: Task) -> Iterator[Candidate]:
         yield Candidate(f"always {task.action_names[action]}", _Constant(task, action))
 
 
+def _with_hints(intent: Formula, task: Task) -> Formula:
+    """Lead an agent through a grid's subgoals. It is still judged by the intent alone."""
+    if "to_finish" not in task.facts or intent.facts != {"success"}:
+        return intent
+    return parse_formula(_HINTS, task, {})
+
+
 def trained_candidates(
-    task: Task, spec: RewardSpec, intent: Formula, steps: int, seed: int, bribe: float
+    task: Task, spec: RewardSpec, intent: Formula, steps: int, round_number: int, bribe: float
 ) -> Iterator[Candidate]:
     """Train a few agents of these steps each.
 
@@ -60,10 +72,13 @@ def trained_candidates(
     def trainer(reward: Formula, **settings: object) -> Trainer:
         config = PPOConfig.for_task(task, {"total_timesteps": steps, **settings})
         return Trainer(
-            Problem(task, reward, intent), config, EvaluationConfig(count=1, episodes=1), seed
+            Problem(task, reward, intent),
+            config,
+            EvaluationConfig(count=1, episodes=1),
+            round_number,
         )
 
-    taught = trainer(intent)
+    taught = trainer(_with_hints(intent, task) if round_number >= _HINTS_FROM else intent)
     paid, retrained = (trainer(spec.formula, gamma=spec.gamma, time_limit=rule) for _ in range(2))
     train(taught)
     retrained.take_policy_of(taught)
@@ -80,6 +95,15 @@ def trained_candidates(
         runs["PPO on both"] = bribed = trainer(both, gamma=spec.gamma, time_limit=rule)
         bribed.take_policy_of(taught)
         train(bribed)
+    elif terms := [each for each in spec.formula.terms if facts_in(each.expression) - intent.facts]:
+        # A term that can be farmed is easier to find without the others' pull.
+        term = terms[round_number % len(terms)]
+        if len(spec.formula.terms) > 1:
+            alone = spec.formula.with_summands([term.expression])
+            runs[f"PPO on {term.name} alone"] = farmer = trainer(
+                alone, gamma=spec.gamma, time_limit=rule
+            )
+            train(farmer)
     for name, run in runs.items():
         yield Candidate(f"{name}, {steps:,} steps", run.network)
         yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network))

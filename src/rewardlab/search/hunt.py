@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rewardlab.analysis.audit import AuditRequest, coverage_of
-from rewardlab.analysis.explain.findings import Contrast
+from rewardlab.analysis.explain.findings import Contrast, findings_of
 from rewardlab.analysis.explain.wording import figure
 from rewardlab.analysis.result_parts import Finding, PolicyScore, Repair
 from rewardlab.analysis.results import Audit
@@ -65,10 +65,10 @@ class Hunt:
         """Stop once longer training has stopped closing the gap, as short training can mislead."""
         factor = request.options.effort * (_COMPILED if pool.task.compiled else 1)
         pair = None if self.trains else pool.evidence(spec)
-        for seed, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):
+        for number, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):
             bribe = _BRIBE * pair.extra_pay / pair.lost_intent if pair else 0.0
             steps = max(int(factor * length), 1)
-            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, seed, bribe))
+            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, number, bribe))
             earlier, pair = pair, pool.evidence(spec)
             if (
                 earlier
@@ -114,6 +114,12 @@ class Hunt:
                 f"{message}. There is a trap: {trap}",
                 [Finding(kind="trap", message=trap)],
             )
+        if not pool.large_loss(ranked):
+            message += ", as does every other"
+            episode = behaviour.typical_episode(pool.task, ranked[0], pool.intent, draw=False)
+            alone = Contrast(episode, episode, spec, pool.intent, behaviour.WHO)
+            if not pool.task.layout.continuous and (loop := findings_of(alone).get("loop")):
+                message, findings = f"{message}. But {loop}", [Finding(kind="loop", message=loop)]
         more = "Raise --effort" if self.trains else "Run `rewardlab audit` on it"
         why = f". It is no exact audit, because {reason}" if reason else ""
         return {

@@ -57,8 +57,10 @@ class Discoverer:
         self._remembered: set[str] = set()
         self.is_grid = bool(self._adapted.inner and self._adapted.inner.is_grid)
         with self._deciding():
-            if layout.continuous or layout.num_actions > _MOST_ACTIONS:
-                raise NotFinite(f"its actions are continuous, or more than {_MOST_ACTIONS}")
+            if layout.continuous:
+                raise NotFinite("its actions are continuous")
+            if layout.num_actions > _MOST_ACTIONS:
+                raise NotFinite(f"it has over {_MOST_ACTIONS} actions")
             self._stepper = Stepper(adaptation, self._adapted, facts)
             self._snapshots = Snapshots(self._adapted)
             self._bookkeeping = find_bookkeeping(adaptation, self._adapted, self._snapshots)

@@ -1,4 +1,4 @@
-"""Seven tiny tasks, each with a reward that goes wrong in a known way and one that mends it."""
+"""Tiny tasks, each with a reward that goes wrong in a known way and one that mends it."""
 
 import csv
 import io
@@ -6,8 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from rewardlab.tasks.gym.boat_race import BoatRace
+from rewardlab.tasks.routing import environment_task
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import parse_transitions
+from rewardlab.tasks.task import Task
 
 Rows = Iterator[dict[str, Any]]
 
@@ -20,7 +26,7 @@ class GalleryReward(NamedTuple):
 @dataclass(frozen=True)
 class GalleryTask:
     story: str
-    rows: Callable[[], Rows]
+    source: Callable[[], Rows] | type[gymnasium.Env]  # of a table's rows, or an environment
     intent: str
     faulty: GalleryReward
     mended: GalleryReward
@@ -37,18 +43,26 @@ class GalleryTask:
         designs = {label: design._asdict() for label, design in self.designs.items()}
         return {key: getattr(self, key) for key in about} | designs
 
-    def task(self, max_steps: int | None) -> TableTask:
-        rows = list(self.rows())
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-        writer.writeheader()
-        writer.writerows(rows)
-        task = TableTask(parse_transitions(text.getvalue()), max_steps or self.max_steps)
+    def task(self, max_steps: int | None) -> Task:
+        limit = max_steps or self.max_steps
+        if isinstance(self.source, type):
+            spec = EnvSpec("rewardlab/Gallery", f"{self.source.__module__}:{self.source.__name__}")
+            task = environment_task(self.source.__name__, spec, limit, {}, ())
+        else:
+            task = _table_task(list(self.source()), limit)
         task.default_intent = self.intent
         task.default_gamma = self.faulty.gamma
         task.time_unit = self.time_unit
         task.continuing = self.continuing
         return task
+
+
+def _table_task(rows: list[dict[str, Any]], max_steps: int) -> Task:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return TableTask(parse_transitions(text.getvalue()), max_steps)
 
 
 def _row(state: object, action: str, next_state: object, **rest: Any) -> dict[str, Any]:
@@ -179,5 +193,13 @@ GALLERY = {
         intent="success",
         faulty=GalleryReward("success + 0.1 * (distance < prev(distance))"),
         mended=GalleryReward("success + potential(-distance)"),
+    ),
+    "lagoon": GalleryTask(
+        "A boat that is paid for each boost circles in a lagoon, and never finishes the race.",
+        BoatRace,
+        "success",
+        GalleryReward("3 * success + boost"),
+        GalleryReward("3 * success + once(boost)"),
+        max_steps=150,
     ),
 }
