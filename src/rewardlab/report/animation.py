@@ -1,4 +1,4 @@
-"""A grid's witness as a GIF, beside the intended behaviour or a trained agent."""
+"""A witness as a GIF, beside the intended behaviour or a trained agent."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,5 +43,6 @@ def _panel(title: str, episode: Witness, step: int) -> np.ndarray:
     step = min(step, len(episode.frames) - 1)
     scene, reward = episode.frames[step]
     total = sum(paid for _, paid in episode.frames[: step + 1])
-    ending = f": {episode.ending}" if step == len(episode.actions) else ""
-    return captioned(scene, title, f"step {step} of {len(episode.actions)}{ending}", reward, total)
+    length = len(episode.actions) or episode.time  # continuous actions are not listed
+    ending = f": {episode.ending}" if step == length else ""
+    return captioned(scene, title, f"step {step} of {length}{ending}", reward, total)
