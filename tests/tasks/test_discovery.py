@@ -3,6 +3,7 @@
 import itertools
 import random
 import threading
+import types
 
 import gymnasium
 import numpy as np
@@ -251,3 +252,25 @@ def test_taxis_fickle_passenger_is_in_the_model_although_p_lacks_him():
         for each in (False, True)
     )
     assert plain.coverage.states < fickle.coverage.states and fickle.verdict == "aligned"
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        (lambda seed: random.Random(seed), 0.9999),
+        (lambda seed: np.random.RandomState(seed), 0.9999),
+        (lambda seed: np.random.default_rng(42), None),
+        (lambda seed: types.SimpleNamespace(random=random.Random(seed).random), None),
+    ],
+)
+def test_a_rare_draw_is_never_missed_and_a_fixed_one_is_no_chance(source, value):
+    class Rare(Corridor):
+        def reset(self, *, seed=None, options=None):
+            self.rng = source(seed)
+            return 0, {}
+
+        def step(self, action):
+            return 0, float(action and self.rng.random() > 1e-4), True, False, {}
+
+    audit = rewardlab.audit(Rare, "native", intent="native", max_steps=5, method="exact")
+    assert audit.value == (value and pytest.approx(value, abs=1e-9)), audit.message

@@ -31,9 +31,10 @@ def find_bookkeeping(
     adaptation: Adaptation, adapted: AdaptedEnv, snapshots: Snapshots
 ) -> Bookkeeping:
     rng, encoding, episodes = np.random.default_rng(0), adaptation.encoding, []
-    hidden = snapshots.hidden_state()
+    hidden, at_starts, at_ends = snapshots.hidden_state(), [], []
     for seed in range(_EPISODES):
         adapted.reset(adaptation, seed)
+        at_starts.append(snapshots.generator_states())
         moments = [{field: _size(each) for field, each in snapshots.fields().items()}]
         for chosen in rng.integers(encoding.layout.num_actions, size=_STEPS):
             _, _, terminated, truncated, _ = adapted.env.step(encoding.to_action(chosen))
@@ -41,8 +42,15 @@ def find_bookkeeping(
             if terminated or truncated:
                 break
         episodes.append(moments)
+        at_ends.append(snapshots.generator_states())
         if snapshots.hidden_state() != hidden:
             raise NotFinite(HIDDEN_STATE)
+    for key, first in at_starts[0].items():
+        is_drawn_from = any(each.get(key) != first for each in at_ends)
+        if is_drawn_from and all(each.get(key) == first for each in at_starts):
+            raise NotFinite(
+                "every reset gives its generator the same seed, so its draws are no chance"
+            )
     found = Bookkeeping({}, set())
     for field, value in snapshots.fields().items():
         courses: list[list[Any]] = [[each.get(field) for each in moments] for moments in episodes]

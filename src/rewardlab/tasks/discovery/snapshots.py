@@ -15,6 +15,7 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.random_streams import global_generators
 from rewardlab.tasks.discovery.forks import Forks, NotFinite
 from rewardlab.tasks.discovery.generators import NumpyGenerator, PythonGenerator, forking_globals
 from rewardlab.tasks.discovery.symbols import Field, Needed
@@ -72,6 +73,17 @@ class Snapshots:
             for name, value in own.items()
             if name not in _SEEDING and not isinstance(value, _GENERATORS + _STAND_INS)
         }
+
+    def generator_states(self) -> dict[Any, bytes]:
+        """Return the state of each real generator: the attributes', and the two global ones."""
+        generators = {
+            (layer, name): value
+            for layer, own in enumerate(self._dicts)
+            for name, value in own.items()
+            if isinstance(value, _GENERATORS)
+        }
+        every: dict[Any, Any] = {**generators, **dict(enumerate(global_generators()))}
+        return {key: pickle.dumps(each) for key, each in every.items()}
 
     def get(self, field: Field) -> Any:
         return self._dicts[field[0]].get(field[1], _ABSENT)
@@ -162,11 +174,15 @@ class Snapshots:
             if isinstance(value, _GENERATORS)
         ]
         real = [own.get(name) for own, name in places]
+        untouched = pickle.dumps([real, global_generators()])
         for (own, name), value in zip(places, real, strict=True):
             own[name] = python if isinstance(value, random.Random) else numpy
         try:
             with forking_globals(numpy, python):
                 yield
+            is_bypassed = any(isinstance(own[name], _GENERATORS) for own, name in places)
+            if is_bypassed or pickle.dumps([real, global_generators()]) != untouched:
+                raise NotFinite("it draws from a generator that cannot be replaced")
         finally:
             for (own, name), value in zip(places, real, strict=True):
                 own[name] = value

@@ -8,7 +8,7 @@ import numpy as np
 from rich.console import Console
 
 from rewardlab.core.errors import NoModel, Undecided
-from rewardlab.core.random_streams import global_generators, keeping_global_generators
+from rewardlab.core.random_streams import keeping_global_generators
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.discovery import checks
 from rewardlab.tasks.discovery.bookkeeping import HIDDEN_STATE, find_bookkeeping
@@ -186,7 +186,7 @@ class Discoverer:
 
     def _run(self, found: Enumeration, report: Any) -> None:
         snapshots, rng = self._snapshots, np.random.default_rng(0)
-        hidden, generators = snapshots.hidden_state(), snapshots.dumps(global_generators())
+        hidden = snapshots.hidden_state()
 
         def check_hidden_state(count: int) -> None:
             if snapshots.hidden_state() != hidden:
@@ -197,8 +197,6 @@ class Discoverer:
             found.run(check_hidden_state)
             check_hidden_state(len(found.states))
             checks.check_repeats(found, rng)
-        if snapshots.dumps(global_generators()) != generators:
-            raise NotFinite("it draws by a function that it has imported by name from a generator")
         checks.check_forgets(found, rng)
         checks.check_far_states(found, rng)
         checks.check_random_play(found, rng)
