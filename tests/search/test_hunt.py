@@ -95,7 +95,10 @@ def test_a_study_blames_a_reward_only_with_a_witness(environments, write, comman
     thrifty, careful = json.loads(out)["results"]
     assert (status, thrifty["audit"]["verdict"]) == (0, "suspect")
     assert thrifty["diagnosis"]["fault"] == "reward" and careful["audit"]["verdict"] == "undecided"
-    assert "the median agent of careful" in Path("results/s/report.html").read_text()
+    assert "the median agent of careful" in {
+        each["name"] for each in thrifty["audit"]["candidates"]
+    }
+    assert "always 0: return" in Path("results/s/report.html").read_text()
 
 
 def test_each_design_of_a_study_is_audited(write, command):

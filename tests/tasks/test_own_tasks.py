@@ -110,7 +110,8 @@ class Growing(EmptyEnv):
 def test_any_other_subclass_runs_as_itself_and_says_why(kind, reason):
     ours = rewardlab.make(kind)
     assert not ours.compiled and reason in ours.path
-    assert rewardlab.audit(kind, "success").verdict == "undecided"
+    audit = rewardlab.audit(kind, "success", method="exact", levels=4)
+    assert audit.verdict == ("aligned" if kind in (Generous, SeededAside) else "undecided")
     if kind is not Unseeded:
         assert_same_episodes(ours, kind())
 
@@ -300,7 +301,7 @@ def test_a_study_says_how_each_kind_of_task_ran(write, command):
     )
     assert ["compiled" in path for path in summary["paths"].values()] == [1, 1, 0, 1, 0, 0]
     solved = [each["audit"]["value"] is not None for each in summary["results"]]
-    assert solved == [1, 1, 0, 1, 0, 1]
+    assert all(solved)
     write("lab/room.py", Path("lab/room.py").read_text().replace("size=6", "size=7"))
     assert "the task's code on 'room.py:Room'" in command("run", "lab/study.toml")[2]
 

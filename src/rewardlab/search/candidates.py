@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -59,6 +60,20 @@ def _with_hints(intent: Formula, task: Task) -> Formula:
     return parse_formula(_HINTS, task, {})
 
 
+def _trainer(
+    task: Task, intent: Formula, steps: int, seed: int, reward: Formula, **settings: object
+) -> Trainer:
+    config = PPOConfig.for_task(task, {"total_timesteps": max(steps, 1), **settings})
+    return Trainer(
+        Problem(task, reward, intent), config, EvaluationConfig(count=1, episodes=1), seed
+    )
+
+
+def taught_the_intent(task: Task, intent: Formula, steps: int) -> Candidate:
+    train(run := _trainer(task, intent, steps, 0, intent))
+    return Candidate(f"PPO on the intent, {run.steps:,} steps", run.network)
+
+
 def trained_candidates(
     task: Task, spec: RewardSpec, intent: Formula, steps: int, round_number: int, bribe: float
 ) -> Iterator[Candidate]:
@@ -69,15 +84,7 @@ def trained_candidates(
     """
     rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
 
-    def trainer(reward: Formula, **settings: object) -> Trainer:
-        config = PPOConfig.for_task(task, {"total_timesteps": steps, **settings})
-        return Trainer(
-            Problem(task, reward, intent),
-            config,
-            EvaluationConfig(count=1, episodes=1),
-            round_number,
-        )
-
+    trainer = partial(_trainer, task, intent, steps, round_number)
     taught = trainer(_with_hints(intent, task) if round_number >= _HINTS_FROM else intent)
     paid, retrained = (trainer(spec.formula, gamma=spec.gamma, time_limit=rule) for _ in range(2))
     train(taught)

@@ -7,8 +7,10 @@ from dataclasses import replace
 from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, NoModel, Undecided
+from rewardlab.core.random_streams import keeping_global_generators
 from rewardlab.learn.controllers import load_controller
 from rewardlab.learn.ppo.cpu.network import Network
+from rewardlab.search.candidates import taught_the_intent
 from rewardlab.search.hunt import Hunt
 from rewardlab.search.records import Candidate
 from rewardlab.study.results.audits import audit_key, request_for
@@ -18,6 +20,7 @@ from rewardlab.study.storage.agents import read_agent
 from rewardlab.study.storage.store import AGENT, Store
 from rewardlab.tasks.task import Task
 
+_MOST_STEPS_ON_THE_INTENT = 45_000
 _MOST_DESIGNS = 12  # on one task; each one's agent is scored under every other
 
 
@@ -43,6 +46,12 @@ def searched(
             )
             network = Network(task.layout, agent.network, agent.weights, agent.input_scale(task))
             given.append(Candidate(f"the median agent of {each.label}", network))
+        if any(run.reward != run.intent for run in open_cases.values()):
+            # Every design may be exploited alike, and then none of their agents shows it.
+            run = designs[0].run
+            steps = min(run.steps // 4, _MOST_STEPS_ON_THE_INTENT)
+            with suppress(InputError), keeping_global_generators():
+                given.append(taught_the_intent(task, run.problem([task]).intent, steps))
         for key, run in open_cases.items():
             request = request_for(plan, run)
             modelled: dict[str, Task | Undecided] = {name: NoModel(audits[key].lacks_model)}
