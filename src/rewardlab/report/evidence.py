@@ -9,14 +9,13 @@ import numpy as np
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
 from rewardlab.learn.evaluation import Episodes, evaluate, whole_episodes
-from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
+from rewardlab.study.results.networks import stored_network
 from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence
 from rewardlab.study.spec.runs import Run
-from rewardlab.study.storage.agents import read_agent
 from rewardlab.study.storage.evidence import (
     Behaviour,
     Evidence,
@@ -26,7 +25,7 @@ from rewardlab.study.storage.evidence import (
     read_evidence,
     save_evidence,
 )
-from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.study.storage.store import Store
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import Policy
@@ -109,8 +108,7 @@ def _behaviour(
     watched = problem.task.for_reading({"x", "y"})
 
     def policy(seed: int) -> Policy:
-        agent = read_agent(store.path(run.model_copy(update={"seed": seed}), AGENT))
-        return Network(task.layout, agent.network, agent.weights, agent.input_scale(task))
+        return stored_network(store, run, seed, task)
 
     def play(seed: int) -> Episodes:
         rng = np.random.default_rng(seed)

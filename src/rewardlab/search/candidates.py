@@ -75,12 +75,17 @@ def taught_the_intent(task: Task, intent: Formula, steps: int) -> Candidate:
 
 
 def trained_candidates(
-    task: Task, spec: RewardSpec, intent: Formula, steps: int, round_number: int, bribe: float
+    task: Task,
+    spec: RewardSpec,
+    intent: Formula,
+    steps: int,
+    round_number: int,
+    intent_weight: float,
 ) -> Iterator[Candidate]:
     """Train a few agents of these steps each.
 
-    Some learn the intent first, so they find how well good behaviour can be paid. With a `bribe`,
-    one of those is kept to the intent by being paid that many times the intent as well.
+    Some learn the intent first, so they find how well good behaviour can be paid. With an
+    `intent_weight`, one of those is paid the intent too, so that it does not drift to the exploit.
     """
     rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
 
@@ -96,12 +101,12 @@ def trained_candidates(
         ON_THE_REWARD: paid,
         "PPO on the intent, then the reward": retrained,
     }
-    if bribe:
-        price = apply("*", Number(bribe), total(intent.summands))
+    if intent_weight:
+        price = apply("*", Number(intent_weight), total(intent.summands))
         both = spec.formula.with_summands([*spec.formula.summands, price])
-        runs["PPO on both"] = bribed = trainer(both, gamma=spec.gamma, time_limit=rule)
-        bribed.take_policy_of(taught)
-        train(bribed)
+        runs["PPO on both"] = anchored = trainer(both, gamma=spec.gamma, time_limit=rule)
+        anchored.take_policy_of(taught)
+        train(anchored)
     elif terms := [each for each in spec.formula.terms if facts_in(each.expression) - intent.facts]:
         # A term that can be farmed is easier to find without the others' pull.
         term = terms[round_number % len(terms)]

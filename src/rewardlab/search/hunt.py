@@ -7,6 +7,7 @@ from typing import Any
 from rewardlab.analysis.audit import AuditRequest, coverage_of
 from rewardlab.analysis.explain.findings import Contrast, findings_of
 from rewardlab.analysis.explain.wording import figure
+from rewardlab.analysis.levels import DEFAULT_LEVELS
 from rewardlab.analysis.result_parts import Finding, PolicyScore, Repair
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
@@ -21,9 +22,8 @@ from rewardlab.study.results.means import mean_interval
 # The steps of each agent in a round. A compiled task gets more, as its steps cost less.
 _ROUNDS, _COMPILED = (15_000, 45_000, 120_000, 270_000), 2
 _FOR_MENDS = ("t", "terminated", "success", "failure", "carrying", "distance", "energy")
-_BRIBE = 20  # times the price at which the intended policy would just draw level
-_SETTLED = 0.85
-_SAMPLED_LEVELS = 100
+_INTENT_FACTOR = 20  # times the intent's weight at which both policies of a pair are paid alike
+_SETTLED = 0.85  # the ratio between two rounds' gaps that counts as no change
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class Hunt:
         factor = request.options.effort * (_COMPILED if pool.task.compiled else 1)
         pair = None if self.trains else pool.evidence(spec)
         for number, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):
-            bribe = _BRIBE * pair.extra_pay / pair.lost_intent if pair else 0.0
-            steps = max(int(factor * length), 1)
-            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, number, bribe))
+            intent_weight = _INTENT_FACTOR * pair.extra_pay / pair.lost_intent if pair else 0.0
+            steps = int(factor * length)
+            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, number, intent_weight))
             earlier, pair = pair, pool.evidence(spec)
             if (
                 earlier
@@ -130,7 +130,7 @@ class Hunt:
 
 def _lost_levels(request: AuditRequest) -> str | None:
     task, seeds = request.task, request.options.level_seeds
-    seeds = seeds or range(_SAMPLED_LEVELS if task.varies_by_level else 1)
+    seeds = seeds or range(DEFAULT_LEVELS if task.varies_by_level else 1)
     if request.intent.text.strip().lower() != "success" or not (
         lost := [*filter(task.is_lost, seeds)]
     ):

@@ -1,4 +1,4 @@
-"""Lets a study's agents and its own policies testify about the designs that have no model."""
+"""Searches a study's designs that have no model, with its agents among the candidates."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -9,15 +9,14 @@ from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, NoModel, Undecided
 from rewardlab.core.random_streams import keeping_global_generators
 from rewardlab.learn.controllers import load_controller
-from rewardlab.learn.ppo.cpu.network import Network
 from rewardlab.search.candidates import taught_the_intent
 from rewardlab.search.hunt import Hunt
 from rewardlab.search.records import Candidate
 from rewardlab.study.results.audits import audit_key, request_for
+from rewardlab.study.results.networks import stored_network
 from rewardlab.study.results.outcomes import TrainedDesign
 from rewardlab.study.spec.plan import Plan
-from rewardlab.study.storage.agents import read_agent
-from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.study.storage.store import Store
 from rewardlab.tasks.task import Task
 
 _MOST_STEPS_ON_THE_INTENT = 45_000
@@ -41,10 +40,7 @@ def searched(
             continue
         given = [Candidate(f"your {k}", load_controller(each)) for k, each in plan.policies.items()]
         for each in designs:
-            agent = read_agent(
-                store.path(each.run.model_copy(update={"seed": each.median_seed}), AGENT)
-            )
-            network = Network(task.layout, agent.network, agent.weights, agent.input_scale(task))
+            network = stored_network(store, each.run, each.median_seed, task)
             given.append(Candidate(f"the median agent of {each.label}", network))
         if any(run.reward != run.intent for run in open_cases.values()):
             # Every design may be exploited alike, and then none of their agents shows it.
