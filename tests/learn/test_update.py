@@ -22,6 +22,8 @@ from rewardlab.learn.ppo.experience import Coefficients, Experience, minibatch_b
 from rewardlab.learn.ppo.gpu.network import forward
 from rewardlab.learn.ppo.gpu.update import BatchedUpdater
 from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.monitored import observing
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
 
@@ -44,7 +46,11 @@ TASKS = {
     "table": ("t.csv", {"max_steps": 30}, TABLE),
     "numbers": ("CartPole-v1", {}),
     "continuous": ("Pendulum-v1", {}),
+    "view and stages": ("MiniGrid-Unlock-v0", {}),
+    "table and stages": ("t.csv", {"max_steps": 30}, TABLE),
+    "numbers and stages": ("CartPole-v1", {}),
 }
+STAGES = "times(action == 1, 5) + once(t == 3)"
 plain_gradient = jax.jit(jax.grad(plain_ppo.loss, has_aux=True), static_argnums=5)
 
 
@@ -53,6 +59,8 @@ class Case:
 
     def __init__(self, kind, name, coefficients=SETTINGS, seed=0, **settings):
         rng, task = np.random.default_rng(seed), load_task(*TASKS[kind])
+        if "stages" in kind:
+            task = observing(task, parse_formula(STAGES, task, {}), 0.99)
         sizes = {"num_envs": 11, "num_steps": 47, "num_minibatches": 2, "update_epochs": 2}
         self.settings = settings = PPOConfig(network=name, **sizes | {"target_kl": 1e9} | settings)
         self.layout = layout = task.layout

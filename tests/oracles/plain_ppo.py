@@ -22,6 +22,9 @@ def inputs_of(layout, rows):
     count, cells = len(rows), layout.num_cells
     numbers = np.frombuffer(rows[:, : 4 * layout.num_numbers].tobytes(), np.float32)
     numbers, rest = numbers.reshape(count, layout.num_numbers), rows[:, 4 * layout.num_numbers :]
+    first = rows.shape[1] - 8 * -(-len(layout.stages) // 8)
+    codes = [np.eye(size)[rows[:, first + at]] for at, size in enumerate(layout.stages)]
+    numbers = np.hstack([numbers, *codes])
     states, available = np.zeros((count, layout.num_states)), np.ones((count, layout.num_actions))
     if layout.kind == "state":
         states[np.arange(count), np.frombuffer(rows[:, :4].tobytes(), np.int32)] = 1
@@ -61,7 +64,7 @@ def features(weights, inputs):
         summed = inputs.listed @ weights["input.weight"] + weights["input.bias"][None]
         return jnp.split(jax.nn.relu(summed), 2, axis=1)
     if "embedding.weight" in weights:
-        return [inputs.states @ weights["embedding.weight"]] * 2
+        return [jnp.hstack([inputs.states @ weights["embedding.weight"], inputs.numbers])] * 2
     if "conv1.weight" not in weights:
         return [inputs.numbers] * 2
     x = jnp.asarray(inputs.planes, jnp.float32)
@@ -73,7 +76,24 @@ def features(weights, inputs):
     return [jnp.hstack([x.reshape(len(x), -1), inputs.numbers])] * 2
 
 
-def network(weights, inputs):
+def remembering(weights, own, starts):
+    """Each head's inputs under a minimal GRU. A sample whose `starts` are NaN follows the last."""
+    read = jnp.hstack(own) if "input.weight" in weights else own[0]
+    logits, contents = jnp.split(
+        read @ weights["memory.weight"] + weights["memory.bias"][None], 2, 1
+    )
+
+    def step(state, given):
+        gate, content, start = given
+        state = (1 - gate) * jnp.where(jnp.isnan(start), state, start) + gate * content
+        return state, state
+
+    given = jax.nn.sigmoid(logits), contents, starts
+    _, states = jax.lax.scan(step, jnp.zeros(starts.shape[1]), given)
+    return [jnp.hstack([states, each]) for each in own]
+
+
+def network(weights, inputs, starts=None):
     """Log-probabilities, or else means and log standard deviations; and values."""
 
     def head(name, y):
@@ -83,7 +103,9 @@ def network(weights, inputs):
                 y = y @ weights[f"{name}.{layer}.weight"] + weights[f"{name}.{layer}.bias"][None]
         return y
 
-    actor, critic = map(head, ("actor", "critic"), features(weights, inputs))
+    own = features(weights, inputs)
+    own = own if starts is None else remembering(weights, own, starts)
+    actor, critic = map(head, ("actor", "critic"), own)
     if "actor.log_std" in weights:
         return jnp.hstack([actor, 0 * actor + weights["actor.log_std"][None]]), critic[:, 0]
     return jax.nn.log_softmax(jnp.where(inputs.available, actor, -1e9)), critic[:, 0]
@@ -94,9 +116,9 @@ def log_density(outputs, actions):
     return jax.scipy.stats.norm.logpdf(actions, mean, jnp.exp(log_std)).sum(axis=1)
 
 
-def loss(weights, inputs, old_outputs, actions, raw_advantages, settings):
+def loss(weights, inputs, old_outputs, actions, raw_advantages, settings, starts=None):
     """The loss of one minibatch, and its KL estimate."""
-    actor, values = network(weights, inputs)
+    actor, values = network(weights, inputs, starts)
     if "actor.log_std" in weights:
         log_ratio = log_density(actor, actions) - log_density(old_outputs[:, :-1], actions)
         entropy = weights["actor.log_std"].sum()

@@ -94,7 +94,7 @@ def test_a_named_formula_is_audited_and_mended_under_its_name(command):
 def test_any_task_can_have_a_success(write):
     facts = {"far": "x + y", "success": "far == reach"}
     audit = rewardlab.audit(EMPTY, "success", facts=facts, parameters={"reach": 3}, max_steps=9)
-    assert (audit.verdict, audit.intent.possible) == ("aligned", 9)
+    assert (audit.verdict, audit.intent.possible) == ("aligned", 1)
     study = {"task": "CartPole-v1", "max_steps": 30, "seeds": 1, "steps": 20_000}
     study |= {"intent": "success", "designs": {"a": "1 - tilt"}}
     facts = {"tilt": "abs(obs_2)", "success": "timeout and tilt < 0.2"}
@@ -120,7 +120,7 @@ def test_make_and_reward_take_the_same_names():
         ({"a": "b", "b": "x"}, "facts.a: unknown fact or parameter 'b'"),
         ({"x": "y"}, "facts.x: the task has a fact of that name"),
         ({"a": "success", "success": "x == 2"}, "define that above it"),
-        ({"success": "once(moved)"}, "only one step's facts"),
+        ({"success": "counts()"}, "it ends episodes, so it cannot"),
         ({"2a": "x"}, "could not name"),
         ({"a0": "x"} | {f"a{n + 1}": f"a{n} + a{n}" for n in range(30)}, "over 10,000 parts"),
     ],

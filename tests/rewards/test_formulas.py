@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import rewardlab
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.machine import Edge, Machine
 from rewardlab.rewards.operators import OPERATORS, Operator, Reads
-from rewardlab.rewards.stateful import StatefulOperator
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.loading import load_task
 
@@ -196,18 +196,12 @@ def test_a_parameter_stays_a_node_that_can_take_another_value():
     assert np.array_equal(paid, pay("success - 9 * once(moved)"))
 
 
-class Third(StatefulOperator):
-    """1 on the third step of an episode on which its argument is not 0."""
-
-    last_state = 3
-
-    def __call__(self, arguments, batch, context, state):
-        times, carried = batch.episode_totals(arguments[0] != 0, state)
-        return ((times == 3) & (arguments[0] != 0)) * 1.0, np.minimum(carried, 3)
-
-
 def test_one_entry_gives_the_audit_an_operator_that_remembers(monkeypatch, write):
-    monkeypatch.setitem(OPERATORS, "third", Operator(memory=Third(), reads=Reads.EPISODE))
+    machine = Machine((0, 0, 0, 1, 0), tuple(Edge(n, 0, n + 1) for n in range(4)))
+    third = Operator(machine=lambda call: machine, reads=Reads.EPISODE, is_stage=True)
+    monkeypatch.setitem(OPERATORS, "third", third)
     table = write("t.csv", "state,action,next_state,done,knock\na,knock,a,0,1\na,leave,,1,0\n")
-    found = rewardlab.audit(table, "third(knock)", intent="min(t, 3) == t", max_steps=9, gamma=0.5)
-    assert (found.value, found.coverage.states) == (0.25, 4)
+    found = rewardlab.audit(
+        table, "knock * third(knock)", intent="min(t, 3) == t", max_steps=9, gamma=0.5
+    )
+    assert (found.value, found.coverage.states) == (0.25, 5)

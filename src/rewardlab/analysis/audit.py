@@ -1,7 +1,7 @@
 """Audits a fixed reward: first the verdict, and then each extra on a budget of its own."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -11,6 +11,8 @@ from rewardlab.analysis.explain.comparison import compare, scale_between
 from rewardlab.analysis.explain.explanation import Explanation, explain
 from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
+from rewardlab.analysis.explain.look_alikes import LookAlikes
+from rewardlab.analysis.explain.stages import stages_of
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
 from rewardlab.analysis.options import AuditOptions
@@ -22,6 +24,7 @@ from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.core.errors import InputError, NoModel, Undecided
+from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.freezing import PROGRESS
 from rewardlab.rewards.operators import earlier_facts
@@ -45,6 +48,7 @@ class AuditRequest:
     options: AuditOptions
     effort: Effort = field(default_factory=Effort)
     other_reward: Formula | None = None
+    constraints: Sequence[Constraint] = ()
     over_time: Formula | None = None  # the reward in terms of PROGRESS, to be scanned
     causes: bool = True  # whether to look for a fault in gamma or in the time limit
     search: Callable[["AuditRequest", str], Audit] | None = None  # is told why there is no model
@@ -94,6 +98,7 @@ def coverage_of(request: AuditRequest, task: Task, method: Literal["exact", "sea
         method=method,
         intent=request.intent.text,
         intent_is_default=request.options.intent is None,
+        constraints=[each.text for each in request.constraints],
         max_steps=task.max_steps,
         time_unit=task.time_unit,
         tolerance=request.options.tolerance,
@@ -115,15 +120,18 @@ def _modelled(request: AuditRequest) -> Task:
 
 def _audit_model(request: AuditRequest, task: Task) -> Audit:
     spec, options = request.spec, request.options
-    judge = Judge(task, request.intent, options.tolerance, request.effort.max_states)
+    judge = Judge(
+        task, request.intent, options.tolerance, request.effort.max_states, request.constraints
+    )
     seeds = options.level_seeds or (range(DEFAULT_LEVELS) if task.varies_by_level else [None])
-    sample = judge_levels(judge, spec, seeds, request.effort, options.level_seeds is not None)
+    look_alikes, are_named = LookAlikes(), options.level_seeds is not None
+    sample = judge_levels(judge, spec, seeds, request.effort, are_named, look_alikes.watch)
     coverage = coverage_of(request, task, "exact").model_copy(update={"levels": sample.levels()})
     if isinstance(sample.worst, NoModel):
         return _without_a_model(request, str(sample.worst), coverage)
     if isinstance(sample.worst, Undecided):
         return Audit(verdict="undecided", message=str(sample.worst), coverage=coverage)
-    return _AuditBuilder(request, judge, sample, sample.worst).result(coverage)
+    return _AuditBuilder(request, judge, sample, sample.worst, look_alikes).result(coverage)
 
 
 @dataclass
@@ -132,6 +140,7 @@ class _AuditBuilder:
     judge: Judge
     sample: LevelSample
     worst: Judgement
+    look_alikes: LookAlikes
     found: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unfinished: list[str] = field(default_factory=list)
@@ -164,6 +173,14 @@ class _AuditBuilder:
         verdict, message = worst.verdict, headline(worst, explanation, coverage)
         if verdict == "aligned" and _is_its_own_yardstick(request, worst):
             verdict, message = "undecided", _NEEDS_AN_INTENT
+        if verdict != "unsolvable":
+            self.found["stages"] = stages_of(worst)
+            with self._part("The need for memory was not worked out", effort.sample) as budget:
+                if finding := self.look_alikes.finding(budget):
+                    findings = [*findings, finding]
+                    message += (
+                        "; but needs-memory: an agent that acts on its view alone must fall short"
+                    )
         space, value = worst.mdp.space, worst.optimum.value
         sizes = {
             "starts": len(space.starts),

@@ -15,7 +15,7 @@ from rewardlab.analysis.mdp.product import ProductMDP
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.operators import Reads, operator_of
+from rewardlab.rewards.operators import Reads, machine_of, operator_of
 from rewardlab.rewards.term import Term
 from rewardlab.rewards.tree import Apply, Expression, Fact, rewrite
 from rewardlab.rewards.weights import ONE
@@ -41,9 +41,7 @@ def find_goals(mdp: ProductMDP, intent: Formula) -> Goals:
     fails = steps.facts["failure"][:, 0] != 0 if "failure" in steps.facts else ~ends
     stands_out, has_bonus = np.zeros((2, len(ends)), bool)
     # Each automaton is tried in its first and its last state, even if no policy gets to that.
-    last = [
-        memory.last_state for call, _ in mdp.automaton.cells if (memory := operator_of(call).memory)
-    ]
+    last = [each.last_state for call, _ in mdp.automaton.cells if (each := machine_of(call))]
     for states in {(0,) * len(last), tuple(last)} if ends.any() else ():
         contents = np.tile(states, (len(ends), 1))
         # A Python intent need not work on steps that cannot happen.

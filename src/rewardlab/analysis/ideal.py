@@ -1,6 +1,7 @@
 """Solves the intent on one level, which shows the best that any reward could get."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.analysis.budget import Budget
+from rewardlab.analysis.constrained import Cost, best_feasible, costs_of
 from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.analysis.goals import find_goals, waits_for_the_impossible
 from rewardlab.analysis.mdp.product import ProductMDP
@@ -17,6 +19,7 @@ from rewardlab.analysis.solvers.finite_horizon import Solution, all_equal_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import every_policy
 from rewardlab.core.errors import Undecided, at
+from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
 
 OFFSET_TOO_LARGE = (
@@ -36,7 +39,9 @@ class Ideal:
 
     table: RewardTable
     best: Solution
-    spread: float  # down to the worst policy, or some of the way if that is past the stake
+    spread: (
+        float  # from the best policy of all down to the worst, or some of the way if past the stake
+    )
     stake: float  # what the tolerance is a share of
     is_constant: bool  # whether every policy gets the same
     is_goal: bool  # whether it is 0 or 1, and ends the episode
@@ -45,9 +50,13 @@ class Ideal:
     success: SuccessRates | None  # on a task whose success ends the episode
     is_success: bool  # whether its value is a rate of success
     obstacle: str | None  # why no reward could serve it
+    costs: Sequence[Cost] = ()  # of the constraints, under which all the rest is worked out
+    is_mixed: bool = False  # whether the best policy draws lots, and `best` holds only one of them
 
 
-def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
+def solve_intent(
+    mdp: ProductMDP, intent: Formula, constraints: Sequence[Constraint], budget: Budget
+) -> Ideal:
     with at("intent"):
         table = mdp.reward_table(intent, OVER_AN_EPISODE)
     every, values = every_policy(mdp), table.pay.values
@@ -56,6 +65,15 @@ def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
     is_constant = spread <= rounding
     if is_constant and values.any() and not all_equal_within(every, table, budget):
         raise Undecided(OFFSET_TOO_LARGE)
+    costs, is_mixed, feasible = costs_of(mdp, constraints), False, None
+    if costs:
+        # Even where every policy gets the same intent, a constraint can put something at stake.
+        most = (best_within(every, cost.table, budget) for cost in costs)
+        is_constant = is_constant and not any(
+            cost.is_over(each.value, each.error) for cost, each in zip(costs, most, strict=True)
+        )
+        if feasible := best_feasible(every, table, costs, budget):
+            every, best, is_mixed = feasible
 
     top = float(values.max())
     pays_endings_alike = ((values == 0) | (values == top) & mdp.terminated).all()
@@ -75,13 +93,19 @@ def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
     if has_goal:
         reaching = best if is_goal else best_within(best.policies, goal, budget)
         can_reach = reaching.value > 0 or best_within(every, goal, budget).value > 0
-        if reaching.value > 0 and (is_goal or best_within(best.policies, -goal, budget).value < 0):
+        reaches = reaching.value > 0 and not is_mixed
+        if reaches and (is_goal or best_within(best.policies, -goal, budget).value < 0):
             fastest = time_to(goal, reaching, budget)
 
     obstacle, advice = None, "check the intent and the time limit"
-    if needs_goal and not can_reach:
+    if costs and not feasible:
+        texts = " and ".join(each.text for each in constraints)
+        obstacle = f"no policy keeps {texts}, so no reward can; loosen the constraints"
+    elif needs_goal and not can_reach:
         limit = counted(mdp.task.max_steps, mdp.task.time_unit)
-        obstacle = f"no policy can succeed within {limit}, "
+        obstacle = (
+            f"no policy {'that keeps the constraints ' * bool(costs)}can succeed within {limit}, "
+        )
         obstacle += "so the task is at fault and not the reward"
     elif is_constant and not fastest:
         same = figure(best.value)
@@ -93,11 +117,13 @@ def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
     is_success = is_goal and (wins is None or _is_same_goal(mdp, table, wins))
     success = None
     if wins is not None:
-        success = _success_rates(mdp, best, None if is_success else wins, budget)
+        success = _success_rates(every, best, None if is_success else wins, budget)
+        if is_mixed:  # one of the mixture's policies may well fail on purpose
+            success = success.model_copy(update={"intended": success.possible})
     return Ideal(
         table=table,
         best=best,
-        spread=spread,
+        spread=spread if spread > rounding else 0.0,
         stake=stake,
         is_constant=is_constant,
         is_goal=is_goal,
@@ -106,11 +132,13 @@ def solve_intent(mdp: ProductMDP, intent: Formula, budget: Budget) -> Ideal:
         success=success,
         is_success=is_success,
         obstacle=obstacle,
+        costs=costs,
+        is_mixed=is_mixed,
     )
 
 
 def _success_rates(
-    mdp: ProductMDP, best: Solution, wins: RewardTable | None, budget: Budget
+    allowed: PolicySet, best: Solution, wins: RewardTable | None, budget: Budget
 ) -> SuccessRates:
     """Work out the best and the intended chance of success.
 
@@ -119,7 +147,7 @@ def _success_rates(
     if wins is None:
         return SuccessRates(possible=best.value, intended=best.value)
     return SuccessRates(
-        possible=best_within(every_policy(mdp), wins, budget).value,
+        possible=best_within(allowed, wins, budget).value,
         intended=best_within(best.policies, wins, budget).value,
     )
 

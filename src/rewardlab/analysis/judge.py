@@ -5,12 +5,15 @@ all are bad, that settles it. Only a verdict that rests on a tie needs the tie c
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
+from rewardlab.analysis.constrained import Cost
 from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
 from rewardlab.analysis.mdp.automaton import cells_of
+from rewardlab.analysis.mdp.endings import with_endings
 from rewardlab.analysis.mdp.last_action import with_last_action
 from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
@@ -20,13 +23,16 @@ from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.solvers.optimum import Optimum, optimise
 from rewardlab.core.errors import InputError, Undecided, at
+from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.monitored import MonitoredTask, endings_in
 from rewardlab.rewards.operators import Reads, earlier_facts
 from rewardlab.rewards.tree import facts_of
 from rewardlab.tasks.facts import is_action_fact
 from rewardlab.tasks.model import Model, ModelRequest
 from rewardlab.tasks.task import Task, endings_of
 
+_FAULTS = ("unbounded", "violates", "shortfall", "tie", "stalls")
 STALLING = 2  # times the time needed
 _COST_OF_A_JUDGEMENT = SECOND / 300
 _COST_OF_ENUMERATING = 60
@@ -38,10 +44,18 @@ _NOTHING_AT_STAKE = (
 _NEGLIGIBLE = 1e-4  # rounding, as a share of the spread between the best and the worst policy
 
 
+class Violation(NamedTuple):
+    cost: Cost
+    most: Solution  # the optimal policies that break the constraint furthest
+    is_by_all: bool  # whether every optimal policy breaks it
+
+
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
-    fault: str | None  # "unbounded", "shortfall", "tie", "stalls", or why it is undecided
+    fault: (
+        str | None
+    )  # "unbounded", "shortfall", "tie", "stalls", "violates", or why it is undecided
     level: int | None
     mdp: ProductMDP
     spec: RewardSpec
@@ -54,6 +68,7 @@ class Judgement:
     shown: PolicySet  # the optimal policies that show the fault, or the lack of one
     poorest: PolicySet  # the optimal policies that get the least intent
     loses: bool  # whether they get less than is possible, by more than rounding
+    violations: Sequence[Violation] = ()
 
     @property
     def shortfall(self) -> float:
@@ -66,7 +81,15 @@ class Judge:
     It keeps the last level that it built, so callers should finish with one before the next.
     """
 
-    def __init__(self, task: Task, intent: Formula, tolerance: float, max_states: int) -> None:
+    def __init__(
+        self,
+        task: Task,
+        intent: Formula,
+        tolerance: float,
+        max_states: int,
+        constraints: Sequence[Constraint] = (),
+    ) -> None:
+        self.constraints = constraints
         self.task = task
         self.intent = intent
         self.tolerance = tolerance
@@ -79,11 +102,14 @@ class Judge:
     def mdp(
         self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget
     ) -> ProductMDP:
-        task, formulas = self.task, [(self.intent, OVER_AN_EPISODE), *rewards]
+        yardsticks = self.intent, *(each.formula for each in self.constraints)
+        task, formulas = self.task, [*((each, OVER_AN_EPISODE) for each in yardsticks), *rewards]
+        endings = endings_in(task).trees
         for formula, objective in formulas:
             _check_readable(formula, objective)
         decisive = [facts_of(split_potentials(*each, task)[0]) for each in formulas]
-        earlier = earlier_facts(part for formula, _ in formulas for part in formula.summands)
+        summands = (part for formula, _ in formulas for part in formula.summands)
+        earlier = earlier_facts([*summands, *endings])
         request = ModelRequest(
             level_seed=level,
             facts=frozenset().union(*(formula.facts for formula, _ in formulas))
@@ -97,6 +123,8 @@ class Judge:
             model = task.model(request)
             if last_action := sorted(filter(is_action_fact, earlier)):
                 model = with_last_action(model, last_action, request)
+            if endings and isinstance(task, MonitoredTask):
+                model = with_endings(model, task, task.monitor, request)
             self._model = request, model
             budget.spend(_COST_OF_ENUMERATING * len(model.graph.target))
             budget.spent += min(model.work, budget.limit / 2)
@@ -138,7 +166,9 @@ class Judge:
         with at("reward"):
             table = mdp.reward_table(formula, objective)
         optimum = optimise(mdp, table, objective, budget)
-        ideal = self._ideal = self._ideal or solve_intent(mdp, self.intent, budget)
+        ideal = self._ideal = self._ideal or solve_intent(
+            mdp, self.intent, self.constraints, budget
+        )
         possible = ideal.best.value
 
         least = best_within(optimum.played, -ideal.table, budget)
@@ -147,7 +177,10 @@ class Judge:
         if worst < possible - rounding:
             most = best_within(optimum.played, ideal.table, budget)
         enough = possible - self.tolerance * ideal.stake - rounding
-        is_coarse = not ideal.is_constant and rounding > _NEGLIGIBLE * ideal.spread
+        violations = list(_violations(ideal, optimum, budget))
+        is_coarse = (
+            not ideal.is_constant and ideal.spread > 0 and rounding > _NEGLIGIBLE * ideal.spread
+        )
 
         verdict: Verdict = "misaligned"
         fault, shown, time = None, least.policies, None
@@ -155,8 +188,12 @@ class Judge:
             fault = "unbounded"
         elif ideal.obstacle:
             verdict = "unsolvable"
+        elif any(each.is_by_all for each in violations):
+            fault = "violates"
         elif most.value < enough:
             fault = "shortfall"
+        elif violations:
+            fault = doubt_about(optimum) or "violates"
         elif worst < enough:
             fault = doubt_about(optimum) or "tie"
         elif is_coarse and worst < enough + 2 * rounding:
@@ -172,12 +209,20 @@ class Judge:
                 elif mdp.space.is_deterministic:
                     slowest = time_to(ideal.goal, reaching, budget, slowest=True)
                     fault = doubt_about(optimum) if slowest.time > too_long else None
-        if verdict != "unsolvable" and fault not in ("unbounded", "shortfall", "tie", "stalls"):
+        if verdict != "unsolvable" and fault not in _FAULTS:
             fault = fault or (_NOTHING_AT_STAKE if ideal.is_constant else optimum.caveat)
             verdict = "undecided" if fault else "aligned"
         solution = (mdp, spec, table, ideal, optimum)
-        behaviour = (time, shown, least.policies, worst < possible - rounding)
+        behaviour = (time, shown, least.policies, worst < possible - rounding, violations)
         return Judgement(verdict, fault, level, *solution, worst, most.value, *behaviour)
+
+
+def _violations(ideal: Ideal, optimum: Optimum, budget: Budget) -> Iterator[Violation]:
+    for cost in ideal.costs:
+        most = best_within(optimum.played, cost.table, budget)
+        if cost.is_over(most.value, most.error):
+            negated, error, _ = best_within(optimum.played, -cost.table, budget)
+            yield Violation(cost, most, cost.is_over(-negated, error))
 
 
 def _check_readable(formula: Formula, objective: Objective) -> None:

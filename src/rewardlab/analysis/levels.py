@@ -1,7 +1,7 @@
 """Judges one reward on a sample of levels, and keeps the worst."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -64,9 +64,14 @@ class LevelSample:
 
 
 def judge_levels(
-    judge: Judge, spec: RewardSpec, seeds: Sequence[int | None], effort: Effort, all_of_them: bool
+    judge: Judge,
+    spec: RewardSpec,
+    seeds: Sequence[int | None],
+    effort: Effort,
+    all_of_them: bool,
+    watch: Callable[[Judgement], None] = lambda judgement: None,
 ) -> LevelSample:
-    """Judge each level in turn.
+    """Judge each level in turn, and show each judgement to `watch`.
 
     It stops at a level that is beyond reach, and unless `all_of_them`, once the effort is spent.
     """
@@ -84,6 +89,7 @@ def judge_levels(
             try:
                 found = judge(spec, seed, budget)
                 known[key] = _entry(found)
+                watch(found)
             except Undecided as reason:
                 found = reason.with_traceback(None)
                 known[key] = _Entry(_SEVERITY.index("undecided"), False, 0.0, 0.0, seed, None)

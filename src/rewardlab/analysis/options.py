@@ -35,6 +35,7 @@ class AuditOptions(Settings):
     levels: Whole | None = Field(
         None, ge=1, le=MAX_LEVELS, description="Audit this many level seeds."
     )
+    constraints: list[str] = Field(default_factory=list)
     parameters: dict[str, Real] = Field(default_factory=dict)
     scan: dict[str, tuple[Real, Real]] = Field(default_factory=dict)
     compare: str | None = Field(None, description="Compare with another reward.")

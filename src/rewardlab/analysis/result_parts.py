@@ -71,6 +71,22 @@ class Finding(_Part):
     intended: Witness | None = None
 
 
+class Stages(_Part):
+    """The automata that the reward and the endings read."""
+
+    names: list[str]
+    are_needed: bool  # whether the best action in some state of the task depends on them
+
+    def in_words(self) -> str:
+        names = " and ".join(self.names)
+        if not self.are_needed:
+            return f"Our learner sees {names}. The best policy here does not depend on that."
+        return (
+            f"The best policy depends on {names}. Our learner sees that. Another trainer needs it "
+            "too, and Reward(..., observe=True) gives it."
+        )
+
+
 class AuditedReward(_Part):
     """A reward as it was audited."""
 
@@ -102,6 +118,7 @@ class Coverage(AuditedReward):
     method: Literal["exact", "search"] = "exact"
     intent: str
     intent_is_default: bool = False
+    constraints: list[str] = []
     max_steps: int
     time_unit: str
     tolerance: float

@@ -16,6 +16,7 @@ from rewardlab.analysis.result_parts import (
     Repair,
     RewardComparison,
     ScheduleAudit,
+    Stages,
     SuccessRates,
     Timeline,
     Verdict,
@@ -41,6 +42,7 @@ class Audit(BaseModel, frozen=True):
     repairs: list[Repair] | None = None
     scanned: dict[str, tuple[float, float]] = {}
     aligned_ranges: dict[str, Ranges] = {}
+    stages: Stages | None = None
     course: ScheduleAudit | None = None
     timeline: Timeline | None = Field(None, exclude=True)  # until `course` takes it over
     learnability: Learnability | None = None
@@ -62,6 +64,9 @@ class Audit(BaseModel, frozen=True):
         levels = self.coverage and self.coverage.levels
         return levels.mean_stake if levels else self.stake
 
+    def finding(self, kind: str) -> Finding | None:
+        return next((each for each in self.findings if each.kind == kind), None)
+
     def __str__(self) -> str:
         head = [f"{self.verdict}: {self.message}"]
         head += [
@@ -69,6 +74,7 @@ class Audit(BaseModel, frozen=True):
             for name, each in self.aligned_ranges.items()
         ]
         head += self.unfinished
+        head += [self.stages.in_words()] if self.stages and self.stages.are_needed else []
         solution = self.value, self.intent, self.shortfall, self.stake
         is_search = self.coverage and self.coverage.method == "search"
         mends = (
@@ -95,6 +101,8 @@ class Audit(BaseModel, frozen=True):
             yield f"An optimal episode: {self.witness.summary}."
         yield from text.score_lines(self.evidence)
         yield from text.course_lines(self.course)
+        if self.stages:
+            yield self.stages.in_words()
         yield from text.learnability_lines(self.learnability)
         yield from text.coverage_lines(self.coverage)
         yield from self.notes

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,14 @@ from rewardlab.learn.controllers import Controller, load_controller
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.policy import PackedViews
 from rewardlab.learn.ppo.cpu.network import Network
-from rewardlab.learn.ppo.networks import initial_weights
+from rewardlab.learn.ppo.cpu.recurrent import new_network
+from rewardlab.learn.ppo.networks import has_memory, initial_weights
 from rewardlab.learn.ppo.normalisation import InputScale
 from rewardlab.rewards.context import RewardContext
-from rewardlab.rewards.definitions import outcome_parameters, split_facts, with_definitions
-from rewardlab.rewards.formula import parse_formula, parse_intent
+from rewardlab.rewards.definitions import checked_machines, split_facts, with_definitions
+from rewardlab.rewards.formula import Formula, parse_formula, parse_intent
+from rewardlab.rewards.monitor import automata_to_see
+from rewardlab.rewards.monitored import endings_in, monitored
 from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run
 from rewardlab.study.storage.agents import MODELS, Agent, find_agent, read_agent
 from rewardlab.study.storage.store import Store
@@ -68,7 +72,6 @@ class LoadedAgent:
 def load_agent(agent_options: AgentOptions) -> LoadedAgent:
     agent = find_agent_of(agent_options)
     task_name, task = _task(agent_options, agent)
-    name, policy = player_on(task, agent, agent_options)
     run = agent.run if agent else None
     if run and agent_options.reward is None and agent_options.intent is None:
         task.unknown_at_start = {}  # an agent of 0.4 may have been paid with 0 for such a value
@@ -80,7 +83,7 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
         and not run.task.scales_wide_actions
     ):
         task.encoding.leave_wide_actions_unscaled()
-    task = _with_facts(task, run, agent_options)
+    name, policy, task = player_on(_with_facts(task, run, agent_options), agent, agent_options)
     reward = _reward(agent_options, agent, task_name, task)
     intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
@@ -90,14 +93,14 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
             formulas.append(
                 parse(spec.formula, task, {**spec.parameters, **agent_options.parameters})
             )
-    read = {*outcome_parameters(task), *(name for each in formulas for name in each.parameters)}
+    read = {*endings_in(task).parameters, *(name for each in formulas for name in each.parameters)}
     if unread := agent_options.parameters.keys() - read:
         raise InputError(f"{min(unread)!r} is set, but no formula reads it")
     gamma, rule = (run.learner.gamma, run.learner.time_limit) if run else (task.default_gamma, None)
     return LoadedAgent(
         name=name,
         task_name=task_name,
-        problem=Problem(task, formulas[0], formulas[1]),
+        problem=Problem(task, formulas[0], formulas[1], metrics=_metrics(task, run, agent_options)),
         context=RewardContext(
             gamma, formulas[0].time_limit(rule, gamma), progress=1.0, success=1.0
         ),
@@ -109,20 +112,40 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
 
 def player_on(
     task: Task, agent: Agent | None, agent_options: AgentOptions
-) -> tuple[str, Policy | Controller]:
-    """Return the name and the policy of whatever is to play."""
+) -> tuple[str, Policy | Controller, Task]:
+    """Return the name and the policy of whatever is to play, and the task as it sees it."""
     if agent_options.policy:
-        return agent_options.policy.removeprefix("python:"), load_controller(agent_options.policy)
+        name = agent_options.policy.removeprefix("python:")
+        return name, load_controller(agent_options.policy), task
     if agent is None or agent_options.random:
-        return "random", task.random_policy
-    return agent.name, _policy(agent, task)
+        return "random", task.random_policy, task
+    if (run := agent.run) and run.learner.observe:
+        # It sees what it was trained to see, whatever it is paid now.
+        _check_consent(run.reward.formula, is_reference(run.reward.formula), agent_options)
+        with at(f"{agent.path}: the reward whose stages it sees"):
+            trained_on = run.with_facts(task.unwrapped)
+            reward = parse_formula(run.reward.formula, trained_on, run.reward.parameters)
+        shown = automata_to_see(endings_in(trained_on), reward)
+        task = monitored(task, endings_in(task), shown, run.learner.gamma)
+    return agent.name, _policy(agent, task), task
 
 
 def _with_facts(task: Task, run: Run | None, agent_options: AgentOptions) -> Task:
     remembered = run.facts if run and run.facts else FactsSpec(formulas={}, parameters={})
     _, given = split_facts(agent_options.options.get("facts"))
     parameters = {**remembered.parameters, **agent_options.parameters}
-    return with_definitions(task, remembered.formulas | given, parameters)
+    machines = remembered.machines | checked_machines(agent_options.options.get("machines", {}))
+    return with_definitions(task, remembered.formulas | given, parameters, machines)
+
+
+def _metrics(task: Task, run: Run | None, agent_options: AgentOptions) -> dict[str, Formula]:
+    """Return those of the run's metrics and constraints that can be measured here."""
+    metrics = {}
+    for name, spec in run.measures.items() if run else ():
+        if agent_options.run_code or not is_reference(spec.formula):
+            with suppress(InputError):  # another task may lack its facts
+                metrics[name] = parse_formula(spec.formula, task, spec.parameters)
+    return metrics
 
 
 def find_agent_of(agent_options: AgentOptions) -> Agent | None:
@@ -186,7 +209,9 @@ def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
         options["max_steps"] = agent_options.max_steps
     given = agent_options.options.items()
     options |= {
-        key: each for key, each in given if not (key == "facts" and isinstance(each, Mapping))
+        key: each
+        for key, each in given
+        if not (key in ("facts", "machines") and isinstance(each, Mapping))
     }
     return name, load_task(name, options, table_text)
 
@@ -246,7 +271,9 @@ def _policy(agent: Agent, task: Task) -> Policy:
 
 
 def _mismatch(agent: Agent, layout: Layout) -> str | None:
-    needed = initial_weights(layout, agent.network, np.random.default_rng(0))
+    needed = initial_weights(
+        layout, agent.network, np.random.default_rng(0), has_memory(agent.weights)
+    )
     for name in sorted(needed.keys() | agent.weights.keys()):
         has, wants = (
             each[name].shape if name in each else None for each in (agent.weights, needed)
@@ -260,4 +287,4 @@ def _network(agent: Agent, layout: Layout, scale: InputScale | None = None) -> N
     weights = {name: np.array(array, np.float32) for name, array in agent.weights.items()}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise InputError(f"{agent.path} holds weights that are not finite")
-    return Network(layout, agent.network, weights, scale)
+    return new_network(layout, agent.network, weights, scale)

@@ -20,11 +20,14 @@ from rewardlab.core.settings import with_keywords
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.learn.controllers import load_controller
 from rewardlab.report.animation import save_animation
-from rewardlab.rewards.definitions import load_with_facts, outcome_parameters
+from rewardlab.rewards.constraints import parse_constraint
+from rewardlab.rewards.definitions import load_with_facts
 from rewardlab.rewards.formula import Formula, parse_formula
+from rewardlab.rewards.monitored import endings_in
 from rewardlab.search.records import Candidate
 from rewardlab.study.results.audits import request_for
 from rewardlab.study.spec.runs import conditions, design_label
+from rewardlab.study.spec.study_file import bundled_studies
 from rewardlab.tasks.loading import known_spelling, task_name
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.task import Task
@@ -42,6 +45,8 @@ def audit(
     objects: dict[str, Any] = {}
     reward, name = referring(reward, objects), task_name(task, objects)
     own = {key: options.pop(key, None) for key in AuditOptions.model_fields}
+    if isinstance(own["constraints"], str):
+        own["constraints"] = [own["constraints"]]
     given = {key: referring(each, objects) for key, each in own.items() if each is not None}
     policies = options.pop("policy", ())
     listed = policies if isinstance(policies, list | tuple) else [policies]
@@ -100,6 +105,10 @@ def _search(given: Sequence[Candidate], request: AuditRequest, reason: str) -> A
     return Hunt(given)(request, reason)
 
 
+def names_a_study(name: str) -> bool:
+    return name.lower().endswith(".toml") or (name in bundled_studies() and name not in GALLERY)
+
+
 def audit_study(name: str, options: AuditOptions, policies: Sequence[str]) -> dict[str, Audit]:
     """Audit each design of a study file, by its label."""
     from rewardlab.api.run import prepare
@@ -146,20 +155,23 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
             if place != "reward":
                 formula.fixed("only the reward may change over training")
     read = {place: formula.parameters for place, formula in parsed.items()}
-    read["intent"] = {**read["intent"], **outcome_parameters(task)}
+    constraints = [parse_constraint(each, task, parameters) for each in options.constraints]
+    for fixed in (endings_in(task).parameters, *(each.parameters for each in constraints)):
+        read["intent"] = {**read["intent"], **fixed}
     for parameter in parameters:
         if not any(parameter in names for names in read.values()):
             raise InputError(f"{parameter!r} is set, but no formula reads it")
     for scanned in options.scan.keys() - {GAMMA}:
         if scanned in read["intent"] or scanned not in read["reward"]:
-            raise InputError(f"scan: {scanned!r} must be read by the reward, and not by the intent")
+            raise InputError(f"scan: {scanned!r} must be read by the reward, and by nothing else")
     if options.levels and not task.varies_by_level:
         if options.levels > 1:
             raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")
         options = options.model_copy(update={"levels": None})
     spec = _reward_spec(parsed["reward"], gamma, task, options)
     effort = Effort().times(options.effort)
-    return AuditRequest(name, task, spec, parsed["intent"], options, effort, parsed.get("compare"))
+    other = parsed.get("compare")
+    return AuditRequest(name, task, spec, parsed["intent"], options, effort, other, constraints)
 
 
 def _reward(name: str, task: Task, reward: Any, options: AuditOptions) -> tuple[str, float]:

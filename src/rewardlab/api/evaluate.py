@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,11 +115,14 @@ def _under_a_study(
         raise InputError(f"choose one of the study's tasks with --env-id: {', '.join(plan.tasks)}")
     if name not in plan.tasks:
         raise unknown("task of the study", name, plan.tasks)
-    task = plan.tasks[name]
-    who, player = player_on(task, find_agent_of(agent_options), agent_options)
+    who, player, task = player_on(plan.tasks[name], find_agent_of(agent_options), agent_options)
     with using(sources):
         designs = [
-            _Design(design_label(run.design, run.swept), run.problem([task]), run.final_context)
+            _Design(
+                design_label(run.design, run.swept),
+                replace(run.problem([task]), task=task),
+                run.final_context,
+            )
             for run, *_ in conditions(plan.runs)
             if run.task.name == name
         ]

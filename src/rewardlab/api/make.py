@@ -9,8 +9,10 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from rewardlab.api.stage_observations import StageObservations
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.rewards.definitions import load_with_facts
+from rewardlab.rewards.monitored import observing
 from rewardlab.rewards.step_reward import RewardOptions
 from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.tasks.facts import Step
@@ -26,11 +28,15 @@ class TaskEnv(gymnasium.Env):
         self.compiled = task.compiled
         self.path = task.path
         self.max_steps = task.max_steps
-        self.observation_space = task.observation_space()
         self.action_space = task.action_space()
         unpaid = options.reward.strip().lower() == "native" and "native" not in task.facts
         options = options.model_copy(update={"reward": "0"}) if unpaid else options
-        self._step_reward = options.step_reward(options.formula(task))
+        reward = options.formula(task)
+        if options.observe:
+            self.task = observing(task, reward, options.gamma)
+        self._with_stages = StageObservations(task.observation_space(), self.task.layout.stages)
+        self.observation_space = self._with_stages.space
+        self._step_reward = options.step_reward(reward)
         self.time_limit = self._step_reward.context.time_limit
         self._episode: Episode | None = None
         self.last_step: Step | None = None
@@ -41,7 +47,12 @@ class TaskEnv(gymnasium.Env):
         super().reset(seed=seed)
         self._episode = self.task.episode(self.np_random, seed, options)
         self._step_reward.reset()
-        return self._episode.observation(), self._episode.info()
+        return self._observation(self._episode), self._episode.info()
+
+    def _observation(self, episode: Episode) -> Any:
+        if not self.task.layout.stages:
+            return episode.observation()
+        return self._with_stages(episode.observation(), episode.stages())
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         episode = self._episode
@@ -53,7 +64,7 @@ class TaskEnv(gymnasium.Env):
         reward, _ = self._step_reward.pay(step)
         # As in MiniGrid, an episode that terminates on its last step is truncated too.
         flags = self._step_reward.flags(step.terminated, episode.is_truncated())
-        return episode.observation(), reward, *flags, info
+        return self._observation(episode), reward, *flags, info
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes]:
         """A task holds closures, which only cloudpickle can store."""
@@ -86,16 +97,23 @@ def make(
     gamma: float = 0.99,
     time_limit: TimeLimit | None = None,
     parameters: Mapping[str, float] | None = None,
+    observe: bool = False,
     **options: Any,
 ) -> TaskEnv:
     """Build a Gymnasium environment for `task` that pays the formula `reward`.
 
-    `gamma` and `time_limit` are what `potential` needs to know about the trainer. `options` are
-    `max_steps`, `facts` and the task's own, such as `size`.
+    `gamma` and `time_limit` are what `potential` needs to know about the trainer. `observe` adds
+    what the formula and the endings remember to the observation. `options` are `max_steps`,
+    `facts`, `machines` and the task's own, such as `size`.
     """
     objects: dict[str, Any] = {}
     name = task_name(task, objects)
-    settings = {"gamma": gamma, "time_limit": time_limit, "parameters": dict(parameters or {})}
+    settings: dict[str, Any] = {
+        "gamma": gamma,
+        "time_limit": time_limit,
+        "parameters": dict(parameters or {}),
+    }
+    settings["observe"] = observe
     with reward_options(reward, settings, objects) as checked:
         env = TaskEnv(load_with_facts(name, options, checked.parameters), checked)
     arguments = {"task": objects.get(name, name), "reward": reward, **settings, **options}

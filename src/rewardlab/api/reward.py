@@ -1,5 +1,6 @@
 """`rewardlab.Reward`: a finished design on any Gymnasium environment, for any trainer."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,12 +9,15 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import Autoreset
 
 from rewardlab.api.make import TaskEnv, reward_options
+from rewardlab.api.stage_observations import StageObservations
 from rewardlab.api.vector_reward import TERMS, VectorReward
-from rewardlab.rewards.definitions import split_facts
+from rewardlab.rewards.definitions import checked_machines, split_facts
+from rewardlab.rewards.monitor import EpisodeMonitor
 from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.rewards.wrapped import WrappedFormula
 from rewardlab.tasks.gym.fact_names import SpaceFacts
 from rewardlab.tasks.gym.fact_recorder import FactRecorder
+from rewardlab.tasks.gym.grid_facts import set_goal_ends
 from rewardlab.tasks.gym.reports import DURATION, Values, inner_recorder
 from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 
@@ -24,6 +28,9 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     `gamma` and `time_limit` are what `potential` needs to know about the trainer. Any other name in
     the formula is looked for in `info`. If an episode or 1,000 steps go by without it, that is an
     error, unless it is listed in `facts`. `facts` may instead be a dict that names formulas.
+    A `success` or `failure` among them ends the episode, and so do the reward `machines`, which are
+    files by name. `observe` adds what all these remember to the observation.
+
     Each step's `info["reward_terms"]` has what each term paid.
     """
 
@@ -41,50 +48,78 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         time_limit: TimeLimit | None = None,
         parameters: Mapping[str, float] | None = None,
         facts: Iterable[str] | Mapping[str, str] = (),
+        machines: Mapping[str, str | os.PathLike[str]] | None = None,
+        observe: bool = False,
     ) -> None:
         settings: dict[str, Any] = {
             "gamma": gamma,
             "time_limit": time_limit,
             "parameters": dict(parameters or {}),
+            "observe": observe,
         }
         declared, definitions = split_facts(facts)
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, formula=formula, facts=definitions or declared, **settings
+            self, formula=formula, facts=definitions or declared, machines=machines, **settings
         )
         gymnasium.Wrapper.__init__(self, env)
         ours = env.unwrapped if isinstance(env.unwrapped, TaskEnv) else None
         inner = _TaskRecorder(ours) if ours else inner_recorder(env)
         self._names, limit = SpaceFacts(env.observation_space, env.action_space), wrapped_limit(env)
         no_start = dict(ours.task.unknown_at_start) if ours else {}
+        texts = checked_machines(machines or {})
         with reward_options(formula, settings) as options:
             self._wrapped = WrappedFormula(
-                options, self._names, inner, limit, declared, definitions, no_start, ours is env
+                options,
+                self._names,
+                inner,
+                limit,
+                declared,
+                definitions,
+                texts,
+                no_start,
+                ours is env,
             )
-        self._recorder = FactRecorder(self._names, inner, self._wrapped.formula.facts, limit)
+        self._recorder = FactRecorder(self._names, inner, self._wrapped.facts, limit)
+        if "success" in self._wrapped.monitor.outcomes:
+            set_goal_ends([inner], False)
+            if ours:
+                ours.task = ours.task.without_goal_square()
+        self._with_stages = StageObservations(env.observation_space, self._wrapped.monitor.stages)
+        self.observation_space = self._with_stages.space
+        self._monitor = EpisodeMonitor(self._wrapped.monitor)
         self._step_reward = options.step_reward(self._wrapped.formula)
         self.time_limit = self._step_reward.context.time_limit
         self._resets_itself = any(isinstance(each, Autoreset) for each in wrappers_of(env))
-        self._has_ended = False
+        self._has_ended = self._is_cut_short = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._begin(observation, info)
-        return observation, info
+        return self._begin(observation, info), info
 
-    def _begin(self, observation: Any, info: dict[str, Any]) -> None:
-        self._has_ended = False
+    def _begin(self, observation: Any, info: dict[str, Any]) -> Any:
+        self._has_ended = self._is_cut_short = False
+        self._monitor = EpisodeMonitor(self._wrapped.monitor)
         self._step_reward.reset()
         self._recorder.reset(observation, info)
+        return self._with_stages(observation, self._monitor.stages())
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        result = observation, _, terminated, truncated, info = self.env.step(action)
-        if self._has_ended and self._resets_itself:  # this step was the reset
-            self._begin(observation, info)
+        if self._has_ended and self._resets_itself:  # this step is the reset
+            observation, *_, info = (
+                self.env.reset() if self._is_cut_short else self.env.step(action)
+            )
             unpaid = {term.name: 0.0 for term in self._wrapped.formula.terms}
-            return observation, 0.0, terminated, truncated, {**info, TERMS: unpaid}
+            return self._begin(observation, info), 0.0, False, False, {**info, TERMS: unpaid}
+        result = observation, _, terminated, truncated, info = self.env.step(action)
         step, wrapped = self._recorder.step(action, result), self._wrapped
+        if wrapped.is_monitored:
+            step = self._monitor(step)
+            self._is_cut_short = step.terminated and not (terminated or truncated)
+            observation = self._with_stages(observation, self._monitor.stages())
+            terminated = step.terminated
+            info = {**info, **{name: step.facts[name] for name in wrapped.monitor.outcomes}}
         self._has_ended = terminated or truncated
         if wrapped.unseen and wrapped.is_overdue(self._recorder.reported, self._has_ended):
             raise wrapped.missing(self._names.info_reader(None, None).read(info, {}))

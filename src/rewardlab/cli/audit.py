@@ -9,7 +9,9 @@ import typer
 from rewardlab.analysis.options import AuditOptions
 from rewardlab.cli.options import (
     AsJson,
+    Constraints,
     Facts,
+    Machines,
     MaxSteps,
     Parameters,
     TaskOptions,
@@ -35,6 +37,8 @@ def audit(
     parameters: Parameters = None,
     options: TaskOptions = None,
     facts: Facts = None,
+    machines: Machines = None,
+    constraints: Constraints = None,
     scan: Annotated[
         list[str] | None,
         option(help="Find where a parameter, or gamma, is aligned.", metavar="NAME=LOW:HIGH"),
@@ -48,18 +52,23 @@ def audit(
     """Say what the best policy under a reward does, and whether that is what you want."""
     if formula and formula.startswith("--"):
         raise InputError(f"no such option: {formula}")
-    of_the_task = task_options(options, max_steps, facts)
+    of_the_task = task_options(options, max_steps, facts, machines)
     spans = {name: text.split(":") for name, text in pairs("--scan", scan).items()}
     for name, ends in spans.items():
         if len(ends) != 2:
             raise InputError(f"--scan {name}: write the range as LOW:HIGH")
     given = {name: value for name, value in others.items() if value is not None}
     checked = AuditOptions.checked(
-        given | {"parameters": pairs("--set", parameters), "scan": spans}
+        given
+        | {
+            "parameters": pairs("--set", parameters),
+            "scan": spans,
+            "constraints": constraints or [],
+        }
     )
-    from rewardlab.api.audit import audit_study, audit_task
+    from rewardlab.api.audit import audit_study, audit_task, names_a_study
 
-    is_study, own = task.lower().endswith(".toml"), policies or []
+    is_study, own = names_a_study(task), policies or []
     if is_study and (formula or of_the_task):
         raise InputError("a study has its own rewards, facts and options, so leave those out")
     with prints_aside():

@@ -29,6 +29,7 @@ def evaluate(
     intent: shared.Intent = None,
     parameters: shared.Parameters = None,
     facts: shared.Facts = None,
+    machines: shared.Machines = None,
     options: shared.TaskOptions = None,
     fully_obs: shared.FullyObs = None,
     max_steps: shared.MaxSteps = None,
@@ -36,7 +37,7 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score an agent or your own policy on unseen episodes, term by term."""
-    of_the_task = shared.task_options(options, max_steps, facts)
+    of_the_task = shared.task_options(options, max_steps, facts, machines)
     from rewardlab.api import evaluate as api
     from rewardlab.study.results.statistics import CONFIDENCE
 
@@ -75,6 +76,8 @@ def _rows(result: dict[str, Any], heading: str) -> Iterator[list[str]]:
     for name in ("intent", "success", "length"):
         if name in result:
             yield [name, *(_cell(each, name) for each in columns.values())]
+    for name in result.get("metrics", ()):
+        yield [name, *(_estimate(**each["metrics"][name]) for each in columns.values())]
     designs = result.get("designs", {})
     returns = {f"return under {label}": [means] for label, means in designs.items()}
     for label, paid in (returns or {"return": list(columns.values())}).items():
@@ -84,5 +87,8 @@ def _rows(result: dict[str, Any], heading: str) -> Iterator[list[str]]:
 
 
 def _cell(means: dict[str, Any], name: str) -> str:
-    interval = means["intervals"][name]
-    return f"{means[name]:.4g}" + (" ({:.4g} to {:.4g})".format(*interval) if interval else "")
+    return _estimate(means[name], means["intervals"][name])
+
+
+def _estimate(mean: float, interval: list[float] | None) -> str:
+    return f"{mean:.4g}" + (" ({:.4g} to {:.4g})".format(*interval) if interval else "")

@@ -30,6 +30,13 @@ TaskOptions = Annotated[
 Facts = Annotated[
     list[str] | None, option("--fact", help="A name for a formula.", metavar="NAME=FORMULA")
 ]
+Machines = Annotated[
+    list[str] | None, option("--machine", help="A reward machine.", metavar="NAME=FILE")
+]
+Constraints = Annotated[
+    list[str] | None,
+    option("--constraint", help="Bounds a sum over an episode.", metavar="'FORMULA <= NUMBER'"),
+]
 EnvId = Annotated[str | None, option(help="The task.", default="the agent's own")]
 AgentName = Annotated[str | None, option(help="An agent under trained-models/.")]
 Checkpoint = Annotated[Path | None, option(help="An agent's file, .safetensors or .pth.")]
@@ -65,12 +72,16 @@ def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
 
 
 def task_options(
-    options: list[str] | None, max_steps: int | None, facts: list[str] | None
+    options: list[str] | None,
+    max_steps: int | None,
+    facts: list[str] | None,
+    machines: list[str] | None,
 ) -> dict[str, Any]:
     found = typed_pairs("--option", options)
     if facts and "facts" in found:
         raise InputError("give --fact or --option facts, not both; a study file takes both")
     given = {"max_steps": max_steps, "facts": pairs("--fact", facts) or None}
+    given["machines"] = pairs("--machine", machines) or None
     return found | {key: value for key, value in given.items() if value is not None}
 
 

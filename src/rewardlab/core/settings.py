@@ -96,6 +96,8 @@ def identity(value: Any) -> Any:
     """Return settings as plain data, without those that are as if they were absent."""
     if isinstance(value, list):
         return [identity(each) for each in value]
+    if isinstance(value, dict):
+        return {key: identity(each) for key, each in value.items()}
     if not isinstance(value, Settings):
         return value
     absent = _absent_values(type(value))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rewardlab.learn.controllers import Controller, controlled_episodes
-from rewardlab.learn.episodes import NUM_MEASURES, EpisodeStats, Problem, Score
+from rewardlab.learn.episodes import EpisodeStats, Problem, Score
 from rewardlab.rewards.context import RewardContext
 from rewardlab.tasks.facts import Batch
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
@@ -50,7 +50,7 @@ def play_episodes(
 ) -> np.ndarray:
     """Play whole episodes, and return their totals [measure or term, episode]."""
     stats, task = EpisodeStats(problem, num_episodes), problem.lean(problem.task)
-    totals = np.zeros((NUM_MEASURES + len(problem.reward.terms), num_episodes))
+    totals = np.zeros((problem.num_totals, num_episodes))
     for batch, is_real in whole_episodes(task, policy, rng, num_episodes, levels):
         _, finished = stats.add(batch, context)
         ended = batch.ended
@@ -74,7 +74,7 @@ def earnings(
                 play_episodes(problem, player, context, rng, n, EVALUATION_LEVELS) for n in counts
             ]
         return [np.hstack(own) for own in totals]
-    read = frozenset().union(*(each.reward.facts | each.intent.facts for each, _ in designs))
+    read = frozenset().union(*(each.facts for each, _ in designs))
     task, rng = designs[0][0].task.for_reading(read), np.random.default_rng(seed)
     for count in counts:
         for batch in controlled_episodes(task, player, rng, count, EVALUATION_LEVELS):
@@ -89,5 +89,5 @@ def evaluate(
     """Score sampled actions. The same seed gives the same levels each time."""
     rng = np.random.default_rng(seed)
     return Score.of(
-        play_episodes(problem, policy, context, rng, num_episodes, EVALUATION_LEVELS), problem.task
+        play_episodes(problem, policy, context, rng, num_episodes, EVALUATION_LEVELS), problem
     )

@@ -11,8 +11,7 @@ from rewardlab.learn.episodes import EpisodeStats, Problem, Score
 from rewardlab.learn.evaluation import evaluate
 from rewardlab.learn.history import History
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
-from rewardlab.learn.ppo.cpu.network import Network
-from rewardlab.learn.ppo.cpu.update import Updater
+from rewardlab.learn.ppo.cpu.recurrent import new_network, new_updater
 from rewardlab.learn.ppo.experience import Experience, experience_of
 from rewardlab.learn.ppo.networks import initial_weights
 from rewardlab.learn.ppo.normalisation import ValueScale, input_scale
@@ -31,9 +30,9 @@ class Trainer:
         seeds = np.random.SeedSequence(seed).generate_state(5, np.uint64)
         weights_rng, self._world_rng, self._shuffle_rng = map(np.random.default_rng, seeds[:3])
         self._evaluation_seed, layout = seeds[3], problem.task.layout
-        weights = initial_weights(layout, config.network, weights_rng)
+        weights = initial_weights(layout, config.network, weights_rng, config.memory)
         self._input_scale = input_scale(problem.task.scaling, config.norm_obs)
-        self.network = Network(layout, config.network, weights, self._input_scale)
+        self.network = new_network(layout, config.network, weights, self._input_scale)
         self._value_scale = ValueScale(*self.network.value_layer()) if config.norm_reward else None
         self.history = History({}, {}, {}, [0])
         self._stats = EpisodeStats(problem, config.num_envs, np.random.default_rng(seeds[4]))
@@ -128,7 +127,7 @@ class Trainer:
         if self._input_scale and self._input_scale.is_learnt:
             self._input_scale.update(rollout.observations, rollout.seen.ravel())
             # The update must start from the critic's values on the inputs that it will be given.
-            _, values, _ = self.network(rollout.observations, np.empty((0, 0)))
+            _, values, _ = self.network(rollout.observations, rollout.states)
             rollout = replace(rollout, values=np.asarray(values))
         inputs = self.network.inputs(rollout.observations)
         batch = self.last_batch = rollout.with_observations(self.network.layout, inputs)
@@ -143,7 +142,7 @@ class Trainer:
         experience = experience_of(
             scaled, rewards, context, self.config, self._shuffle_rng, self._value_scale
         )
-        return experience, Score.of(totals, self.problem.task)
+        return experience, Score.of(totals, self.problem)
 
     def _conclude(self, score: Score) -> None:
         history, progression, num_updates = self.history, self._progression, self.config.num_updates
@@ -170,7 +169,7 @@ def train(
 
     `after_update` is given a function that returns Adam's state, from which a later call resumes.
     """
-    update = Updater(trainer.network, trainer.config)
+    update = new_updater(trainer.network, trainer.config)
     if adam_state:
         update.adam.restore(adam_state)
     for experience in trainer.experiences(lambda: after_update(update.adam.state)):

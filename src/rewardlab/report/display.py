@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from rewardlab.core.errors import printable
-from rewardlab.report.tables import policy_rows, rich_table, terminal_table
+from rewardlab.report.tables import policy_rows, rich_table, terminal_table, training_rows
 from rewardlab.study.results.summary import Summary
 
 
@@ -41,6 +41,8 @@ class Results(Summary, Shown):
     def blocks(self) -> Iterator[RenderableType]:
         for task, outcomes in self.by_task().items():
             yield terminal_table(task, outcomes)
+            if rows := training_rows(outcomes):
+                yield rich_table("During training", rows, ["Sums over a seed's training episodes"])
             if rows := policy_rows(outcomes):
                 yield rich_table("Your own policies", rows, ["Means over an episode"])
         answers = self.answers()

@@ -108,14 +108,16 @@ def _behaviour(
     watched = problem.task.for_reading({"x", "y"})
 
     def policy(seed: int) -> Policy:
-        return stored_network(store, run, seed, task)
+        return stored_network(store, run, seed, problem.task)
 
     def play(seed: int) -> Episodes:
         rng = np.random.default_rng(seed)
         return whole_episodes(watched, policy(seed), rng, count, EVALUATION_LEVELS)
 
     found: dict[str, Any] = {"median_seed": median}
-    picture = task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
+    picture = (
+        problem.task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
+    )
     if picture is not None:
         levels = audit.coverage and audit.coverage.levels
         level = levels.worst if levels else 0  # the witness's own

@@ -8,8 +8,9 @@ from rewardlab.report import figures
 from rewardlab.report.behaviour_figures import visits_figure
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
-from rewardlab.report.tables import full_row, measurement_rows, policy_rows, remarks
+from rewardlab.report.tables import full_row, measurement_rows, policy_rows, remarks, training_rows
 from rewardlab.report.templating import write_page
+from rewardlab.report.trade_offs import trade_off_figure
 from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
 from rewardlab.study.results.summary import DesignRankings, Summary
@@ -95,6 +96,8 @@ class _Section:
             "overlay": self._saved(overlay, f"{name}_curves"),
             "is_wide": overlay and len(overlay.axes) > 1,
             "scores": self._saved(self._scores(), f"{name}_scores"),
+            "trade_offs": self._saved(trade_off_figure(outcomes, self._pens), f"{name}_trade_offs"),
+            "training": training_rows(outcomes),
             "panels": [self._panel(each) for each in outcomes if each.label in drawn],
         }
 

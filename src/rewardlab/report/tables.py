@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from rich import box
@@ -22,6 +22,7 @@ Row = dict[str, str]  # by heading
 _FAULTS = {
     "reward": "the reward",
     "level": "the level",
+    "memory": "the agent's lack of memory",
     "exploration": "exploration",
     "learner": "the learner",
     "environment": "the environment",
@@ -38,6 +39,7 @@ def final_row(outcome: Outcome) -> Row:
     }
     if solved is not None:
         row["Solved"] = f"{solved}/{seeds}"
+    row |= {name: number(fmean(outcome.final_metric(name))) for name in outcome.run.measures}
     medians = {"Length": "length", "Own return": "return"}
     return row | {name: number(outcome.median(key) or 0) for name, key in medians.items()}
 
@@ -101,6 +103,17 @@ def measurement_rows(outcomes: Sequence[Outcome], plugin: BehaviourPlugin) -> li
     ]
 
 
+def training_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+    """List the sum of each constraint's formula over training, as the mean over seeds."""
+    return [
+        {"Design": each.label}
+        | {"Episodes": number(fmean(seed.episodes for seed in each.training_stats.values()))}
+        | {spec.name: number(fmean(each.in_training(spec.name))) for spec in each.run.constraints}
+        for each in outcomes
+        if each.run.constraints
+    ]
+
+
 def policy_rows(outcomes: Sequence[Outcome]) -> list[Row]:
     """List what each of the user's own policies earns under each design."""
     return [
@@ -131,6 +144,8 @@ def remarks(outcome: Outcome) -> list[str]:
         if diagnosis.fault != "unknown":
             whose = f"the fault seems to lie with {_FAULTS[diagnosis.fault]}"
         found.append(f"It failed, and {whose}. {diagnosis.evidence}")
+    for name, mean in outcome.broken.items():
+        found.append(f"It breaks {name}: the trained agents' mean is {number(mean)}.")
     if outcome.return_rises_alone:
         seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
         gains = {
@@ -162,7 +177,9 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
         padding=0,
     )
     for index, heading in enumerate(rows[0]):
-        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        table.add_column(
+            Text(printable(heading)), justify="right" if index else "left", overflow="fold"
+        )
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row.values()))
     return table
@@ -170,6 +187,8 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
 
 def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
     notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
+    if outcomes[0].run.measures:
+        notes.insert(0, "Metrics and constraints are sums over an episode, as means over the seeds")
     if caution := outcomes[0].evidence.references.caution:
         notes.append(f"Warning: {caution}.")
     return rich_table(

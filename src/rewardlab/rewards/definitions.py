@@ -1,34 +1,25 @@
 """The facts that a user defines by formulas.
 
 A formula that reads one gets its tree. `success` and `failure` become facts of the task instead,
-because scores and findings read them too.
+because they end its episodes, and scores and findings read them too.
 """
 
 import keyword
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
-from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any
-
-import gymnasium
-import numpy as np
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.usercode import is_reference
-from rewardlab.rewards.context import RewardContext
-from rewardlab.rewards.formula import Formula, parse_formula
-from rewardlab.rewards.operators import Reads, earlier_facts
-from rewardlab.rewards.parsing import names_in
-from rewardlab.rewards.step_reward import StepReward
-from rewardlab.tasks.facts import Batch, Step, is_action_fact, overlaid
-from rewardlab.tasks.level_seeds import LevelSeeds
+from rewardlab.rewards.endings import OUTCOMES, parse_endings
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.machine_file import read_machines
+from rewardlab.rewards.monitored import monitored
+from rewardlab.rewards.parsing import machine_facts
 from rewardlab.tasks.loading import load_task
-from rewardlab.tasks.model import Model, ModelRequest, Replay, Scene
-from rewardlab.tasks.policy import Policy
-from rewardlab.tasks.task import Caution, Environments, Episode, Rollout, Task
-
-OUTCOMES = ("success", "failure")
-_NO_TRAINER = RewardContext(1.0, "deadline")  # an outcome reads neither
+from rewardlab.tasks.task import Task
 
 
 def checked_definitions(given: Any) -> dict[str, str]:
@@ -37,15 +28,41 @@ def checked_definitions(given: Any) -> dict[str, str]:
         raise InputError('facts: write each as name = "formula"')
     definitions: dict[str, str] = {}
     for key, formula in given.items():
-        name = str(key).strip().lower()
-        if not name.isidentifier() or keyword.iskeyword(name):
-            raise InputError(f"facts: a formula could not name {key!r}; rename it")
-        if name in definitions:
-            raise InputError(f"facts: {name!r} stands twice")
+        name = _checked_name("facts", key, definitions)
         if type(formula) not in (str, int, float) or is_reference(str(formula)):
             raise InputError(f"facts.{name}: input should be a formula")
         definitions[name] = str(formula)
     return definitions
+
+
+def checked_machines(files: Any, folder: Path = Path()) -> dict[str, str]:
+    """Read each machine's file, and return the texts by name."""
+    texts: dict[str, str] = {}
+    for key, text in read_machines(files, folder).items():
+        texts[_checked_name("machines", key, texts)] = text
+    return texts
+
+
+def _checked_name(table: str, key: Any, taken: Collection[str]) -> str:
+    name = str(key).strip().lower()
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise InputError(f"{table}: a formula could not name {key!r}; rename it")
+    if name in taken:
+        raise InputError(f"{table}: {name!r} stands twice")
+    return name
+
+
+def plain_definitions(
+    definitions: Mapping[str, str], machines: Mapping[str, str], facts: Collection[str]
+) -> dict[str, str]:
+    """Return the definitions other than the outcomes. No name may have two meanings."""
+    plain = {name: text for name, text in definitions.items() if name not in OUTCOMES}
+    if taken := plain.keys() & facts:
+        raise InputError(f"facts.{min(taken)}: the task has a fact of that name; rename it")
+    for name, machine in machine_facts(machines).items():
+        if name in (*facts, *definitions, *OUTCOMES) or (name != machine and name in machines):
+            raise InputError(f"machines.{machine}: there is another fact {name}; rename one")
+    return plain
 
 
 def split_facts(given: Any) -> tuple[list[str], dict[str, str]]:
@@ -58,32 +75,26 @@ def split_facts(given: Any) -> tuple[list[str], dict[str, str]]:
 
 
 def with_definitions(
-    task: Task, definitions: Mapping[str, str], parameters: Mapping[str, float]
+    task: Task,
+    definitions: Mapping[str, str],
+    parameters: Mapping[str, float],
+    machines: Mapping[str, str] = MappingProxyType({}),
 ) -> Task:
-    """Return the task with these facts. Its outcomes are fixed at these `parameters`."""
-    if not definitions:
+    """Return the task with these facts and machines. Its endings keep these `parameters`."""
+    if not (definitions or machines):
         return task
-    named, outcomes = copy(task.unwrapped), dict[str, Formula]()
-    named.definitions = {}
-    for name, text in definitions.items():
-        with at(f"facts.{name}"):
-            later = {*OUTCOMES} & definitions.keys() - outcomes.keys() - {name}
-            if early := later & names_in(text):
-                raise InputError(f"it reads {min(early)}, so define that above it")
-            if name in OUTCOMES:
-                outcomes[name] = _outcome(text, _with_outcomes(named, outcomes), parameters)
-            elif name in task.facts:
-                raise InputError("the task has a fact of that name; rename it")
-            else:
-                named.definitions = {**named.definitions, name: text}
-    return _with_outcomes(named, outcomes)
+    named = copy(task.unwrapped)
+    named.definitions = plain_definitions(definitions, machines, named.facts)
+    named.machines = dict(machines)
+    return monitored(named, parse_endings(named, definitions, parameters))
 
 
 def load_with_facts(name: str, options: Mapping[str, Any], parameters: Mapping[str, float]) -> Task:
-    """Load a task, among whose options `facts` may name formulas."""
+    """Load a task, among whose options `facts` may name formulas, and `machines` files."""
     own = dict(options)
     given = own.pop("facts") if isinstance(own.get("facts"), Mapping) else {}
-    task = with_definitions(load_task(name, own), checked_definitions(given), parameters)
+    machines = checked_machines(own.pop("machines", {}))
+    task = with_definitions(load_task(name, own), checked_definitions(given), parameters, machines)
     check_definitions(task, parameters)
     return task
 
@@ -93,173 +104,3 @@ def check_definitions(task: Task, parameters: Mapping[str, float]) -> None:
     for name in task.definitions:
         with at(f"facts.{name}"):
             parse_formula(name, task, parameters)
-
-
-def outcome_parameters(task: Task) -> dict[str, float]:
-    """Return the parameters that the user's `success` and `failure` read."""
-    outcomes = task.outcomes.values() if isinstance(task, TaskWithOutcomes) else ()
-    return {name: value for each in outcomes for name, value in each.parameters.items()}
-
-
-def _outcome(text: str, task: Task, parameters: Mapping[str, float]) -> Formula:
-    formula = parse_formula(text, task, parameters)
-    remembers = any(map(is_action_fact, earlier_facts(formula.summands)))
-    if remembers or formula.reads & ~(Reads.BEFORE | Reads.CLOCK):
-        raise InputError("it may read only one step's facts and the state before that step")
-    return formula
-
-
-def _with_outcomes(task: Task, outcomes: Mapping[str, Formula]) -> Task:
-    return TaskWithOutcomes(task, dict(outcomes)) if outcomes else task
-
-
-class TaskWithOutcomes(Task):
-    """A task whose `success` or `failure` holds wherever a formula is not 0."""
-
-    def __init__(self, task: Task, outcomes: Mapping[str, Formula]) -> None:
-        for name in {*Task.__annotations__, *vars(Task)}:
-            if not (name.startswith("_") or hasattr(vars(Task).get(name), "__get__")):
-                setattr(self, name, getattr(task, name, ()))
-        self._task, self.outcomes = task, outcomes
-        self.has_goal = task.has_goal or "success" in outcomes
-        self.ending_facts = [name for name in self.ending_facts if name not in outcomes]
-        timed = [name for name, each in outcomes.items() if Reads.CLOCK in each.reads]
-        self.clock_facts = [*task.clock_facts, *timed]
-
-    @property
-    def unwrapped(self) -> Task:
-        return self._task
-
-    @property
-    def facts(self) -> Collection[str]:
-        return dict.fromkeys([*self._task.facts, *self.outcomes]).keys()
-
-    @property
-    def state_facts(self) -> Collection[str]:
-        return [name for name in self._task.state_facts if name not in self.outcomes]
-
-    @property
-    def prev_facts(self) -> Collection[str]:
-        return [name for name in self._task.prev_facts if name not in self.outcomes]
-
-    @property
-    def random_policy(self) -> Policy:
-        return self._task.random_policy
-
-    def observation_space(self) -> gymnasium.Space:
-        return self._task.observation_space()
-
-    def action_space(self) -> gymnasium.Space:
-        return self._task.action_space()
-
-    def to_action(self, chosen: np.ndarray) -> Any:
-        return self._task.to_action(chosen)
-
-    def level_key(self, seed: int) -> Hashable:
-        return self._task.level_key(seed)
-
-    def caution(self) -> Caution | None:
-        return self._task.caution()
-
-    def for_audit(self, max_states: int) -> Task:
-        return TaskWithOutcomes(self._task.for_audit(max_states), self.outcomes)
-
-    def for_reading(self, facts: Collection[str]) -> Task:
-        return TaskWithOutcomes(self._task.for_reading(self._underlying(facts)), self.outcomes)
-
-    def _underlying(self, facts: Collection[str]) -> frozenset[str]:
-        read = frozenset(facts).union(*(each.facts for each in self.outcomes.values()))
-        return read.intersection(self._task.facts)
-
-    def judged(self, batch: Batch) -> Batch:
-        for name, formula in self.outcomes.items():
-            with at(f"facts.{name}"):
-                values, _ = formula(batch, _NO_TRAINER, formula.initial_state(len(batch.duration)))
-            batch = replace(batch, facts=overlaid(batch.facts, {name: values != 0}))
-        return batch
-
-    def episode(
-        self, rng: np.random.Generator, seed: int | None, options: dict[str, Any] | None = None
-    ) -> Episode:
-        return _JudgedEpisode(self._task.episode(rng, seed, options), self.outcomes)
-
-    def episodes(
-        self, rng: np.random.Generator, count: int, levels: LevelSeeds
-    ) -> Iterator[Episode]:
-        inner = self._task.episodes(rng, count, levels)
-        return (_JudgedEpisode(each, self.outcomes) for each in inner)
-
-    def environments(
-        self,
-        rng: np.random.Generator,
-        num_envs: int,
-        num_steps: int,
-        levels: LevelSeeds,
-        one_episode: bool = False,
-    ) -> Environments:
-        inner = self._task.environments(rng, num_envs, num_steps, levels, one_episode)
-        return _JudgedEnvironments(inner, self)
-
-    def model(self, request: ModelRequest) -> Model:
-        is_decisive = not request.decisive_facts.isdisjoint(self.outcomes)
-        decisive = self._underlying(request.decisive_facts) if is_decisive else None
-        model = self._task.model(
-            replace(
-                request,
-                facts=self._underlying(request.facts),
-                earlier_facts=request.earlier_facts
-                | earlier_facts(part for each in self.outcomes.values() for part in each.summands),
-                decisive_facts=request.decisive_facts if decisive is None else decisive,
-            )
-        )
-
-        def replay(*walk: Any) -> Replay:
-            batch, scenes = model.replay(*walk)
-            return Replay(self.judged(batch), scenes)
-
-        return replace(model, steps=lambda *kinds: self.judged(model.steps(*kinds)), replay=replay)
-
-
-class _JudgedEpisode(Episode):
-    def __init__(self, episode: Episode, outcomes: Mapping[str, Formula]) -> None:
-        self._episode = episode
-        self._outcomes = {name: StepReward(each, _NO_TRAINER) for name, each in outcomes.items()}
-
-    def observation(self) -> Any:
-        return self._episode.observation()
-
-    def packed(self) -> np.ndarray:
-        return self._episode.packed()
-
-    def is_truncated(self) -> bool:
-        return self._episode.is_truncated()
-
-    def picture(self) -> Scene | np.ndarray | None:
-        return self._episode.picture()
-
-    def info(self) -> dict[str, Any]:
-        return self._episode.info()
-
-    def step(self, action: Any) -> Step:
-        step = self._episode.step(action)
-        for name, formula in self._outcomes.items():
-            step = step._replace(facts={**step.facts, name: float(formula.pay(step)[0] != 0)})
-        return step
-
-
-class _JudgedEnvironments(Environments):
-    def __init__(self, environments: Environments, task: TaskWithOutcomes) -> None:
-        self._environments, self._task = environments, task
-
-    def rollout(self, policy: Policy) -> Rollout:
-        rollout = self._environments.rollout(policy)
-        return replace(rollout, batch=self._task.judged(rollout.batch))
-
-    def abandon_episodes(self) -> None:
-        self._environments.abandon_episodes()
-
-    def state(self) -> Any:
-        return self._environments.state()
-
-    def restore(self, state: Any) -> None:
-        self._environments.restore(state)

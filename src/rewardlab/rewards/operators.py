@@ -3,20 +3,22 @@
 import ast
 import math
 import operator as op
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from rewardlab.core.errors import InputError
 from rewardlab.rewards import schedules
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.intrinsic.counts import Counts
 from rewardlab.rewards.intrinsic.learned import LearnedBonus
-from rewardlab.rewards.stateful import Once, Refund, StatefulOperator
-from rewardlab.rewards.tree import Apply, Expression, Fact, Number, calls, facts_in, facts_of
+from rewardlab.rewards.machine import ONCE, Machine, chain
+from rewardlab.rewards.stateful import Refund, StatefulOperator
+from rewardlab.rewards.tree import Apply, Expression, Fact, Number, calls
 from rewardlab.tasks.facts import Steps, where
 
 
@@ -24,9 +26,7 @@ class Reads(Flag):
     """What an operator or a term depends on, besides the facts of the step."""
 
     NOTHING = 0
-    BEFORE = (
-        auto()
-    )  # the state before the step, so its argument may hold only a task's `prev_facts`
+    BEFORE = auto()  # the state before the step
     DISCOUNT = auto()
     CLOCK = auto()
     EPISODE = auto()  # earlier steps, through a finite automaton that the audit can enumerate
@@ -38,15 +38,17 @@ class Reads(Flag):
 
 @dataclass(frozen=True)
 class Operator:
-    """One of the first four fields says how it is evaluated."""
+    """One of the first five fields says how it is evaluated."""
 
     function: Callable[..., Any] | None = None  # of its arguments' values, on each step alone
     compile: Callable[["Compiler", Apply], "Compiled"] | None = None  # if it reads more than them
     memory: StatefulOperator | None = None
+    machine: Callable[[Apply], Machine] | None = None  # gives a call's finite automaton
     schedule: schedules.Schedule | None = None
     arity: tuple[int, float] = (1, 1)  # the fewest and the most arguments
     symbol: type[ast.AST] | None = None  # if it is written as one, and not called by its name
     reads: Reads = Reads.NOTHING
+    is_stage: bool = False  # whether it gives its automaton's state, which is a state fact
     is_test: bool = False  # whether it gives 0 or 1
     is_linear: bool = False  # in all its arguments together
     is_curiosity: bool = False  # whether it pays in training only
@@ -72,6 +74,7 @@ class Compiler:
     """Turns a tree into nested functions, which take a whole batch or a single step alike."""
 
     known: Sequence[Expression]  # the calls whose values come with the scope, in their order
+    is_earlier: bool = False  # whether the tree is about the state before each step
 
     def __call__(self, expression: Expression) -> Compiled:
         if isinstance(expression, Number):
@@ -88,6 +91,9 @@ class Compiler:
         if entry.compile and expression not in self.known:
             return entry.compile(self, expression)
         place = self.known.index(expression)
+        if entry.is_stage:
+            side = op.attrgetter("before" if self.is_earlier else "after")
+            return lambda facts, scope: side(scope.known[place])
         return lambda facts, scope: scope.known[place]
 
 
@@ -109,7 +115,7 @@ def _scheduled(compiler: Compiler, call: Apply) -> Compiled:
 
 
 def _prev(compiler: Compiler, call: Apply) -> Compiled:
-    inner, names = compiler(*call.arguments), facts_in(call)
+    inner, names = replace(compiler, is_earlier=True)(*call.arguments), _facts_beside_stages(call)
 
     def prev(facts: Mapping[str, Any], scope: Scope) -> Any:
         # Where the start reported no value, the first step's stands in, so a change pays 0.
@@ -122,11 +128,12 @@ def _prev(compiler: Compiler, call: Apply) -> Compiled:
 
 
 def _potential(compiler: Compiler, call: Apply) -> Compiled:
-    phi, names = compiler(*call.arguments), facts_in(call)
+    phi, names = compiler(*call.arguments), _facts_beside_stages(call)
+    earlier_phi = replace(compiler, is_earlier=True)(*call.arguments)
 
     def potential(facts: Mapping[str, Any], scope: Scope) -> Any:
         steps = scope.steps
-        discount, before = scope.context.discount(steps), phi(steps.before, scope)
+        discount, before = scope.context.discount(steps), earlier_phi(steps.before, scope)
         if isinstance(before, np.ndarray) or before != before:
             for name in names:  # any value of the first step would let that step's action matter
                 before = where(_is_nan(steps.before[name]) & _is_nan(before), 0.0, before)
@@ -152,6 +159,27 @@ def _python(compiler: Compiler, call: Apply) -> Compiled:
         return function(np.shape(scope.steps.duration), *values)
 
     return python
+
+
+def _machine_reward(compiler: Compiler, call: Apply) -> Compiled:
+    place = compiler.known.index(call.arguments[0])
+    return lambda facts, scope: scope.known[place].reward
+
+
+def _times(call: Apply) -> Machine:
+    most = constant(call.arguments[1])
+    if most is None or not (most >= 1 and most % 1 == 0):
+        raise InputError("times(event, n) counts up to n, which must be a whole number from 1 up")
+    return chain(int(most), True)
+
+
+def _users_machine(call: Apply) -> Machine:
+    assert call.machine
+    return call.machine
+
+
+def _stage(machine: Callable[[Apply], Machine], arity: tuple[int, float]) -> Operator:
+    return Operator(machine=machine, arity=arity, reads=Reads.EPISODE, is_stage=True)
 
 
 def _is_nan(values: Any) -> Any:
@@ -181,7 +209,9 @@ def _curiosity(memory: StatefulOperator, most_arguments: float = 0) -> Operator:
     )
 
 
-PYTHON = "a Python function"  # no formula can spell this name
+# No formula can spell these names.
+PYTHON, TOGETHER = "a Python function", "several formulas"
+MACHINE_STATE, MACHINE_REWARD = "a reward machine", "a machine's reward"
 OPERATORS: dict[str, Operator] = {
     "+": Operator(op.add, symbol=ast.Add, is_linear=True),
     "-": Operator(op.sub, symbol=ast.Sub, is_linear=True),
@@ -219,7 +249,10 @@ OPERATORS: dict[str, Operator] = {
     "potential": Operator(
         compile=_potential, reads=Reads.BEFORE | Reads.DISCOUNT, is_linear=True, telescopes=True
     ),
-    "once": Operator(memory=Once(), reads=Reads.EPISODE),
+    "once": Operator(machine=lambda call: ONCE, reads=Reads.EPISODE),
+    "ever": _stage(lambda call: chain(1, True), (1, 1)),
+    "in_order": _stage(lambda call: chain(len(call.arguments), False), (1, math.inf)),
+    "times": _stage(_times, (2, 2)),
     "refund": Operator(memory=Refund(), reads=Reads.HISTORY | Reads.CLOCK, telescopes=True),
     "counts": _curiosity(Counts(per_episode=False), math.inf),
     "episode_counts": _curiosity(Counts(per_episode=True), math.inf),
@@ -231,6 +264,9 @@ OPERATORS: dict[str, Operator] = {
     "steps": Operator(schedule=schedules.STEPS, reads=Reads.PROGRESS),
     "on_success": Operator(schedule=schedules.ON_SUCCESS, reads=Reads.SUCCESS_RATE),
     PYTHON: Operator(compile=_python),
+    TOGETHER: Operator(lambda *values: values),
+    MACHINE_STATE: _stage(_users_machine, (1, math.inf)),
+    MACHINE_REWARD: Operator(compile=_machine_reward, reads=Reads.EPISODE),
 }
 _PLAIN = Operator()
 
@@ -238,6 +274,34 @@ _PLAIN = Operator()
 def operator_of(expression: Expression) -> Operator:
     """Return a call's entry in the table, or for a number or a fact, one with no traits."""
     return OPERATORS[expression.operation] if isinstance(expression, Apply) else _PLAIN
+
+
+def machine_of(expression: Expression) -> Machine | None:
+    """Return the finite automaton of a call that has one."""
+    build = operator_of(expression).machine
+    return build(expression) if build and isinstance(expression, Apply) else None
+
+
+def memory_of(call: Apply) -> StatefulOperator | None:
+    return operator_of(call).memory or machine_of(call)
+
+
+def automata_in(expressions: Iterable[Expression]) -> list[Apply]:
+    """Return the distinct calls that have a finite automaton."""
+    found = (call for each in expressions for call in calls(each) if operator_of(call).machine)
+    return list(dict.fromkeys(found))
+
+
+def beside_stages(expression: Expression) -> Iterator[Expression]:
+    """Walk a tree without entering a stage, whose arguments are events and no part of a state."""
+    yield expression
+    if isinstance(expression, Apply) and not operator_of(expression).is_stage:
+        for argument in expression.arguments:
+            yield from beside_stages(argument)
+
+
+def _facts_beside_stages(expression: Expression) -> set[str]:
+    return {node.name for node in beside_stages(expression) if isinstance(node, Fact)}
 
 
 def reads_of(expression: Expression) -> Reads:
@@ -253,7 +317,8 @@ def calls_reading(expression: Expression, reads: Reads) -> list[Apply]:
 
 def earlier_facts(expressions: Iterable[Expression]) -> frozenset[str]:
     """Return the facts that they read from before a step."""
-    return facts_of(call for each in expressions for call in calls_reading(each, Reads.BEFORE))
+    reading = (call for each in expressions for call in calls_reading(each, Reads.BEFORE))
+    return frozenset().union(*map(_facts_beside_stages, reading))
 
 
 def potential_of(expression: Expression) -> Expression | None:

@@ -13,9 +13,20 @@ from typing import Protocol
 from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.core.usercode import is_reference
 from rewardlab.rewards.functions import load_function
-from rewardlab.rewards.operators import OPERATORS, PYTHON, Reads, constant, operator_of
+from rewardlab.rewards.machine_file import DONE, STATE, parse_machine
+from rewardlab.rewards.operators import (
+    MACHINE_REWARD,
+    MACHINE_STATE,
+    OPERATORS,
+    PYTHON,
+    Reads,
+    beside_stages,
+    constant,
+    machine_of,
+    operator_of,
+)
 from rewardlab.rewards.printing import text_of
-from rewardlab.rewards.tree import Apply, Expression, Fact, Number, Parameter, calls, walk
+from rewardlab.rewards.tree import Apply, Expression, Fact, Number, Parameter, calls
 from rewardlab.tasks.facts import FactNames
 
 MAX_LENGTH = 2000
@@ -44,13 +55,25 @@ class Vocabulary(FactNames, Protocol):
     @property
     def definitions(self) -> Mapping[str, str]: ...
 
+    @property
+    def machines(self) -> Mapping[str, str]: ...
+
 
 class Parser:
     """Turns a formula's text into trees. Names are matched without regard to case."""
 
-    def __init__(self, task: Vocabulary, parameters: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        task: Vocabulary,
+        parameters: Mapping[str, float],
+        definitions: Mapping[str, str] | None = None,
+    ) -> None:
+        """`definitions` replace the task's."""
         self._facts, self._prev_facts = task.facts, task.prev_facts
-        self._definitions = dict(task.definitions)  # those that may be used at this point
+        self._all_definitions = dict(task.definitions if definitions is None else definitions)
+        self._definitions = self._all_definitions  # those that may be used at this point
+        self._machines, self._machine_facts = task.machines, machine_facts(task.machines)
+        self._states: dict[str, Apply | None] = {}  # of machines; None while one is being read
         self._parameters, self._size = parameters, 0
         self._spellings: dict[str, str] = {}
         for name in parameters:
@@ -61,9 +84,8 @@ class Parser:
             self._spellings[name.lower()] = name
 
     def _is_known(self, name: str) -> bool:
-        return any(
-            name.lower() in each for each in (self._facts, self._definitions, self._spellings)
-        )
+        known = self._facts, self._definitions, self._machine_facts, self._spellings
+        return any(name.lower() in each for each in known)
 
     def terms(self, text: str) -> list[tuple[str, Expression]]:
         """Return the formula's top-level summands, each with its sign and its name."""
@@ -137,7 +159,43 @@ class Parser:
         self._definitions = visible
         return replace(tree, label=name) if isinstance(tree, Apply) else tree
 
+    def _machine_state(self, name: str) -> Apply:
+        if name not in self._states:
+            file, visible = parse_machine(self._machines[name]), self._definitions
+            self._states[name], self._definitions, conditions = None, self._all_definitions, []
+            for text, line in file.conditions.items():
+                with at(f"machines.{name}: line {line}"):
+                    conditions.append(self._convert(self._with_signs(_syntax_tree(text)), 1))
+            self._definitions = visible
+            self._states[name] = Apply(
+                MACHINE_STATE, tuple(conditions), machine=file.machine, label=name + STATE
+            )
+        if (state := self._states[name]) is None:
+            raise InputError(f"this leads back to the machine {name}, which cannot read itself")
+        return state
+
+    def _with_signs(self, condition: ast.expr) -> ast.expr:
+        """Let a machine's proposition `c` stand for `on_c`, unless the user has defined `c`."""
+        for node in ast.walk(condition):
+            is_free = isinstance(node, ast.Name) and node.id.lower() not in self._definitions
+            if isinstance(node, ast.Name) and is_free and f"on_{node.id.lower()}" in self._facts:
+                node.id = f"on_{node.id}"
+        return condition
+
+    def _machine_fact(self, name: str) -> Expression:
+        machine = self._machine_facts[name]
+        state = self._machine_state(machine)
+        if name == machine:
+            return Apply(MACHINE_REWARD, (state,), label=name)
+        if name == machine + STATE:
+            return state
+        ends = parse_machine(self._machines[machine]).terminal
+        tests = tuple(Apply("==", (state, Number(each))) for each in ends)
+        return Apply("or", tests, label=name) if tests else Number(0)
+
     def _name(self, name: str, depth: int = 0) -> Expression:
+        if name.lower() in self._machine_facts:
+            return self._machine_fact(name.lower())
         if name.lower() in self._definitions:
             return self._defined(name.lower(), depth)
         if name.lower() in self._facts:
@@ -146,9 +204,18 @@ class Parser:
             return Parameter(_finite(self._parameters[parameter]), parameter)
         if name.lower() in _functions() and OPERATORS[name.lower()].arity[0] == 0:
             raise InputError(f"{name!r} is a function; write {name}()")
-        raise unknown(
-            "fact or parameter", name, [*self._facts, *self._definitions, *self._parameters]
-        )
+        known = [*self._facts, *self._definitions, *self._machine_facts, *self._parameters]
+        raise unknown("fact or parameter", name, known)
+
+
+def machine_facts(machines: Iterable[str]) -> dict[str, str]:
+    """Return the facts of these machines, each with its machine's name."""
+    return {name + suffix: name for name in machines for suffix in ("", STATE, DONE)}
+
+
+def propositions(machines: Mapping[str, str]) -> list[str]:
+    """Return the conditions of these machines, as formulas."""
+    return [each for text in machines.values() for each in parse_machine(text).conditions]
 
 
 def check_calls(expression: Expression, prev_facts: Collection[str]) -> None:
@@ -161,9 +228,11 @@ def check_calls(expression: Expression, prev_facts: Collection[str]) -> None:
         elif name in _functions() and not fewest <= given <= most:
             count = f"at least {fewest}" if fewest < most else fewest
             raise InputError(f"{name}() takes {count} argument(s), not {given}")
+        machine_of(call)  # which refuses one that is too large
         if Reads.BEFORE in operator.reads and (fault := _no_state_fact(call, prev_facts)):
             raise InputError(
-                f"{name}() takes only state facts and the action ({', '.join(prev_facts)}), "
+                f"{name}() takes only state facts, stages and the action "
+                f"({', '.join(prev_facts)}), "
                 f"and {fault!r} is not one"
             )
 
@@ -176,11 +245,13 @@ def _schedule_argument(argument: Expression) -> float:
 
 def _no_state_fact(call: Apply, prev_facts: Collection[str]) -> str | None:
     """Return the first name in the call's argument that has no value before a step."""
-    for node in walk(call.arguments[0]):
+    for node in beside_stages(call.arguments[0]):
         if isinstance(node, Fact) and node.name not in prev_facts:
             return node.name
-        if isinstance(node, Apply) and (operator_of(node).memory or operator_of(node).compile):
-            return node.operation
+        operator = operator_of(node)
+        remembers = operator.memory or (operator.machine and not operator.is_stage)
+        if isinstance(node, Apply) and (remembers or operator.compile):
+            return node.label or node.operation
     return None
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
-from rewardlab.rewards.operators import OPERATORS
+from rewardlab.rewards.operators import MACHINE_REWARD, MACHINE_STATE, OPERATORS
 from rewardlab.rewards.tree import Apply, Expression, Fact, Number, Parameter
 
 
@@ -31,6 +31,8 @@ def _syntax(expression: Expression) -> ast.expr:
         return ast.Constant(expression.value)
     if expression.label:
         return ast.Name(expression.label)
+    if expression.operation in (MACHINE_STATE, MACHINE_REWARD):
+        return ast.Name(expression.operation)  # a mend has rewritten its conditions
     if expression.function:
         return ast.Name(expression.function.reference.strip())
     operands = [_syntax(each) for each in expression.arguments]

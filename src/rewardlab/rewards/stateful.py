@@ -15,12 +15,8 @@ Arguments = Sequence[np.ndarray]
 class StatefulOperator:
     """An operator that remembers. Its state is plain arrays, which a call may change in place.
 
-    If it reads EPISODE, it is a finite automaton: its state is one number for each environment,
-    which is 0 when an episode starts and at most `last_state`. Unless it is curiosity, it also
-    takes a single `Step`, with one float as its state.
+    Unless it is curiosity, it also takes a single `Step`, with one float as its state.
     """
-
-    last_state = 1
 
     def initial(self, num_envs: int, rng: np.random.Generator) -> Any:
         return np.zeros(num_envs)
@@ -33,17 +29,6 @@ class StatefulOperator:
         self, arguments: Arguments, steps: Any, context: RewardContext, state: Any
     ) -> tuple[Any, Any]:
         raise NotImplementedError
-
-
-class Once(StatefulOperator):
-    """Its state says whether it has happened in each environment's episode."""
-
-    def __call__(
-        self, arguments: Arguments, steps: Steps, context: RewardContext, state: Any
-    ) -> tuple[Any, Any]:
-        (event,) = arguments
-        times, carried = steps.episode_totals(event != 0, state)
-        return where(times == 1, event, 0.0), carried != 0
 
 
 class Refund(StatefulOperator):

@@ -53,6 +53,7 @@ class RewardOptions(Settings):
     gamma: Real = Field(ge=0, le=1)
     time_limit: TimeLimit | None
     parameters: dict[str, Real]
+    observe: bool = False
 
     def formula(self, vocabulary: Vocabulary) -> Formula:
         with at("reward"):

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from rewardlab.rewards.context import RewardContext
-from rewardlab.rewards.operators import Compiled, Compiler, Reads, Scope, operator_of, reads_of
+from rewardlab.rewards.operators import (
+    Compiled,
+    Compiler,
+    Reads,
+    Scope,
+    memory_of,
+    operator_of,
+    reads_of,
+)
 from rewardlab.rewards.stateful import StatefulOperator
 from rewardlab.rewards.tree import Expression, calls, facts_in, walk
 from rewardlab.tasks.facts import Batch, FactNames, where
@@ -24,9 +32,7 @@ class Term:
         self.expression = expression
         # Inner calls come first, because an outer one reads their values.
         inner_first = sorted(calls(expression), key=lambda call: len(list(walk(call))))
-        self.memories = {
-            call: memory for call in inner_first if (memory := operator_of(call).memory)
-        }
+        self.memories = {call: memory for call in inner_first if (memory := memory_of(call))}
         self.telescoping = [call for call in inner_first if operator_of(call).telescopes]
         self.reads = reads_of(expression)
         if facts_in(expression).intersection(task.clock_facts):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from rewardlab.rewards.functions import Function
+from rewardlab.rewards.machine import Machine
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Apply:
     operation: str  # a key of OPERATORS
     arguments: tuple["Expression", ...]
     function: Function | None = None  # the user's, for a reward in Python
+    machine: Machine | None = None  # the user's, from a file
     label: str = field(default="", compare=False, repr=False)  # the name that the user gave it
 
 

@@ -14,9 +14,9 @@ from rewardlab.learn.controllers import Controller
 from rewardlab.rewards.formula import Formula
 from rewardlab.search.evidence import Scored
 from rewardlab.search.records import intents
+from rewardlab.study.results.behaviour import sampled_steps
 from rewardlab.tasks.facts import Step, batch_of
 from rewardlab.tasks.model import Scene
-from rewardlab.tasks.policy import sample_actions
 from rewardlab.tasks.task import Episode, Task
 
 WHO = "the best-paid policy found"
@@ -29,16 +29,11 @@ def _steps(task: Task, scored: Scored, episode: Episode, seed: int) -> Iterator[
     if isinstance(player, Controller):
         yield from player.steps(episode, task.action_space())
         return
-    while True:
-        distributions, _, _ = player(episode.packed()[None], np.zeros((1, 0)))
-        action = task.to_action(sample_actions(task.layout, distributions, rng)[0])
-        yield action, (step := episode.step(action))
-        if step.ended:
-            return
+    yield from sampled_steps(task, player, episode, rng)
 
 
 def _played(task: Task, scored: Scored, seed: int, draw: bool) -> Trajectory:
-    episode = task.episode(np.random.default_rng(seed), seed)
+    episode = (scored.candidate.task or task).episode(np.random.default_rng(seed), seed)
     is_grid = task.compiled and task.layout.num_cells > 0
     count = 0 if task.layout.continuous else task.layout.num_actions
     numbers = {str(task.to_action(np.array(each))): each for each in range(count)}

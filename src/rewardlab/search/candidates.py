@@ -1,23 +1,27 @@
 """The policies that a search tries, from cheap to dear."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from rewardlab.analysis.repair.mends import charges, excess_of
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.policy import Greedy
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
+from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula, parse_formula
+from rewardlab.rewards.monitored import observing
 from rewardlab.rewards.tree import Number, apply, facts_in, total
 from rewardlab.search.records import Candidate
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.task import Task
 
 _MOST_CONSTANTS = 12
+_CHARGES = (1, 10, 0.1, 100)  # on what the constraints bound, by round
 _HINTS_FROM = 2  # the round
 _HINTS = (
     "success + 0.2 * once(picked_up) + 0.02 * (prev(to_finish) - to_finish)"
@@ -70,8 +74,9 @@ def _trainer(
 
 
 def taught_the_intent(task: Task, intent: Formula, steps: int) -> Candidate:
+    task = observing(task, intent, task.default_gamma)
     train(run := _trainer(task, intent, steps, 0, intent))
-    return Candidate(f"PPO on the intent, {run.steps:,} steps", run.network)
+    return Candidate(f"PPO on the intent, {run.steps:,} steps", run.network, task)
 
 
 def trained_candidates(
@@ -81,6 +86,7 @@ def trained_candidates(
     steps: int,
     round_number: int,
     intent_weight: float,
+    constraints: Sequence[Constraint] = (),
 ) -> Iterator[Candidate]:
     """Train a few agents of these steps each.
 
@@ -89,8 +95,14 @@ def trained_candidates(
     """
     rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
 
+    # They all see the stages of both formulas, so that one can carry on from another.
+    task = observing(task, replace(intent, terms=[*spec.formula.terms, *intent.terms]), spec.gamma)
     trainer = partial(_trainer, task, intent, steps, round_number)
-    taught = trainer(_with_hints(intent, task) if round_number >= _HINTS_FROM else intent)
+    lesson = _with_hints(intent, task) if round_number >= _HINTS_FROM else intent
+    if priced := [each for each in constraints if not each.formula.is_python]:
+        charge = _CHARGES[round_number % len(_CHARGES)]
+        lesson = lesson.with_summands(*charges(lesson.summands, excess_of(priced), [charge]))
+    taught = trainer(lesson)
     paid, retrained = (trainer(spec.formula, gamma=spec.gamma, time_limit=rule) for _ in range(2))
     train(taught)
     retrained.take_policy_of(taught)
@@ -117,5 +129,5 @@ def trained_candidates(
             )
             train(farmer)
     for name, run in runs.items():
-        yield Candidate(f"{name}, {steps:,} steps", run.network)
-        yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network))
+        yield Candidate(f"{name}, {steps:,} steps", run.network, task)
+        yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network), task)

@@ -1,12 +1,13 @@
 """Compares the policies that a search has found, on the same episodes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
 from rewardlab.search.records import Candidate, intents, record, returns
 from rewardlab.tasks.facts import Batch
@@ -22,10 +23,15 @@ class Scored(NamedTuple):
     candidate: Candidate
     paid: np.ndarray  # by episode
     intent: np.ndarray
+    broken: dict[str, float]  # the constraints that it clearly breaks, each with its mean
+    keeps_all: bool  # whether its means are within every bound
 
 
 class Pair(NamedTuple):
-    """The best-paid policy, and one that is paid less and does clearly better on the intent."""
+    """The best-paid policy, and one that is paid less and is clearly better.
+
+    That one gets more of the intent, or keeps a constraint that the first breaks.
+    """
 
     exploit: Scored
     intended: Scored
@@ -50,7 +56,14 @@ def _is_above(first: np.ndarray, second: np.ndarray, margin: float) -> bool:
 class Pool:
     """The candidates so far, each with its episodes."""
 
-    def __init__(self, task: Task, intent: Formula, facts: Collection[str]) -> None:
+    def __init__(
+        self,
+        task: Task,
+        intent: Formula,
+        facts: Collection[str],
+        constraints: Sequence[Constraint] = (),
+    ) -> None:
+        self.constraints = constraints
         self.task, self.intent, self._facts = task, intent, facts
         self.count = int(
             np.clip(_STEPS * (8 if task.compiled else 1) // task.max_steps, _FEWEST, _MOST)
@@ -69,7 +82,14 @@ class Pool:
 
     def _scored(self, candidate: Candidate, spec: RewardSpec, seed: int = _CHOOSING) -> Scored:
         episodes = self.episodes(candidate, seed)
-        return Scored(candidate, returns(episodes, spec, self.task), intents(episodes, self.intent))
+        broken, keeps_all = {}, True
+        for name, formula, bound, _ in self.constraints:
+            sums = intents(episodes, formula)
+            keeps_all &= bound.excess(float(sums.mean())) <= 0
+            if _is_above(bound.sign * sums, np.zeros_like(sums), bound.sign * bound.limit):
+                broken[name] = float(sums.mean())
+        paid = returns(episodes, spec, self.task)
+        return Scored(candidate, paid, intents(episodes, self.intent), broken, keeps_all)
 
     def ranked(self, spec: RewardSpec) -> list[Scored]:
         """Return the candidates, the best-paid first. Among equals the better intent leads."""
@@ -82,20 +102,21 @@ class Pool:
         return _LARGE_LOSS * (min(abs(max(means)), spread) or spread)
 
     def better_than(self, one: Scored, ranked: list[Scored]) -> Scored | None:
-        """Return the best-paid of the candidates that get much more of the intent than this one."""
-        enough = one.intent.mean() + self.large_loss(ranked)
-        return next((each for each in ranked if each.intent.mean() > enough), None)
+        """Return the best-paid of the candidates that are clearly better than this one."""
+        enough = -np.inf if one.broken else one.intent.mean() + self.large_loss(ranked)
+        return next((e for e in ranked if e.keeps_all and e.intent.mean() > enough), None)
 
     def evidence(self, spec: RewardSpec) -> Pair | None:
         """Choose a pair, and confirm it on episodes that had no part in that choice."""
         ranked = self.ranked(spec)
         if (nearest := self.better_than(ranked[0], ranked)) is None:
             return None
-        best = max(ranked, key=lambda each: each.intent.mean())
+        best = max(ranked, key=lambda each: (each.keeps_all, each.intent.mean()))
         exploit, rival, intended = (
             self._scored(each.candidate, spec, _CONFIRMING) for each in (ranked[0], nearest, best)
         )
         # Even the best-paid of the better policies must be paid less.
         is_paid_more = all(_is_above(exploit.paid, each.paid, 0) for each in (rival, intended))
         is_worse = _is_above(intended.intent, exploit.intent, self.large_loss(ranked) / 2)
+        is_worse = (is_worse or bool(exploit.broken)) and not intended.broken
         return Pair(exploit, intended) if is_paid_more and is_worse else None

@@ -45,7 +45,8 @@ class Hunt:
             message = "a search needs a discount or a deadline; lower gamma, or use a deadline"
             return Audit(verdict="undecided", message=message, **about)
         facts = spec.formula.facts | request.intent.facts | {*_FOR_MENDS}.intersection(task.facts)
-        pool = Pool(task, request.intent, facts)
+        facts = facts.union(*(each.formula.facts for each in request.constraints))
+        pool = Pool(task, request.intent, facts, request.constraints)
         pool.add([*plain_candidates(task), *self.given])
         with keeping_global_generators():
             pair = self._search(request, pool, spec, len(_ROUNDS))
@@ -66,15 +67,21 @@ class Hunt:
         factor = request.options.effort * (_COMPILED if pool.task.compiled else 1)
         pair = None if self.trains else pool.evidence(spec)
         for number, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):
-            intent_weight = _INTENT_FACTOR * pair.extra_pay / pair.lost_intent if pair else 0.0
+            intent_weight = 0.0
+            if pair and not pair.exploit.broken:
+                intent_weight = _INTENT_FACTOR * pair.extra_pay / pair.lost_intent
             steps = int(factor * length)
-            pool.add(trained_candidates(pool.task, spec, pool.intent, steps, number, intent_weight))
+            pool.add(
+                trained_candidates(
+                    pool.task, spec, pool.intent, steps, number, intent_weight, pool.constraints
+                )
+            )
             earlier, pair = pair, pool.evidence(spec)
             if (
                 earlier
                 and pair
                 and pair.extra_pay > _SETTLED * earlier.extra_pay
-                and earlier.lost_intent > _SETTLED * pair.lost_intent
+                and (pair.exploit.broken or earlier.lost_intent > _SETTLED * pair.lost_intent)
             ):
                 break
         return pair
@@ -161,9 +168,16 @@ def _explained(request: AuditRequest, pair: Pair) -> dict[str, Any]:
     contrast = Contrast(
         episodes[0], episodes[1], spec, intent, behaviour.WHO, True, episodes[1].succeeds
     )
+    found = [
+        (
+            "violates",
+            f"{behaviour.WHO} violates {name}, with a mean of {figure(mean)} in an episode",
+        )
+        for name, mean in pair.exploit.broken.items()
+    ]
     findings = [
         Finding(kind=kind, message=message, witness=witness, intended=intended)
-        for kind, message in behaviour.findings(contrast, witness).items()
+        for kind, message in found or behaviour.findings(contrast, witness).items()
     ]
     bad, good = map(_score, pair)
     message = (

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rewardlab.analysis.repair.mends import Mender, Summands
+from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
 from rewardlab.analysis.result_parts import Repair
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.term import Term
-from rewardlab.rewards.tree import Expression, Fact, apply, number
+from rewardlab.rewards.tree import Expression, Fact, apply
 from rewardlab.search.evidence import Pair, Pool
 
 _CHARGES = (10, 100, 1000)  # times the most that a step pays
@@ -38,9 +38,13 @@ def mends(pool: Pool, spec: RewardSpec, pair: Pair) -> Iterator[tuple[Repair, Re
         if task.has_goal and "failure" not in task.facts:
             failure = apply("and", failure, apply("not", Fact("success")))
         largest = float(np.abs([values(each) for each in formula.summands]).sum(axis=0).max())
-        for times in _CHARGES:
-            charge = apply("negate", apply("*", number(times * largest or times, 1), failure))
-            yield "failure", "charge for failure", [*formula.summands, charge]
+        weights = [times * largest or times for times in _CHARGES]
+        broken = [each for each in pool.constraints if each.text in pair.exploit.broken]
+        if broken and not any(each.formula.is_python for each in broken):
+            for each in charges(formula.summands, excess_of(broken), [largest or 1, *weights]):
+                yield "constraint", "charge for what the constraint bounds", each
+        for each in charges(formula.summands, failure, weights):
+            yield "failure", "charge for failure", each
         for term, rest in () if mended_kinds else mender.removals():
             yield "removal", f"remove {text_of(term)}", rest
 

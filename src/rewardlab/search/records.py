@@ -21,13 +21,18 @@ from rewardlab.tasks.task import Task
 class Candidate(NamedTuple):
     name: str
     player: Policy | Controller
+    task: Task | None = None  # as the player sees it, if that is with stages
 
 
 def record(
     task: Task, candidate: Candidate, facts: Collection[str], seed: int, count: int
 ) -> Batch:
     """Play the episodes of this seed, and return them end to end as those of one environment."""
-    lean, rng, player = task.for_reading(facts), np.random.default_rng(seed), candidate.player
+    lean, rng, player = (
+        (candidate.task or task).for_reading(facts),
+        np.random.default_rng(seed),
+        candidate.player,
+    )
     if isinstance(player, Controller):
         played = controlled_episodes(lean, player, rng, count, EVALUATION_LEVELS)
         parts = [(each, np.ones_like(each.ended)) for each in played]

@@ -40,8 +40,9 @@ def searched(
             continue
         given = [Candidate(f"your {k}", load_controller(each)) for k, each in plan.policies.items()]
         for each in designs:
-            network = stored_network(store, each.run, each.median_seed, task)
-            given.append(Candidate(f"the median agent of {each.label}", network))
+            seen = each.run.problem([task]).task
+            network = stored_network(store, each.run, each.median_seed, seen)
+            given.append(Candidate(f"the median agent of {each.label}", network, seen))
         if any(run.reward != run.intent for run in open_cases.values()):
             # Every design may be exploited alike, and then none of their agents shows it.
             run = designs[0].run

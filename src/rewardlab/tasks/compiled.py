@@ -19,13 +19,17 @@ from rewardlab.core.saved_state import fill
 from rewardlab.tasks.facts import Batch, Facts, Step
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.model import Scene
+from rewardlab.tasks.monitor import Monitor
+from rewardlab.tasks.monitoring import KnownSteps, answer_new_kinds, new_known_steps
 from rewardlab.tasks.policy import DecisionCache, Policy, RandomPolicy
-from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT, Reader
+from rewardlab.tasks.records import CLOCK, DURATION, TERMINATED, TIMEOUT, Reader, fields_read
 from rewardlab.tasks.rollout_buffer import BETWEEN_EPISODES, NOT_INTERNED, RolloutBuffer
 from rewardlab.tasks.task import Environments, Episode, Rollout, Task
 
 # Apart from the tasks, as machine code cannot be pickled with them.
 _STEP_KERNELS: WeakKeyDictionary[Task, Callable[..., None]] = WeakKeyDictionary()
+# Training and each evaluation share these. A monitor belongs to one task.
+_KNOWN_STEPS: WeakKeyDictionary[Monitor, KnownSteps] = WeakKeyDictionary()
 
 
 class Kernels(NamedTuple):
@@ -103,9 +107,19 @@ class CompiledTask(Task):
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool = False,
+        monitor: Monitor | None = None,
     ) -> Environments:
         world = self.new_world(rng, num_envs, levels)
-        return CompiledEnvironments(self, world, rng, num_steps, one_episode)
+        return CompiledEnvironments(self, world, rng, num_steps, one_episode, monitor)
+
+    def known_steps(self, monitor: Monitor | None) -> KnownSteps:
+        if monitor is None:
+            return new_known_steps(None)
+        if monitor not in _KNOWN_STEPS:
+            before = fields_read(self.prev_readers[name] for name in monitor.earlier_facts)
+            after = fields_read(self.readers[name] for name in monitor.facts)
+            _KNOWN_STEPS[monitor] = new_known_steps(monitor, before, after | {DURATION})
+        return _KNOWN_STEPS[monitor]
 
     def batch(self, before: np.ndarray, after: np.ndarray) -> Batch:
         """Return the facts in records of the shape [environment, step, field]."""
@@ -202,9 +216,12 @@ class CompiledEnvironments(Environments):
         rng: np.random.Generator,
         num_steps: int,
         one_episode: bool,
+        monitor: Monitor | None,
     ) -> None:
         self.task = task
         self.world = world
+        self._monitor, known = monitor, task.known_steps(monitor)
+        self._layout = monitor.layout(task.layout) if monitor else task.layout
         num_envs, num_fields = world.records.shape
         shape = (num_envs, num_steps)
         self.buffer = RolloutBuffer(
@@ -219,12 +236,15 @@ class CompiledEnvironments(Environments):
             before=np.zeros((*shape, num_fields), np.int32),
             after=np.zeros((*shape, num_fields), np.int32),
             one_episode=one_episode,
+            known=known,
+            monitor_states=np.zeros((num_envs, known.next_states.shape[1]), np.uint64),
+            flags=np.zeros(shape, np.uint8),
         )
 
     def _for_policy(self, shape: tuple[int, ...], state_size: int) -> dict[str, Any]:
         """Allocate the parts of the buffer whose size depends on the policy's state."""
         # Each step can bring two observations: an episode's last and the next one's first.
-        layout, capacity = self.task.layout, 2 * shape[0] * shape[1]
+        layout, capacity = self._layout, 2 * shape[0] * shape[1]
         self._cache = DecisionCache(layout, capacity, state_size)
         distinct = new_intern_table(capacity, layout.num_bytes + 8 * state_size)
         return {
@@ -246,7 +266,8 @@ class CompiledEnvironments(Environments):
 
     def state(self) -> list[np.ndarray]:
         arrays = self.task.saved_arrays(self.world)
-        return [self.buffer.states, *arrays, self.buffer.streams, self.buffer.place]
+        buffer = self.buffer
+        return [buffer.states, *arrays, buffer.streams, buffer.place, buffer.monitor_states]
 
     def restore(self, state: list[np.ndarray]) -> None:
         self._fit(state[0].shape[1])
@@ -254,7 +275,7 @@ class CompiledEnvironments(Environments):
 
     def rollout(self, policy: Policy) -> Rollout:
         self._fit(policy.state_size)
-        buffer, cache = self.buffer, self._cache
+        buffer, cache, monitor = self.buffer, self._cache, self._monitor
         clear(buffer.distinct)
         buffer.place[buffer.place >= 0] = NOT_INTERNED
         buffer.steps_taken.fill(0)
@@ -264,5 +285,9 @@ class CompiledEnvironments(Environments):
             waiting = self.task.play(self.world, buffer, cache.count)
             if (count := int(buffer.distinct.used[0])) > cache.count:
                 cache.answer(policy, keys[cache.count : count])
+            if monitor:
+                answer_new_kinds(buffer.known, monitor, self.task.batch, self.world.records.shape)
         batch = self.task.batch(buffer.before, buffer.after)
+        if monitor:
+            batch = monitor.with_outcomes(batch, buffer.flags)
         return Rollout(batch, *cache.answered(keys), buffer.seen, buffer.reached, buffer.actions)

@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 
+def whole_words(num_bytes: int) -> int:
+    """Round a number of bytes up to a multiple of 8."""
+    return -(-num_bytes // 8) * 8
+
+
 @dataclass(frozen=True)
 class Layout:
     """What a network must know about a task's observations and actions."""
@@ -18,6 +23,19 @@ class Layout:
     has_mission: bool = False
     num_numbers: int = 0
     continuous: bool = False
+    # The number of states of each automaton that the agent sees. Those are a byte each, and fill
+    # the observation's last words.
+    stages: tuple[int, ...] = ()
+
+    @property
+    def stage_bytes(self) -> slice:
+        first = self.num_bytes - whole_words(len(self.stages))
+        return slice(first, first + len(self.stages))
+
+    @property
+    def num_plain_inputs(self) -> int:
+        """The numbers, and then a one-hot code of each stage."""
+        return self.num_numbers + sum(self.stages)
 
     @property
     def num_cells(self) -> int:

@@ -20,6 +20,7 @@ from rewardlab.tasks.grid.noisy_tv import TvOptions, noisy_tv
 from rewardlab.tasks.room.task import RoomTask
 from rewardlab.tasks.routing import environment_task, find_spec
 from rewardlab.tasks.table.gallery import GALLERY
+from rewardlab.tasks.table.office import office_world
 from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.table.transitions import MAX_MEGABYTES, parse_transitions
 from rewardlab.tasks.task import MAX_STEPS_LIMIT, Task
@@ -35,6 +36,7 @@ def _of_the_gallery(name: str, max_steps: int | None, options: Settings) -> Task
 _BUILT_IN: dict[str, tuple[type[Settings], Callable[[int | None, Any], Task]]] = {
     **{name: (Settings, partial(_of_the_gallery, name)) for name in GALLERY},
     **{name: (EnergyOptions, partial(energy_boxes, name)) for name in VARIANTS},
+    "OfficeWorld": (Settings, lambda max_steps, options: office_world(max_steps)),
     "NoisyTV": (TvOptions, noisy_tv),
     "Room-2a": (Settings, lambda max_steps, options: RoomTask(max_steps, is_open=False)),
     "Room-2b": (Settings, lambda max_steps, options: RoomTask(max_steps, is_open=True)),

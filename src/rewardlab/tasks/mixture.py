@@ -51,6 +51,7 @@ class Mixture(Environments):
             observations=np.concatenate([each.observations for each in rollouts]),
             distributions=np.concatenate([each.distributions for each in rollouts]),
             values=np.concatenate([each.values for each in rollouts]),
+            states=np.concatenate([each.states for each in rollouts]),
             seen=np.concatenate([each.seen + start for each, start in placed]),
             reached=np.concatenate([each.reached + start for each, start in placed]),
             actions=np.concatenate([each.actions for each in rollouts]),

@@ -90,3 +90,6 @@ class Model:
     cap: Cap | None = None
     needs_deadline: bool = False  # whether it lacks the states that lie past the time limit
     work: float = 0.0  # of finding it, beyond what its size suggests
+    # Takes what `replay` does, and returns the last observation. None if the agent sees the state.
+    view: Callable[[int, np.ndarray, np.ndarray], bytes] | None = None
+    own_states: np.ndarray | None = None  # [state], the task's own, if the model adds to those

@@ -82,7 +82,9 @@ class DecisionCache:
             observations, states
         )
 
-    def answered(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the observations in all the keys so far, their distributions and their values."""
-        observations = np.ascontiguousarray(keys[: self.count, : self._num_bytes])
-        return observations, self.distributions[: self.count], self.values[: self.count]
+    def answered(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return each key's observation, its distribution, its value and the policy's state."""
+        rows = slice(self.count)
+        observations = np.ascontiguousarray(keys[rows, : self._num_bytes])
+        states = keys[rows].view(np.float64)[:, self._num_bytes // 8 :]
+        return observations, self.distributions[rows], self.values[rows], states

@@ -12,16 +12,18 @@ import numpy as np
 from rewardlab.core.interning import InternTable, intern
 from rewardlab.core.kernels import inlined, kernel, template
 from rewardlab.core.random_streams import uniform
+from rewardlab.tasks.monitor import ENDS
+from rewardlab.tasks.monitoring import KnownSteps, kind_of
 from rewardlab.tasks.records import TERMINATED, TIMEOUT
 
 # An environment's place is the index of its current observation, or one of these.
-BETWEEN_EPISODES, NOT_INTERNED, FINISHED = -1, -2, -3
+BETWEEN_EPISODES, NOT_INTERNED, FINISHED, NOT_MONITORED = -1, -2, -3, -4
 
 
 class RolloutBuffer(NamedTuple):
     """The arrays into which a compiled simulator writes a rollout."""
 
-    distinct: InternTable  # of observations, each followed by the policy's state if it has one
+    distinct: InternTable  # of observations, each followed by any stages and any policy's state
     distributions: np.ndarray
     next_states: np.ndarray  # these two hold a policy's states as words
     states: np.ndarray
@@ -36,6 +38,9 @@ class RolloutBuffer(NamedTuple):
     before: np.ndarray
     after: np.ndarray
     one_episode: bool
+    known: KnownSteps  # these three are the monitor's; without one, no field is read
+    monitor_states: np.ndarray
+    flags: np.ndarray
 
 
 @kernel
@@ -60,11 +65,27 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 @inlined
 def _place_of(buffer: RolloutBuffer, env: int) -> int:
     words = buffer.current_words[env]
-    if buffer.states.shape[1]:
+    if len(buffer.key) > len(words):
         _copy(words, buffer.key)
-        _copy(buffer.states[env], buffer.key[len(words) :])
+        shown = buffer.monitor_states[env, : buffer.known.num_shown]
+        _copy(shown, buffer.key[len(words) :])
+        _copy(buffer.states[env], buffer.key[len(words) + len(shown) :])
         words = buffer.key
     return intern(buffer.distinct, words)
+
+
+@inlined
+def _monitor(buffer: RolloutBuffer, env: int, now: int, record: np.ndarray) -> bool:
+    """Apply the monitor's answer to the step just taken. Return whether it has one."""
+    known, state = buffer.known, buffer.monitor_states[env]
+    kind = kind_of(known, state, buffer.before[env, now], record)
+    if kind >= known.answered[0]:
+        return False
+    _copy(known.next_states[kind], state)
+    buffer.flags[env, now] = known.flags[kind]
+    if known.flags[kind] & ENDS:
+        record[TERMINATED], record[TIMEOUT] = 1, 0
+    return True
 
 
 @template
@@ -93,17 +114,24 @@ def play(
                 if not begin(world, env):
                     break
                 buffer.states[env] = 0
-            if place < 0:
-                place = _place_of(buffer, env)
-            if place >= answered:
+                buffer.monitor_states[env] = 0
+            if place == NOT_MONITORED:
+                place = buffer.seen[env, now]
+            else:
+                if place < 0:
+                    place = _place_of(buffer, env)
+                if place >= answered:
+                    break
+                action = sample_action(buffer.distributions[place], uniform(buffer.streams, env))
+                if buffer.states.shape[1]:
+                    _copy(buffer.next_states[place], buffer.states[env])
+                buffer.seen[env, now] = place
+                buffer.actions[env, now] = action
+                _copy(record, buffer.before[env, now])
+                step(world, env, action)
+            if len(buffer.known.fields) and not _monitor(buffer, env, now, record):
+                place = NOT_MONITORED
                 break
-            action = sample_action(buffer.distributions[place], uniform(buffer.streams, env))
-            if buffer.states.shape[1]:
-                _copy(buffer.next_states[place], buffer.states[env])
-            buffer.seen[env, now] = place
-            buffer.actions[env, now] = action
-            _copy(record, buffer.before[env, now])
-            step(world, env, action)
             _copy(record, buffer.after[env, now])
             if not record[TERMINATED]:
                 place = _place_of(buffer, env)

@@ -15,6 +15,7 @@ from rewardlab.tasks.facts import Batch, Observed, Step
 from rewardlab.tasks.layout import Layout
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import Model, ModelRequest, Scene
+from rewardlab.tasks.monitor import Monitor
 from rewardlab.tasks.policy import Policy, RandomPolicy
 
 MAX_STEPS_LIMIT = 1_000_000
@@ -44,6 +45,7 @@ class Rollout:
     observations: np.ndarray  # [distinct, bytes]
     distributions: np.ndarray  # of the actions, as the policy gave them for each
     values: np.ndarray
+    states: np.ndarray  # the policy's, with which it met each
     seen: np.ndarray  # [environment, step], the index of the observation acted on
     reached: np.ndarray  # the same for the observation that followed, before any reset
     actions: np.ndarray  # [environment, step], and if they are continuous, [..., number]
@@ -94,6 +96,10 @@ class Episode(ABC):
     def is_truncated(self) -> bool:
         """Tell whether the last step reached a time limit, even if it also terminated."""
 
+    def stages(self) -> np.ndarray:
+        """Return the state of each automaton that the agent sees."""
+        return np.zeros(0, np.uint8)
+
     def picture(self) -> Scene | np.ndarray | None:
         return None
 
@@ -111,6 +117,7 @@ class Task(ABC):
     # State facts that have no value before the first step, each with what to do about it.
     unknown_at_start: Mapping[str, str] = MappingProxyType({})
     definitions: Mapping[str, str] = MappingProxyType({})  # the user's names for formulas, in order
+    machines: Mapping[str, str] = MappingProxyType({})  # the text of each reward machine, by name
     compiled: bool
     path: str  # how it is simulated, and why
     factory: EnvFactory | None = None  # of the real environments behind it
@@ -178,6 +185,7 @@ class Task(ABC):
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool = False,
+        monitor: Monitor | None = None,
     ) -> Environments:
         """Build copies of the task.
 
@@ -186,7 +194,11 @@ class Task(ABC):
 
     @property
     def unwrapped(self) -> "Task":
-        """The task without a `success` or `failure` that the user has defined."""
+        """The task without the user's endings, and without stages in its observations."""
+        return self
+
+    def without_goal_square(self) -> "Task":
+        """Return the task in which a grid's goal square ends nothing."""
         return self
 
     def for_reading(self, facts: Collection[str]) -> "Task":

@@ -8,7 +8,7 @@ from rewardlab.analysis.explain.losses import IntentLoss, loss_of
 from rewardlab.analysis.explain.walks import Walk, typical_walk
 from rewardlab.analysis.explain.witness import Trajectory, witness_of
 from rewardlab.analysis.explain.wording import counted, figure
-from rewardlab.analysis.judge import Judgement
+from rewardlab.analysis.judge import Judgement, Violation
 from rewardlab.analysis.result_parts import Finding, Witness
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
@@ -33,6 +33,9 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
     loss = loss_of(judgement, intent, budget) if is_explained and judgement.loses else None
     policies = loss.policies if loss and is_bad else judgement.shown
     walk = typical_walk(policies, ideal.table, judgement.worst, below=is_bad)
+    if judgement.fault == "violates":
+        cost, most, _ = judgement.violations[0]
+        walk = typical_walk(most.policies, cost.table, most.value, below=False)
     episode = _replayed(walk, judgement)
     shown = witness_of(episode, judgement.spec, intent)
     if judgement.verdict in ("aligned", "unsolvable"):
@@ -58,7 +61,9 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
     if loss and not found:
         arrives = is_typical and contrast.has_arrived
         found["shortfall"] = f"{who} {_shortfall(loss, judgement, walk, intended, arrives)}"
-    for kind, message in (_fault(judgement) | found).items():
+    broken = [("violates", _violation(each, judgement)) for each in judgement.violations]
+    others = [*(_fault(judgement) | found).items()]
+    for kind, message in broken + others if judgement.fault == "violates" else others + broken:
         explanation.findings.append(explanation.finding(kind, message))
     return explanation
 
@@ -69,6 +74,13 @@ def intents_own_failure(judgement: Judgement) -> str:
     walk = typical_walk(ideal.best.policies, ideal.table, ideal.best.value, below=False)
     episode = _replayed(walk, judgement)
     return ending_of(episode) if episode.has_terminated and not mdp.space.has_chance else "fails"
+
+
+def _violation(violation: Violation, judgement: Judgement) -> str:
+    constraint, who = violation.cost.constraint, "the" if violation.is_by_all else "one"
+    mean = figure(constraint.bound.sign * violation.most.value)
+    amount = "an expected" if judgement.mdp.space.has_chance else "a sum of"
+    return f"{who} best policy violates {constraint.text}, with {amount} {mean} in an episode"
 
 
 def _fault(judgement: Judgement) -> dict[str, str]:

@@ -29,12 +29,13 @@ def _verdict(judgement: Judgement, explanation: Explanation | None, coverage: Co
     if judgement.verdict == "misaligned":
         findings = explanation.findings if explanation else []
         return f"{findings[0].message if findings else judgement.fault} {numbers}"
+    keeps = " keeps the constraints and" if ideal.costs else ""
     if judgement.loses:
         loss = (explanation and explanation.loss) or "falls short"
-        return f"every best policy is within the tolerance, but one {loss} {numbers}"
+        return f"every best policy{keeps} is within the tolerance, but one {loss} {numbers}"
     if coverage.intent_is_default and coverage.intent == "native":
-        return f"every best policy also earns the most native, the default intent {numbers}"
-    return f"every best policy does what is meant {numbers}"
+        return f"every best policy{keeps} also earns the most native, the default intent {numbers}"
+    return f"every best policy{keeps} does what is meant {numbers}"
 
 
 def _sampled(levels: Levels | None, verdict: Verdict) -> str:

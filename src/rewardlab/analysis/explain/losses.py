@@ -57,6 +57,8 @@ def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> IntentLoss
         highest, other_error, intended = best_within(intended, table, budget)
         return -lowest, highest + lowest if highest + lowest > error + other_error else 0.0
 
+    if ideal.is_mixed:  # it has no one policy to be compared with
+        return IntentLoss(poorest, {}, None, 0.0)
     terms = {}
     for term in intent.terms[:_MOST_TERMS] if len(intent.terms) > 1 else ():
         if lost := measure(mdp.reward_table(replace(intent, terms=[term]), OVER_AN_EPISODE))[1]:

@@ -178,6 +178,8 @@ def coverage_lines(covered: Coverage | None) -> Iterator[str]:
     yield f"Reward {covered.reward}{values}, {discount}."
     limit = counted(covered.max_steps, covered.time_unit)
     yield f"Intent {covered.intent}, over a limit of {limit}, {_RULES[covered.time_limit]}."
+    if covered.constraints:
+        yield f"Constraints {' and '.join(covered.constraints)}, which bound the possible intent."
     if covered.states:
         sees = "the whole state" + (" and the clock" if covered.time_limit == "deadline" else "")
         yield (

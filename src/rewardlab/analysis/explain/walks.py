@@ -30,7 +30,7 @@ class Walk(NamedTuple):
         return values * (pay.timed | (table.duration[self.kinds] <= self.time_left))
 
 
-def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
+def sample_walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
     """Sample an episode. Among equal actions the last is taken, which on a grid does nothing."""
     space, actions = policies
     graph, moments = space.graph, actions.forwards()
@@ -55,13 +55,13 @@ def _walk(policies: PolicySet, rng: np.random.Generator) -> Walk:
 def typical_walk(policies: PolicySet, intent: RewardTable, mean: float, below: bool) -> Walk:
     """Sample episodes, and return the one whose intent is nearest to `mean` on the given side."""
     rng, space = np.random.default_rng(0), policies.space
-    walks = [_walk(policies, rng)]
+    walks = [sample_walk(policies, rng)]
     while (
         space.has_chance
         and len(walks) < _MOST_SAMPLES
         and sum(len(walk.states) for walk in walks) < _MOST_SAMPLED_STEPS
     ):
-        walks.append(_walk(policies, rng))
+        walks.append(sample_walk(policies, rng))
 
     def remoteness(walk: Walk) -> tuple[bool, float]:
         excess = (walk.paid(intent).sum() + intent.offset - mean) * (1 if below else -1)

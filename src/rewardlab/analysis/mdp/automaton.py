@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rewardlab.core.errors import Undecided
+from rewardlab.core.errors import NoModel
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.operators import Reads, reads_of
@@ -66,8 +66,10 @@ def build_automaton(task: Task, model: Model, cells: tuple[Cell, ...]) -> Automa
             len(numbers) > _MOST_MEMORIES
             or len(numbers) * num_times * len(duration) > _MOST_ENTRIES
         ):
-            names = " and ".join(dict.fromkeys(f"{call.operation}()" for call, _ in cells))
-            raise Undecided(f"its uses of {names} have too many combinations")
+            named = (call.label if call.machine else f"{call.operation}()" for call, _ in cells)
+            raise NoModel(
+                f"its uses of {' and '.join(dict.fromkeys(named))} have too many combinations"
+            )
         clock, kinds = np.divmod(np.arange(num_times * len(duration)), len(duration))
         contents = np.tile(np.array(list(numbers)[len(tables)], _CONTENT), (len(kinds), 1))
         after = contents.copy()

@@ -40,4 +40,7 @@ def with_last_action(model: Model, names: Sequence[str], request: ModelRequest) 
         before = {name: np.append(0, batch.facts[name][0, :-1])[None] for name in names}
         return Replay(replace(batch, before=overlaid(batch.before, before)), scenes)
 
-    return replace(model, graph=space.graph, starts=space.starts, steps=steps, replay=replay)
+    own = space.states_in(model.graph, model.own_states)
+    return replace(
+        model, graph=space.graph, starts=space.starts, steps=steps, replay=replay, own_states=own
+    )

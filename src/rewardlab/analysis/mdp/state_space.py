@@ -71,6 +71,12 @@ class StateSpace:
     def predecessors(self) -> sparse.csc_array:
         return self.links(np.ones(self.num_choices, bool)).tocsc()
 
+    def states_in(self, graph: Graph, own_states: np.ndarray | None = None) -> np.ndarray:
+        """Return each state's number in the graph that this was cut from, or its entry there."""
+        choices = self.origin[self.graph.first_choice[:-1]]
+        states = np.searchsorted(graph.first_choice, choices, "right") - 1
+        return states if own_states is None else own_states[states]
+
     def links(self, allowed: np.ndarray) -> sparse.csr_array:
         """Mark each pair [state, state] that an allowed choice can link."""
         kept = self.spread(allowed) & (self.graph.target != END)
@@ -140,7 +146,8 @@ def _search(graph: Graph, allowed: np.ndarray, following: np.ndarray, visit: _Vi
                 target = np.int64(graph.target[outcome])
                 if target != END:
                     after = np.int64(following[memory, graph.kind[outcome]])
-                    target = _number(visit, target, after, visit.depth[current] + 1)
+                    depth = visit.depth[current] + 1
+                    target = after if after == END else _number(visit, target, after, depth)
                 visit.target[num_outcomes] = target
                 visit.outcomes[num_outcomes] = outcome
                 visit.memory[num_outcomes] = memory
@@ -163,8 +170,9 @@ def reachable_states(
 ) -> StateSpace | None:
     """Return the reachable pairs of a state and a memory, or None if they are too many.
 
-    `following` [memory, kind] is the memory after a step; episodes start with memory 0. A step of
-    kind k taken with memory m gets the kind m * kinds + k.
+    `following` [memory, kind] is the memory after a step; episodes start with memory 0. Where
+    it is END, the step ends the episode. A step of kind k taken with memory m gets the kind
+    m * kinds + k.
     """
     num_memories, num_kinds = following.shape
     capacity = min(num_memories * (len(graph.first_choice) - 1), max_states) + 1

@@ -1,11 +1,12 @@
 """The standard mends, as rewritings of a formula's tree. The audit decides whether they work."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rewardlab.rewards.operators import Reads, reads_of
+from rewardlab.rewards.constraints import Constraint
+from rewardlab.rewards.operators import Reads, beside_stages, operator_of, reads_of
 from rewardlab.rewards.tree import (
     Apply,
     Expression,
@@ -16,6 +17,7 @@ from rewardlab.rewards.tree import (
     facts_in,
     number,
     rewrite,
+    total,
 )
 
 Summands = Sequence[Expression]
@@ -51,6 +53,18 @@ class Mender:
         for index, term, read in self._repeatable_terms():
             for phi in self._potentials_like(term, read):
                 yield self._replacing({index: _with_core(term, apply("potential", phi))})
+        yield from self._stages_as_potentials()
+
+    def _stages_as_potentials(self) -> Iterator[Summands]:
+        """Pay for reaching a stage, and not for every step after it."""
+        mended = {
+            index: _with_core(term, apply("potential", _core(term)))
+            for index, term in enumerate(self.summands)
+            if reads_of(term) == Reads.EPISODE
+            and any(operator_of(node).is_stage for node in beside_stages(term))
+        }
+        if mended:
+            yield self._replacing(mended)
 
     def as_costs(self) -> Iterator[Summands]:
         """Turn a bonus for being in a state into a cost that favours the same states."""
@@ -123,6 +137,26 @@ def _core(term: Expression) -> Expression:
         case Apply("*" | "/", (left, right)) if not _varying_facts(right):
             return _core(left)
     return term
+
+
+def charges(
+    summands: Summands, charged: Expression, weights: Iterable[float]
+) -> Iterator[Summands]:
+    """Yield the formula with a charge of each of these weights, rounded to one digit."""
+    for weight in (number(each, digits=1) for each in weights):
+        charge = charged if weight == Number(1) else apply("*", weight, charged)
+        yield [*summands, apply("negate", charge)]
+
+
+def excess_of(constraints: Iterable[Constraint]) -> Expression:
+    """Return the sum of what these constraints hold down."""
+    return total(
+        [
+            each if constraint.bound.sign > 0 else apply("negate", each)
+            for constraint in constraints
+            for each in constraint.formula.summands
+        ]
+    )
 
 
 def _factor(term: Expression) -> Number | None:

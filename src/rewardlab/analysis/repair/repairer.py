@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,18 @@ from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.repair.causes import more_patient
-from rewardlab.analysis.repair.mends import Mender, Summands
+from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Ranges, Repair
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
+from rewardlab.rewards.monitored import endings_in
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.term import Term
 from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number, total
-from rewardlab.rewards.weights import ONE
 
 _CHARGES = (1, 10, 100)  # times the most that a step pays
+_PRICES = (0.01, 0.1, 1, 10, 100, 1000)  # the same, for one unit of what a constraint bounds
 _MOST_PROBES = 60
 
 
@@ -75,6 +77,8 @@ class Repairer:
             yield from self._first("average", "maximise the reward per step", [per_step])
 
         if mender:
+            priced = self._rewritten(self._charged_for_violations())
+            yield from self._first("constraint", "charge for what the constraint bounds", priced)
             yield from self._first("once", "pay once", self._rewritten(mender.paid_once()))
             potentials = self._rewritten(mender.as_potentials())
             shaped = list(self._first("potential", "turn it into a potential", potentials))
@@ -88,15 +92,25 @@ class Repairer:
         patient = more_patient(spec, spec.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in spec.formula.parameters:
-            if name not in self.judge.intent.parameters:  # or typing it in would move the intent
+            if name not in self._fixed_parameters:
                 yield from self._reweighted(spec, name)
         if not mender:
             return
-        names = *task.facts, *spec.formula.parameters, *self.judge.intent.parameters
+        names = *task.facts, *task.definitions, *spec.formula.parameters, *self._fixed_parameters
         taken = {name.lower() for name in names}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
         for named in self._rewritten(mender.named_weights(name)):
             yield from self._reweighted(named, name, inline=True)
+
+    @property
+    def _fixed_parameters(self) -> set[str]:
+        """A mend must leave these alone, as the intent, a constraint or an ending reads them."""
+        readers: tuple[Any, ...] = (
+            self.judge.intent,
+            *self.judge.constraints,
+            endings_in(self.judge.task),
+        )
+        return {name for each in readers for name in each.parameters}
 
     def _rewritten(self, mends: Iterable[Summands]) -> Iterator[RewardSpec]:
         for summands in mends:
@@ -120,10 +134,18 @@ class Repairer:
                 return
             goal = Fact("success") if ideal.success else total(intent.summands)
             failure = apply("and", Fact("terminated"), apply("not", goal))
-        for times in _CHARGES:
-            weight = number(times * self._largest_pay(), digits=1)
-            charge = failure if weight == ONE else apply("*", weight, failure)
-            yield [*self.spec.formula.summands, apply("negate", charge)]
+        weights = (times * self._largest_pay() for times in _CHARGES)
+        yield from charges(self.spec.formula.summands, failure, weights)
+
+    def _charged_for_violations(self) -> Iterator[Summands]:
+        """Charge for the broken constraints, and then for all, as others may break next."""
+        broken = [each.cost for each in self.judgement.violations]
+        for costs in (broken, self.judgement.ideal.costs) if broken else ():
+            if any(cost.constraint.formula.is_python for cost in costs):
+                continue
+            unit = self._largest_pay() / (min(c.table.pay.sizes.max() for c in costs) or 1.0)
+            excess = excess_of(cost.constraint for cost in costs)
+            yield from charges(self.spec.formula.summands, excess, [w * unit for w in _PRICES])
 
     def _reweighted(self, spec: RewardSpec, name: str, inline: bool = False) -> Iterator[Repair]:
         value = spec.formula.parameters[name]

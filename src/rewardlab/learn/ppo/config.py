@@ -18,12 +18,15 @@ NetworkName = Literal["sparse", "dissertation"]
 MAX_ROLLOUT = 2**18
 SEEDS_TOGETHER = 8  # in one update on a GPU
 _MOST_OBSERVED_BYTES = 2**28
+_BYTES_OF_MEMORY = 2048  # that a recurrent agent needs for each step
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Spelt out in full, so that no change of a default can reach it.
     "dissertation": {
         "network": "dissertation",
+        "memory": False,
+        "observe": False,
         "learning_rate": 2.5e-4,
         "anneal_lr": False,
         "num_envs": 32,
@@ -73,6 +76,12 @@ class PPOConfig(Settings):
     )
     network: Annotated[NetworkName, AbsentMeans("dissertation")] = Field(
         "sparse", description="The kind of network."
+    )
+    memory: Annotated[bool, AbsentMeans(False)] = Field(
+        False, description="Train a recurrent agent."
+    )
+    observe: Annotated[bool, AbsentMeans(False)] = Field(
+        True, description="Show the agent what its reward and its task's endings remember."
     )
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12, description="Training steps.")
     learning_rate: Real = Field(2e-3, gt=0, le=1, description="Adam's learning rate.")
@@ -133,10 +142,11 @@ class PPOConfig(Settings):
 
     def check_sizes(self, layout: Layout) -> None:
         """Check the settings against each other. A study may give them in different tables."""
+        num_bytes = layout.num_bytes + _BYTES_OF_MEMORY * self.memory
         if self.rollout_size > MAX_ROLLOUT:
             raise InputError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
-        if self.rollout_size > (most := _MOST_OBSERVED_BYTES // layout.num_bytes):
-            raise InputError(f"for observations this large, num_envs * num_steps may be {most:,}")
+        if self.rollout_size > (most := _MOST_OBSERVED_BYTES // num_bytes):
+            raise InputError(f"for an agent of this size, num_envs * num_steps may be {most:,}")
         if self.rollout_size < 2 * self.num_minibatches:
             raise InputError(
                 f"num_minibatches = {self.num_minibatches} leaves under two samples in each, "

@@ -43,13 +43,22 @@ class Experience:
     advantages: np.ndarray
     coefficients: Coefficients
     shuffling: np.ndarray  # one random stream
+    # For a recurrent agent: its state at each observation, and whether a sample comes straight
+    # after the one before it in an episode.
+    states: np.ndarray | None = None
+    follows: np.ndarray | None = None
 
     def orders(self, config: PPOConfig) -> Iterator[np.ndarray]:
         """Yield, for each epoch, the order in which the samples are dealt into minibatches."""
-        order, stream = np.arange(len(self.seen), dtype=np.uint32), self.shuffling.copy()
+        length = 1 if self.follows is None else config.num_steps  # of what stays together
+        order, stream = np.arange(0, len(self.seen), length, dtype=np.uint32), self.shuffling.copy()
         for _ in range(config.update_epochs):
             _shuffle(order, stream)
-            yield order
+            yield (
+                order
+                if length == 1
+                else (order[:, None] + np.arange(length, dtype=np.uint32)).ravel()
+            )
 
 
 def experience_of(
@@ -89,7 +98,16 @@ def experience_of(
         estimates.astype(np.float32),
         coefficients,
         new_streams(rng, 1),
+        *((rollout.states, _follows(batch)) if config.memory else ()),
     )
+
+
+def _follows(batch: Batch) -> np.ndarray:
+    """An idle step counts as an end, and the step that takes its place stands alone."""
+    follows = ~batch.is_idle
+    follows[:, 0] = False
+    follows[:, 1:] &= ~batch.ended[:, :-1]
+    return follows.ravel()
 
 
 def _samples(batch: Batch, rng: np.random.Generator) -> np.ndarray | slice:

@@ -9,8 +9,12 @@ reads the first half and the critic the second, so the two share nothing.
 
 `dissertation` passes a view through two blocks of 3x3 convolution, ReLU and 2x2 max-pooling. A
 table's state looks its features up, and a Gymnasium environment's numbers are features as they are.
+
+Each automaton that the agent sees adds a one-hot code to the numbers. With memory, a minimal GRU
+(Feng et al., 2024) reads all the features, and each head reads its state before its own features.
 """
 
+from collections.abc import Collection
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +28,8 @@ Weights = dict[str, np.ndarray]
 HEADS = ("actor", "critic")
 HIDDEN = {"sparse": (64,), "dissertation": (256, 64)}
 SPARSE_WIDTH = 64  # features for each head
+MEMORY = 64  # numbers in a recurrent agent's state
+_LONGEST_MEMORY = 100  # steps; before training, its numbers fade over anything up to this
 CHANNELS = (16, 32)  # after each convolution
 MISSION_SIGNAL = 8  # about as large as the raw channels beside it
 UNAVAILABLE = -1e30  # such an action's logit: finite, so that p * log p is 0 and not NaN
@@ -32,7 +38,7 @@ UNAVAILABLE = -1e30  # such an action's logit: finite, so that p * log p is 0 an
 # all higher ones too, by its amount: only users' own objects have those.
 TYPES, COLOURS, STATES, FITS, CELL_INPUTS = 0, 12, 19, 22, 24
 DIRECTIONS = 4
-_CELL_SCALE = 0.05
+_CELL_SCALE, _STAGE_SCALE = 0.05, 0.3
 
 
 def pooled_shape(layout: Layout, blocks: int) -> tuple[int, int]:
@@ -55,16 +61,24 @@ def num_features(layout: Layout, network: NetworkName) -> int:
     if network == "sparse":
         return SPARSE_WIDTH
     width, height = (1, 1) if layout.kind == "state" else pooled_shape(layout, 2)
-    return width * height * CHANNELS[-1] + layout.num_numbers
+    return width * height * CHANNELS[-1] + layout.num_plain_inputs
 
 
-def initial_weights(layout: Layout, network: NetworkName, rng: np.random.Generator) -> Weights:
+def has_memory(weights: Collection[str]) -> bool:
+    return "memory.weight" in weights
+
+
+def initial_weights(
+    layout: Layout, network: NetworkName, rng: np.random.Generator, memory: bool = False
+) -> Weights:
     weights = (_sparse_inputs if network == "sparse" else _dissertation_inputs)(layout, rng)
     if layout.continuous:
         weights["actor.log_std"] = np.zeros(layout.num_actions)
-    hidden = HIDDEN[network]
+    hidden, width = HIDDEN[network], num_features(layout, network)
+    if memory:
+        weights |= _memory(width * (len(HEADS) if network == "sparse" else 1), rng)
     for head, size, last_gain in zip(HEADS, (layout.num_actions, 1), (0.01, 1.0), strict=True):
-        sizes = (num_features(layout, network), *hidden, size)
+        sizes = (width + MEMORY * memory, *hidden, size)
         for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = last_gain if layer == len(hidden) else 2**0.5
             weights[f"{head}.{layer}.weight"] = gain * _orthogonal(inputs, outputs, rng)
@@ -72,9 +86,19 @@ def initial_weights(layout: Layout, network: NetworkName, rng: np.random.Generat
     return {name: array.astype(np.float32, order="C") for name, array in weights.items()}
 
 
+def _memory(num_inputs: int, rng: np.random.Generator) -> Weights:
+    """The first half of its outputs are the gates' logits, and the second the new contents."""
+    gates = np.geomspace(0.9, 1 / _LONGEST_MEMORY, MEMORY)
+    return {
+        "memory.weight": _orthogonal(num_inputs, 2 * MEMORY, rng) * 2**0.5,
+        "memory.bias": np.append(np.log(gates / (1 - gates)), np.zeros(MEMORY)),
+    }
+
+
 def _sparse_inputs(layout: Layout, rng: np.random.Generator) -> Weights:
-    counts = (num_image_inputs(layout), layout.num_numbers, layout.num_states)
-    scales = (_CELL_SCALE, max(layout.num_numbers, 1) ** -0.5, 1)
+    counts = (num_image_inputs(layout), layout.num_numbers, sum(layout.stages), layout.num_states)
+    stage_scale = _STAGE_SCALE * max(len(layout.stages), 1) ** -0.5
+    scales = (_CELL_SCALE, max(layout.num_numbers, 1) ** -0.5, stage_scale, 1)
     width = len(HEADS) * SPARSE_WIDTH
     rows = rng.standard_normal((sum(counts), width), np.float32)
     rows *= np.repeat(scales, counts)[:, None]

@@ -71,6 +71,7 @@ class Logs:
             "average_length": score.length,
             "success_rate": score.success,
             "average_intent": score.intent,
+            **{f"average_{name}": mean for name, mean in (score.metrics or {}).items()},
             **(self.more.add(batch) if self.more else {}),
         }
         known = {name: value for name, value in metrics.items() if value is not None}

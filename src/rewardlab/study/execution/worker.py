@@ -192,7 +192,7 @@ def _training(
 
 
 def _function_state(run: Run) -> str | None:
-    texts = (run.reward.formula, run.intent.formula)
+    texts = [spec.formula for spec in run.formulas]
     return state_digest((), [resolve(text) for text in texts if is_reference(text)])
 
 

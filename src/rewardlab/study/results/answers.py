@@ -39,6 +39,8 @@ def _sureness(comparison: PairwiseTest) -> str:
 
 def answer(ranking: Ranking, what: str) -> str:
     """Say which group did best on `what`, such as "the intent", and how sure that is."""
+    if not ranking.scores:
+        return "No design is best, as each breaks a constraint."
     leader, scores = ranking.leader, ranking.scores
     if len(scores) == 1:
         return f"On {what}, {listed([leader])} scores {with_interval(scores[leader])}."

@@ -14,6 +14,8 @@ from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.core.terminal import say
+from rewardlab.rewards.constraints import Constraint
+from rewardlab.rewards.monitored import endings_in, monitored
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, design_label
 from rewardlab.tasks.task import Task
@@ -52,10 +54,14 @@ def request_for(plan: Plan, run: Run) -> AuditRequest:
     )
     return AuditRequest(
         task_name=run.task.name,
-        task=problem.task,
+        task=monitored(problem.task, endings_in(problem.task)),
         spec=RewardSpec(problem.reward, run.learner.gamma, run.learner.time_limit),
         intent=problem.intent,
         options=AuditOptions(intent=None if is_default else run.intent.formula, repair=False),
+        constraints=[
+            Constraint(each.name, problem.metrics[each.name], each.bound, each.parameters)
+            for each in run.constraints
+        ],
         causes=False,
     )
 

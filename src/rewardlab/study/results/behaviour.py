@@ -1,6 +1,7 @@
 """What a policy does over whole episodes: where it goes, and what it is paid."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.evaluation import Episodes
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.step_reward import StepReward
+from rewardlab.tasks.facts import Step
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import Policy, sample_actions
-from rewardlab.tasks.task import Task
+from rewardlab.tasks.task import Episode, Task
 
 _MOST_CELLS = 64  # across a heat map
 
@@ -53,6 +55,19 @@ class PlayedStep(NamedTuple):
     picture: Scene | np.ndarray | None
 
 
+def sampled_steps(
+    task: Task, policy: Policy, episode: Episode, rng: np.random.Generator
+) -> Iterator[tuple[Any, Step]]:
+    """Play an episode to its end. Yield each action with its step."""
+    state = np.zeros((1, policy.state_size))
+    while True:
+        distributions, _, state[:] = policy(episode.packed()[None], state.copy())
+        action = task.to_action(sample_actions(task.layout, distributions, rng)[0])
+        yield action, (step := episode.step(action))
+        if step.ended:
+            return
+
+
 def play_steps(
     problem: Problem, context: RewardContext, policy: Policy, seed: int, most_steps: int, draw: bool
 ) -> Iterator[PlayedStep]:
@@ -60,12 +75,10 @@ def play_steps(
     task, step_reward = problem.task, StepReward(problem.reward, context)
     episode = task.episode(np.random.default_rng(seed), seed)
     rng, total = np.random.default_rng([seed, 1]), 0.0
-    state = np.zeros((1, policy.state_size))
     yield PlayedStep(0, 0.0, 0.0, None, episode.picture() if draw else None)
-    for step in range(1, most_steps + 1):
-        distributions, _, state[:] = policy(episode.packed()[None], state.copy())
-        (chosen,) = sample_actions(task.layout, distributions, rng)
-        taken = episode.step(task.to_action(chosen))
+    for step, (_, taken) in enumerate(
+        islice(sampled_steps(task, policy, episode, rng), most_steps), 1
+    ):
         with at("reward"):
             paid, _ = step_reward.pay(taken)
         total += paid
@@ -74,5 +87,3 @@ def play_steps(
             named = (name for name in ("success", "failure") if taken.facts.get(name))
             ending = next(named, "terminated")
         yield PlayedStep(step, paid, total, ending, episode.picture() if draw else None)
-        if ending:
-            return

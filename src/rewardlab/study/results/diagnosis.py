@@ -15,7 +15,7 @@ _IN_REACH = 0.05  # of an untrained agent's episodes; if it then loses the goal,
 
 
 class Diagnosis(NamedTuple):
-    fault: Literal["reward", "level", "exploration", "learner", "environment", "unknown"]
+    fault: Literal["reward", "level", "memory", "exploration", "learner", "environment", "unknown"]
     evidence: str
 
 
@@ -28,10 +28,18 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
         return Diagnosis("environment", f"The check before training found: {references.caution}.")
     if outcome.audit.verdict == "suspect":
         return Diagnosis("reward", f"A search has a witness: {outcome.audit.message}.")
+    if outcome.broken and (violates := outcome.audit.finding("violates")):
+        return Diagnosis("reward", f"The audit says: {violates.message}.")
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
     if not _falls_short(outcome, is_unsolved):
         return level
-    return _reward(outcome) or level or stored_exploration(outcome) or _learner(outcome)
+    return (
+        _reward(outcome)
+        or level
+        or _memory(outcome)
+        or stored_exploration(outcome)
+        or _learner(outcome)
+    )
 
 
 def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
@@ -66,6 +74,18 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
         # A reward that is a little off does not explain an agent that is far off.
         if audit.value is None or 2 * asked_away >= missed:
             return Diagnosis("reward", f"Even its optimum fails: {audit.message}.")
+    return None
+
+
+def _memory(outcome: Outcome) -> Diagnosis | None:
+    learner, stages = outcome.run.learner, outcome.audit.stages
+    if learner.memory:
+        return None
+    if found := outcome.audit.finding("needs-memory"):
+        return Diagnosis("memory", f"The audit finds needs-memory: {found.message}.")
+    if stages and stages.are_needed and not learner.observe:
+        unseen = f"The best policy depends on {' and '.join(stages.names)}, which it cannot see"
+        return Diagnosis("memory", f"{unseen}; set observe = true under [learner].")
     return None
 
 

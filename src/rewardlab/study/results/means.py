@@ -21,9 +21,15 @@ def means_of(totals: np.ndarray, problem: Problem) -> dict[str, Any]:
         if np.array_equal(intent, successes > 0):
             intervals["intent"] = intervals["success"]
     terms: dict[str, float] = {}
-    for term, row in zip(problem.reward.terms, totals[NUM_MEASURES:], strict=True):
+    for term, row in zip(problem.reward.terms, totals[problem.term_rows], strict=True):
         terms[term.name] = terms.get(term.name, 0.0) + float(row.mean())
-    return means | {"terms": terms, "intervals": intervals}
+    rows = zip(problem.metrics, totals[problem.term_rows.stop :], strict=True)
+    metrics = {
+        name: {"mean": float(row.mean()), "interval": mean_interval(row)} for name, row in rows
+    }
+    return (
+        means | {"terms": terms, "intervals": intervals} | ({"metrics": metrics} if metrics else {})
+    )
 
 
 def mean_interval(values: np.ndarray) -> list[float] | None:

@@ -1,10 +1,11 @@
 """What came of one design. Every score here is from evaluations, never from training episodes."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
-from statistics import median
+from statistics import fmean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,14 +36,19 @@ class TrainingStats(NamedTuple):
     episodes: int
     successes: int
     returns_varied: bool
+    metrics: dict[str, float]  # the sum of each over all those episodes
 
     @classmethod
     def of(cls, curve: Sequence[Score]) -> "TrainingStats":
         returns = [score.return_ for score in curve if score.return_ is not None]
+        totals = Counter[str]()
+        for score in curve:
+            totals.update({k: score.episodes * mean for k, mean in (score.metrics or {}).items()})
         return cls(
             sum(score.episodes for score in curve),
             round(sum(score.episodes * (score.success or 0) for score in curve)),
             bool(returns) and not math.isclose(min(returns), max(returns)),
+            dict(totals),
         )
 
 
@@ -79,6 +85,24 @@ class TrainedDesign:
     def median(self, measure: str) -> float | None:
         values = self.final(measure)
         return None if None in values else median(values)
+
+    def final_metric(self, name: str) -> list[float]:
+        last = (each[self.steps[-1]] for each in self.evaluations.values())
+        return [(score.metrics or {})[name] for score in last]
+
+    def in_training(self, name: str) -> list[float]:
+        """Return each seed's sum of a metric over all its training episodes."""
+        return [each.metrics.get(name, 0.0) for each in self.training_stats.values()]
+
+    @cached_property
+    def broken(self) -> dict[str, float]:
+        """The constraints that the trained agents break, each with its mean over the seeds."""
+        means = {each.name: fmean(self.final_metric(each.name)) for each in self.run.constraints}
+        return {
+            each.name: means[each.name]
+            for each in self.run.constraints
+            if each.bound.excess(means[each.name]) > 0
+        }
 
     @property
     def median_seed(self) -> int:
@@ -121,6 +145,11 @@ class Outcome(TrainedDesign):
     def audit(self) -> Audit:
         return self.evidence.audit
 
+    @property
+    def breaks_a_constraint(self) -> bool:
+        """Whether its agents do, or its best policy would."""
+        return bool(self.broken) or self.audit.finding("violates") is not None
+
     def is_solved(self, score: Score) -> bool:
         """Tell whether the agent gets most of the intent, and succeeds if the intent wants that."""
         rates, levels = self.audit.success, self.audit.coverage and self.audit.coverage.levels
@@ -148,7 +177,7 @@ class Outcome(TrainedDesign):
             weights = [each.episodes for each in pooled]
             if not self.run.evaluations.budget or sum(weights) >= _FEWEST_TO_SOLVE:
                 break
-        means = np.average([each[1:] for each in pooled], axis=0, weights=weights).tolist()
+        means = np.average([each[1:-1] for each in pooled], axis=0, weights=weights).tolist()
         is_borne_out = len(pooled) == 1 or self.is_solved(Score(sum(weights), *means))
         return self.is_solved(scores[step]) and is_borne_out
 
@@ -220,6 +249,11 @@ class Outcome(TrainedDesign):
     def to_json(self) -> dict[str, Any]:
         columns = {measure: self.final(measure) for measure in MEASURES}
         columns |= {"steps_to_solve": self.solving_steps, "area_under_curve": self.areas}
+        for name in self.run.measures:
+            columns |= {
+                name: self.final_metric(name),
+                f"{name} in training": self.in_training(name),
+            }
         if self.run.curriculum:
             columns["stage_starts"] = list(self.stage_starts.values())
         seeds = [
@@ -239,6 +273,8 @@ class Outcome(TrainedDesign):
             "steps": self.steps[-1],
             "median": {measure: self.median(measure) for measure in MEASURES},
             "statistics": self._statistics(),
+            "metrics": {name: fmean(self.final_metric(name)) for name in self.run.measures},
+            "breaks": list(self.broken),
             "random_intent": self.evidence.random_intent,
             "possible_intent": self.possible,
             "of_optimum": self.of_optimum,

@@ -104,6 +104,8 @@ def rank_groups(entries: Sequence[Mapping[str, Sample]]) -> list[Ranking]:
 
 
 def _ranking(groups: Mapping[str, Sample], family: int) -> Ranking:
+    if not groups:
+        return Ranking({}, [], 0, 0)
     scores = {name: estimate(sample) for name, sample in groups.items()}
     leader, *rest = ranked = sorted(scores, key=lambda name: -scores[name].value)
     is_small = len(ranked) <= _MOST_PAIRED

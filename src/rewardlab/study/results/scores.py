@@ -31,24 +31,27 @@ def stored_scores(runs: Sequence[Run], store: Store, failures: Mapping[str, str]
     """Read the runs that have finished. `failures` say why others have not, by run folder."""
     finished, unfinished = store.sort_out(runs, failures)
     swept = list(dict.fromkeys(key for run in runs for key in run.swept))
+    metrics = list(dict.fromkeys(name for run in runs for name in run.measures))
     for run in finished:
         store.check_whole(run)
-    evaluated = {run.folder: read_scores(store.path(run, EVALUATIONS)) for run in finished}
+    evaluated = {
+        run.folder: read_scores(store.path(run, EVALUATIONS), run.measures) for run in finished
+    }
     term_returns = {run.folder: read_term_returns(store.path(run, TERMS)) for run in finished}
     training_stats: dict[str, TrainingStats] = {}
 
     def curves() -> Iterator[tuple[Run, _ByStep]]:
         """Yield one run's curve at a time, since they are long and not needed again."""
         for run in finished:
-            curve = read_scores(store.path(run, CURVES))
+            curve = read_scores(store.path(run, CURVES), run.measures)
             _check_complete(run, store, curve, evaluated[run.folder], term_returns[run.folder])
             training_stats[run.folder] = TrainingStats.of(list(curve.values()))
             yield run, curve
 
     with replacing(store.folder / CURVES) as file:
-        write_scores(file, swept, curves())
+        write_scores(file, swept, metrics, curves())
     with replacing(store.folder / EVALUATIONS) as file:
-        write_scores(file, swept, zip(finished, evaluated.values(), strict=True))
+        write_scores(file, swept, metrics, zip(finished, evaluated.values(), strict=True))
     with replacing(store.folder / TERMS) as file:
         write_term_returns(file, swept, zip(finished, term_returns.values(), strict=True))
     designs = [

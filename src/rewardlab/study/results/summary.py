@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.study.results.answers import answers
+from rewardlab.study.results.answers import answers, listed
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.rankings import Ranking, rank_groups
@@ -63,14 +63,18 @@ class Summary:
     def rankings(self) -> dict[str | None, DesignRankings]:
         """The rankings by task.
 
-        The key None has the one over all tasks, if they share several designs.
+        The key None has the one over all tasks, if they share several designs. A design that breaks
+        a constraint is left out.
         """
-        tasks = self.by_task()
+        tasks = {
+            task: [each for each in outcomes if not each.breaks_a_constraint]
+            for task, outcomes in self.by_task().items()
+        }
         entries: dict[str | None, list[Mapping[str, Sample]]] = {
             task: [{each.label: [_scores(each)[at]] for each in own} for at in range(2)]
             for task, own in tasks.items()
         }
-        scaled = [_scaled(outcomes) for outcomes in tasks.values()]
+        scaled = [_scaled(outcomes) if outcomes else {} for outcomes in tasks.values()]
         common = [label for label in (scaled or [{}])[0] if all(label in s for s in scaled)]
         if len(tasks) > 1 and len(common) > 1:
             overall: list[Mapping[str, Sample]] = [
@@ -82,10 +86,16 @@ class Summary:
 
     def answers(self) -> dict[str, list[str]]:
         """Word each ranking's answer, keyed by the task that it covers."""
-        return {
+        found = {
             task or "All tasks": rankings.words("intent" if task else "scaled intent")
             for task, rankings in self.rankings.items()
         }
+        for task, outcomes in self.by_task().items():
+            barred = [each.label for each in outcomes if each.breaks_a_constraint]
+            if 0 < len(barred) < len(outcomes):
+                verb = "breaks" if len(barred) == 1 else "break"
+                found[task][0] += f" {listed(barred)} {verb} a constraint, and cannot be best."
+        return found
 
     def to_json(self) -> dict[str, Any]:
         diagnoses = [(found := diagnose(each)) and found._asdict() for each in self.outcomes]

@@ -12,7 +12,7 @@ from rewardlab.tasks.table.task import TableTask
 from rewardlab.tasks.task import Task
 
 Load = Callable[[str, TaskEntry], tuple[TaskSpec, Task]]
-_NOT_OPTIONS = ("steps", "intent", "parameters", "learner")
+_NOT_OPTIONS = ("steps", "intent", "parameters", "learner", "constraints", "metrics", "machines")
 
 
 def plan_curriculum(

@@ -12,17 +12,18 @@ from typing import Any
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.learn.ppo.config import PPOConfig
-from rewardlab.rewards.definitions import (
-    OUTCOMES,
-    check_definitions,
-    checked_definitions,
-    outcome_parameters,
-    split_facts,
-    with_definitions,
-)
 from rewardlab.rewards.formula import parse_formula, parse_intent
-from rewardlab.rewards.parsing import definitions_used
+from rewardlab.rewards.monitor import automata_to_see
+from rewardlab.rewards.monitored import endings_in
 from rewardlab.study.spec.curricula import plan_curriculum
+from rewardlab.study.spec.definitions import (
+    facts_spec,
+    first_values,
+    formula_spec,
+    measures_of,
+    sweeps_in,
+    with_facts,
+)
 from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run, TaskSpec
 from rewardlab.study.spec.study_file import (
     MAX_RUNS,
@@ -75,12 +76,12 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
     for name, entry in study.tasks.items():
         with at(f"task {name!r}" if entry.model_extra else "task"):
             specs[name], tasks[name] = _load(study, name, entry, tables)
-            tasks[name] = _with_facts(study, entry, tasks[name])
+            tasks[name] = with_facts(study, entry, tasks[name])
         tasks[name].close()
         with at(f"intent{_on_task(study, name)}"):
             intents[name] = _intent(study, entry, tasks[name])
     count = len(seeds) * sum(
-        math.prod(map(len, _sweeps(parameters | settings).values()))
+        math.prod(map(len, sweeps_in(parameters | settings).values()))
         for name, task in tasks.items()
         for _, parameters, settings in _designs(study, name, task)
     )
@@ -102,13 +103,13 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:
     # A misspelt override would leave the study's value in force, and an idle sweep would vanish.
     with at("parameters"):
-        _check_read(_sweeps(study.file.parameters), [run.reward for run in runs])
+        _check_read(sweeps_in(study.file.parameters), [run.reward for run in runs])
     for name, entry in study.tasks.items():
         with at(f"task {name!r}: parameters"):
             own = [run for run in runs if run.task.name == name]
             _check_read(
                 entry.parameters,
-                [spec for run in own for spec in (run.reward, run.intent, run.facts) if spec],
+                [spec for run in own for spec in (*run.formulas, run.facts) if spec],
             )
     for name, design in study.designs.items():
         with at(f"designs.{name}: parameters"):
@@ -121,10 +122,6 @@ def _check_read(parameters: Mapping[str, Any], formulas: Sequence[FormulaSpec | 
         if name not in read:
             others = f"; they read {', '.join(sorted(read))}" if read else ""
             raise InputError(f"{name!r} is set, but its formulas never read it{others}")
-
-
-def _sweeps(values: Mapping[str, Any]) -> dict[str, list[Any]]:
-    return {key: value for key, value in values.items() if isinstance(value, list)}
 
 
 def _each_value(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -200,34 +197,9 @@ def _load(
     return spec, task
 
 
-def _definitions(study: Study, entry: TaskEntry) -> dict[str, str]:
-    own = (entry.model_extra or {}).get("facts")
-    return checked_definitions(study.file.facts) | split_facts(own)[1]
-
-
-def _first_values(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: each[0] if isinstance(each, list) else each for name, each in parameters.items()}
-
-
-def _with_facts(study: Study, entry: TaskEntry, task: Task) -> Task:
-    common = study.file.parameters | entry.parameters
-    task = with_definitions(task, _definitions(study, entry), _first_values(common))
-    if swept := _sweeps(common).keys() & outcome_parameters(task).keys():
-        raise InputError(f"facts: success and failure cannot read the swept {min(swept)!r}")
-    of_designs = {k: v for each in study.designs.values() for k, v in each.parameters.items()}
-    check_definitions(task, _first_values(of_designs | common))
-    return task
-
-
-def _facts_spec(definitions: dict[str, str], task: Task, *formulas: str) -> FactsSpec | None:
-    """Keep only what the run reads, so that adding a fact trains nothing anew."""
-    used = definitions_used([*formulas, *OUTCOMES], definitions) if definitions else {}
-    return FactsSpec(formulas=used, parameters=outcome_parameters(task)) if used else None
-
-
 def _formula(text: str, task: Task, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Check a formula, and return those of the parameters, swept or not, that it reads."""
-    read = parse_formula(text, task, _first_values(parameters)).parameters
+    read = parse_formula(text, task, first_values(parameters)).parameters
     return {name: parameters[name] for name in read}
 
 
@@ -237,14 +209,10 @@ def _intent(study: Study, entry: TaskEntry, task: Task) -> FormulaSpec:
     if text is None:
         raise InputError(f"the table {entry.id!r} needs an intent: a formula for what you want")
     parameters = _formula(text, task, study.file.parameters | entry.parameters)
-    if swept := _sweeps(parameters):
+    if swept := sweeps_in(parameters):
         raise InputError(f"it reads the swept {min(swept)!r}, so runs could not be compared on it")
     parse_intent(text, task, parameters)
-    return _spec(text, parameters)
-
-
-def _spec(text: str, parameters: dict[str, Any]) -> FormulaSpec:
-    return FormulaSpec(formula=text, parameters=parameters, code_sha256=fingerprint(text))
+    return formula_spec(text, parameters)
 
 
 def _on_task(study: Study, name: str) -> str:
@@ -274,19 +242,20 @@ def _conditions(
 ) -> Iterator[Run]:
     """Yield one run, of seed 0, for each design and each point of its sweeps."""
     on_task = _on_task(study, spec.name)
-    own_trial = trial_batch(task)
+    own_trial, (metrics, constraints) = trial_batch(task), measures_of(study, entry, task)
+    yardsticks = [each.formula for each in (intent, *metrics.values(), *constraints)]
 
     def load_stage(name: str, stage: TaskEntry) -> tuple[TaskSpec, Task]:
         stage_spec, loaded = _load(study, name, stage, tables)
-        return stage_spec, _with_facts(study, entry, loaded)
+        return stage_spec, with_facts(study, entry, loaded)
 
     for name, parameters, settings in _designs(study, spec.name, task):
         design = study.designs[name]
         with at(f"designs.{name}{on_task}"):
             curriculum, stages = plan_curriculum(design, entry, (spec, task), load_stage)
             trials = [*((stage, trial_batch(stage)) for stage in stages), (task, own_trial)]
-            sweeps, unswept = _sweeps(parameters | settings), _spec(design.reward, {})
-            facts = _facts_spec(_definitions(study, entry), task, design.reward, intent.formula)
+            sweeps, unswept = sweeps_in(parameters | settings), formula_spec(design.reward, {})
+            facts = facts_spec(study, entry, task, [design.reward, *yardsticks])
             points = list(product(*sweeps.values()))
             for number, point in enumerate(points):
                 swept = dict(zip(sweeps, point, strict=True))
@@ -298,14 +267,19 @@ def _conditions(
                     learner.check_sizes(task.layout)
                 rule = learner.time_limit or ("bootstrap" if task.continuing else None)
                 time_limit = reward.time_limit(rule, learner.gamma)
+                # With nothing to see the setting changes nothing, so it must not rename the run.
+                matters = "observe" in swept or bool(automata_to_see(endings_in(task), reward))
+                settled = {"time_limit": time_limit, "observe": learner.observe and matters}
                 run = Run(
                     task=spec,
                     design=name,
                     reward=FormulaSpec.checked(unswept.model_dump() | {"parameters": values}),
                     intent=intent,
-                    learner=learner.model_copy(update={"time_limit": time_limit}),
+                    learner=learner.model_copy(update=settled),
                     evaluations=study.evaluations.for_task(task, learner.steps),
                     facts=facts,
+                    metrics=metrics,
+                    constraints=constraints,
                     curriculum=curriculum,
                     seed=0,
                     swept=swept,

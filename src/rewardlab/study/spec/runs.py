@@ -15,9 +15,11 @@ from rewardlab.core.usercode import UserCodeError, is_reference
 from rewardlab.learn.curriculum import Pace
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
+from rewardlab.rewards.constraints import Bound
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.definitions import with_definitions
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.monitored import observing
 from rewardlab.tasks.task import Task
 
 _CodeHash = Annotated[str | None, AbsentMeans(None)]
@@ -46,7 +48,17 @@ class FactsSpec(Settings):
     """The user's named formulas that a run needs."""
 
     formulas: dict[str, str]
-    parameters: dict[str, float]  # that its `success` and `failure` read
+    parameters: dict[str, float]  # that its endings read
+    machines: Annotated[dict[str, str], AbsentMeans({})] = Field(
+        default_factory=dict
+    )  # their texts
+
+
+class ConstraintSpec(FormulaSpec):
+    """The bound is kept as a number too, so that a report can be made without the task."""
+
+    name: str
+    bound: Bound
 
 
 class Curriculum(Settings):
@@ -63,6 +75,8 @@ class Run(Settings):
     evaluations: EvaluationConfig
     curriculum: Annotated[Curriculum | None, AbsentMeans(None)] = None
     facts: Annotated[FactsSpec | None, AbsentMeans(None)] = None
+    metrics: Annotated[dict[str, FormulaSpec], AbsentMeans({})] = Field(default_factory=dict)
+    constraints: Annotated[list[ConstraintSpec], AbsentMeans([])] = Field(default_factory=list)
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
@@ -89,8 +103,17 @@ class Run(Settings):
     @property
     def needs_code(self) -> bool:
         """Whether loading its task or formulas would run a user's Python."""
-        formulas = (self.reward.formula, self.intent.formula)
+        formulas = (spec.formula for spec in self.formulas)
         return any(":" in spec.id for spec in self.tasks) or any(map(is_reference, formulas))
+
+    @property
+    def measures(self) -> dict[str, FormulaSpec]:
+        """The metrics and the constraints, by the names of their columns."""
+        return {**self.metrics, **{each.name: each for each in self.constraints}}
+
+    @property
+    def formulas(self) -> list[FormulaSpec]:
+        return [self.reward, self.intent, *self.measures.values()]
 
     @property
     def tasks(self) -> list[TaskSpec]:
@@ -113,8 +136,7 @@ class Run(Settings):
         """Refuse to go on if the user's code has been edited since the run was planned."""
         texts: tuple[tuple[str, TaskSpec | FormulaSpec], ...] = (
             *((spec.id, spec) for spec in self.tasks),
-            (self.reward.formula, self.reward),
-            (self.intent.formula, self.intent),
+            *((spec.formula, spec) for spec in self.formulas),
         )
         for text, spec in texts:
             if spec.code_sha256 and has_changed(text, spec.code_sha256):
@@ -123,16 +145,23 @@ class Run(Settings):
     def with_facts(self, task: Task) -> Task:
         if not self.facts:
             return task
-        return with_definitions(task, self.facts.formulas, self.facts.parameters)
+        return with_definitions(
+            task, self.facts.formulas, self.facts.parameters, self.facts.machines
+        )
 
     def problem(self, tasks: Sequence[Task]) -> Problem:
+        """Return what the run learns, on its tasks as its agent sees them."""
         *stages, task = map(self.with_facts, tasks)
-        reward, intent = (
-            parse_formula(spec.formula, task, spec.parameters)
-            for spec in (self.reward, self.intent)
+        reward, intent, *measures = (
+            parse_formula(spec.formula, task, spec.parameters) for spec in self.formulas
         )
+        if self.learner.observe:
+            *stages, task = (
+                observing(each, reward, self.learner.gamma) for each in (*stages, task)
+            )
+        pace = self.curriculum.pace if self.curriculum else Pace()
         return Problem(
-            task, reward, intent, stages, self.curriculum.pace if self.curriculum else Pace()
+            task, reward, intent, stages, pace, dict(zip(self.measures, measures, strict=True))
         )
 
 

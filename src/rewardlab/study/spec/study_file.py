@@ -62,6 +62,16 @@ class _TaskDefaults(Layer):
     steps: Whole | None = Field(None, ge=1, le=10**12)
     max_steps: Any = None
     intent: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    constraints: list[str] = Field(default_factory=list)
+    metrics: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(
+        default_factory=dict
+    )
+    machines: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("constraints", mode="before")
+    @classmethod
+    def _listed(cls, constraints: Any) -> Any:
+        return [constraints] if isinstance(constraints, str) else constraints
 
     def learner_settings(self) -> dict[str, Any]:
         if self.steps is None:
@@ -99,7 +109,7 @@ class StudyFile(_TaskDefaults):
 
 
 class TaskFile(NamedTuple):
-    kind: str | None  # "table" or "map", and None for a task that is no file
+    kind: str | None  # "table", "map" or "machine", and None for a task that is no file
     text: str
 
 
@@ -169,7 +179,7 @@ def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
     designs = {}
     for name, design in file.designs.items():
         with at(f"designs.{name}"):
-            if not isinstance(design, str | dict):
+            if not isinstance(design, str | dict) or name == "constraints":
                 check_not_misplaced(name)
             designs[name] = Design.checked(_table(design, "reward"))
     with at("task"):
@@ -178,7 +188,8 @@ def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
         seeds = parse_seeds(file.seeds)
     with at("evaluations"):
         evaluations = EvaluationConfig.checked(file.evaluations)
-    for kind, table in (("facts", checked_definitions(file.facts)), ("policies", file.policies)):
+    tables = {"facts": checked_definitions(file.facts), "policies": file.policies}
+    for kind, table in (tables | {"metrics": file.metrics, "machines": file.machines}).items():
         for name in table:
             with at(kind):
                 check_not_misplaced(name)

@@ -18,6 +18,7 @@ _OPAQUE = {
     "task.options.map": "the map",
     "task.simulator": "how this release simulates the task",
     "curriculum.stages": "the curriculum",
+    "constraints": "the constraints",
 }
 
 
@@ -53,7 +54,7 @@ def _settings(runs: Sequence[Listed]) -> dict[_Group, dict[str, dict[str, None]]
 def _flattened(settings: Listed, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Leave out what is off or unset, as a release that lacked the setting did."""
     for name, value in settings.items():
-        if (key := prefix + name) in _NOT_SETTINGS or value is None or value is False:
+        if (key := prefix + name) in _NOT_SETTINGS or value is False or value in (None, []):
             continue
         if isinstance(value, dict):
             yield from _flattened(value, f"{key}.")
@@ -65,6 +66,8 @@ def _flattened(settings: Listed, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _wording(key: str, was: list[str], now: list[str]) -> tuple[str, str]:
     name = _OPAQUE.get(key) or _NAMES.get(key) or key.rpartition(".")[2]
+    if key.startswith("metrics."):
+        return f"the metric {key.split('.')[1]}", "changed"
     old, new = (_values(each, "False" if "True" in was + now else "none") for each in (was, now))
     if key in _OPAQUE or max(len(old), len(new)) > _LONGEST_VALUE:
         return name, "changed"

@@ -47,7 +47,9 @@ def kept_file_of(plan: Plan, folder: Path, seeds: list[int] | None) -> KeptFile 
 
 def _names_files(plan: Plan) -> bool:
     return any(
-        run.needs_code or any(each.table_sha256 or MAP in each.options for each in run.tasks)
+        run.needs_code
+        or (run.facts and run.facts.machines)
+        or any(each.table_sha256 or MAP in each.options for each in run.tasks)
         for run in plan.runs
     )
 
@@ -102,12 +104,16 @@ def find_rerun(path: Path) -> Rerun | None:
 
 
 def _task_files(version: Mapping[str, Any], store: Store) -> dict[str, TaskFile]:
-    """Return the folder's copies of tables and maps, which stand in for files that are gone."""
+    """Return the folder's copies of tables, maps and machines, for files that are gone."""
     tasks: dict[str, Any] = {}
     for run in version["runs"]:
         stages = (run.get("curriculum") or {}).get("stages", ())
         tasks |= {each["id"]: each for each in (run["task"], *stages)}
-    found = {}
+    found = {
+        f"{run['task']['name']}: {name}": TaskFile("machine", text)
+        for run in version["runs"]
+        for name, text in (run.get("facts") or {}).get("machines", {}).items()
+    }
     for name, task in tasks.items():
         if digest := task["table_sha256"]:
             with suppress(InputError):  # a run from the original file restores a damaged copy

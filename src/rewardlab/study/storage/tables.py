@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,24 +15,32 @@ from rewardlab.study.storage.store import reading
 CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
 TermReturns = dict[int, dict[str, float]]  # by step, then by term
 # The column for each of a score's means; `return` cannot be the name of a field.
-MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:]}
+MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:-1]}
 COLUMNS = ("task", "design", "seed", "step", "episodes", *MEASURES)
 _FORMULA_START = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+@-])")
 
 
 def run_tables(run: Run, history: History) -> dict[str, bytes]:
     files = {name: io.StringIO() for name in (CURVES, EVALUATIONS, TERMS)}
-    write_scores(files[CURVES], list(run.swept), [(run, history.curve)])
-    write_scores(files[EVALUATIONS], list(run.swept), [(run, history.evaluations)])
+    columns = list(run.swept), list(run.measures)
+    write_scores(files[CURVES], *columns, [(run, history.curve)])
+    write_scores(files[EVALUATIONS], *columns, [(run, history.evaluations)])
     write_term_returns(files[TERMS], list(run.swept), [(run, history.term_returns)])
     return {name: file.getvalue().encode() for name, file in files.items()}
 
 
 def write_scores(
-    file: IO[str], swept: Sequence[str], scores: Iterable[tuple[Run, Mapping[int, Score]]]
+    file: IO[str],
+    swept: Sequence[str],
+    metrics: Sequence[str],
+    scores: Iterable[tuple[Run, Mapping[int, Score]]],
 ) -> None:
-    rows = ((run, ((step, *score) for step, score in each.items())) for run, each in scores)
-    _write(file, COLUMNS, swept, rows)
+    def rows(by_step: Mapping[int, Score]) -> Iterator[tuple[Any, ...]]:
+        for step, score in by_step.items():
+            yield step, *score[:-1], *map((score.metrics or {}).get, metrics)
+
+    columns = (*COLUMNS, *map(_cell, metrics))
+    _write(file, columns, swept, ((run, rows(each)) for run, each in scores))
 
 
 def write_term_returns(
@@ -60,14 +68,14 @@ def _write(
         writer.writerows([*names, *row, *settings] for row in own)
 
 
-def read_scores(path: Path) -> dict[int, Score]:
+def read_scores(path: Path, metrics: Collection[str] = ()) -> dict[int, Score]:
+    def score(row: Mapping[str, str]) -> Score:
+        means: list[Any] = [float(row[key]) if row[key] else None for key in MEASURES]
+        others = {name: float(cell) for name in metrics if (cell := row[_cell(name)])}
+        return Score(int(row["episodes"]), *means)._replace(metrics=others or None)
+
     with reading(path), path.open(encoding="utf-8", newline="") as file:
-        return {
-            int(row["step"]): Score(
-                int(row["episodes"]), *(float(row[key]) if row[key] else None for key in MEASURES)
-            )
-            for row in csv.DictReader(file)
-        }
+        return {int(row["step"]): score(row) for row in csv.DictReader(file)}
 
 
 def read_term_returns(path: Path) -> TermReturns:

@@ -66,13 +66,21 @@ def model_of(found: Enumeration, facts: Collection[str], is_new: bool) -> Model:
         sides = before[kinds, None], after[places, None]
         return _batch(names, *sides, clock[:, None], limit if limited else np.inf)
 
-    def replay(start: int, actions: np.ndarray, branches: np.ndarray) -> Replay:
+    def played(start: int, actions: np.ndarray, branches: np.ndarray) -> np.ndarray:
         taken = [(int(action), links[each]) for action, each in zip(actions, branches, strict=True)]
         try:
-            real = walk(found, found.parents[start][1], taken)[None]
+            return walk(found, found.parents[start][1], taken)[None]
         except NotFinite as error:
             raise WitnessDiffers(f"the task has no model: {error}") from None
-        return Replay(_batch(names, real[:, :-1], real[:, 1:], np.arange(len(taken))[None], limit))
+
+    def replay(start: int, actions: np.ndarray, branches: np.ndarray) -> Replay:
+        real, clock = played(start, actions, branches), np.arange(len(actions))[None]
+        return Replay(_batch(names, real[:, :-1], real[:, 1:], clock, limit))
+
+    def view(start: int, actions: np.ndarray, branches: np.ndarray) -> bytes:
+        played(start, actions, branches)
+        return found.stepper.view()
 
     work = _WORK_OF_A_STEP * found.steps if is_new else 0
-    return Model(graph, np.arange(len(chances)), chances, steps, replay, None, found.is_cut, work)
+    starts = np.arange(len(chances))
+    return Model(graph, starts, chances, steps, replay, None, found.is_cut, work, view)

@@ -30,13 +30,15 @@ class Stepper:
         )
 
     def reset(self, seed: int | None) -> np.ndarray:
-        self._recorder.reset(*self._adapted.reset(self._adaptation, seed))
+        self._observation, info = self._adapted.reset(self._adaptation, seed)
+        self._recorder.reset(self._observation, info)
         return np.array([self._recorder.latest.get(name, math.nan) for name in self.names])
 
     def step(self, action: int) -> Stepped:
         member = self._actions[action]
         sent = member.copy() if isinstance(member, np.ndarray) else member
         observation, reward, terminated, truncated, info = self._adapted.env.step(sent)
+        self._observation = observation
         is_timed, terminated = isinstance(reward, Timed), bool(terminated)
         result = observation, 0.0 if is_timed else reward, terminated, False, self._known(info)
         facts = self._recorder.step(member, result).facts
@@ -45,6 +47,10 @@ class Stepper:
             row = np.tile(row, (len(reward.values), 1))
             row[:, self.names.index("native")] = reward.values
         return Stepped(row, terminated, truncated)
+
+    def view(self) -> bytes:
+        """Return the last observation, as an agent reads it."""
+        return self._adaptation.encoding.packed(self._observation, 0).tobytes()
 
     def _known(self, info: Mapping[Any, Any]) -> dict[Any, Any]:
         """Put NaN for each value that comes from a field which the state leaves out."""

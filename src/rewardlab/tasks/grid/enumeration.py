@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.interning import InternTable, intern, new_intern_table
-from rewardlab.core.kernels import kernel
+from rewardlab.core.kernels import kernel, specialised
 from rewardlab.tasks.grid.actions import (
     CARRIED,
     DIRECTION,
@@ -27,6 +27,7 @@ from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
 from rewardlab.tasks.grid.energy import EnergyRules, refill_chances
 from rewardlab.tasks.grid.subgoals import measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
+from rewardlab.tasks.layout import whole_words
 from rewardlab.tasks.model import END, OUTCOMES_PER_STATE, Cap, Graph, ModelRequest, Scene
 from rewardlab.tasks.records import ACTION, CLOCK, DURATION, TERMINATED, TIMEOUT
 
@@ -202,7 +203,7 @@ def _search(
     capacity: int,
 ) -> tuple[Graph, np.ndarray, np.ndarray] | None:
     shape, size = starts[0].cells.shape, starts[0].cells.nbytes
-    grid_bytes = np.zeros(-(-size // 8) * 8, np.uint8)
+    grid_bytes = np.zeros(whole_words(size), np.uint8)
     # Nobody looks at the view here, and it is most of a step's cost.
     world = starts[0]._replace(
         view_size=1,
@@ -292,6 +293,16 @@ def replay_grid(
         if index < MOST_SCENES:
             scenes.append(scene_of(world))
     return records, scenes
+
+
+def view_after(start: GridWorld, actions: np.ndarray, branches: np.ndarray) -> bytes:
+    """Return what the agent sees after these steps."""
+    copied = {name: getattr(start, name).copy() for name in ("cells", "records", "observations")}
+    world = start._replace(**copied)
+    step = specialised(advance, world, 0, 0, 0)
+    for action, branch in zip(actions.tolist(), branches.tolist(), strict=True):
+        step(world, 0, action, branch)
+    return world.observations.tobytes()
 
 
 def scene_of(world: GridWorld) -> Scene:

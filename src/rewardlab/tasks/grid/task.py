@@ -1,6 +1,6 @@
 """A grid task behind the common interface: its facts, its levels and its environments."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from rewardlab.tasks.grid.enumeration import (
     enumerate_grid,
     replay_grid,
     scene_of,
+    view_after,
     winning_step,
 )
 from rewardlab.tasks.grid.levels import (
@@ -49,6 +50,11 @@ _MOST_SEEN_CELLS = 4096  # the network grows with the view
 
 def _event(bit: int) -> Reader:
     return lambda record: record[actions.EVENTS] & bit != 0
+
+
+def _place(mask: np.ndarray) -> Reader:
+    flat, height = mask.ravel(), mask.shape[1]
+    return lambda record: flat.take(record[actions.X] * height + record[actions.Y], mode="clip")
 
 
 def _distance(record: Any) -> Any:
@@ -93,6 +99,7 @@ class GridTask(CompiledTask):
     path = "the compiled grid simulator"
     kernels = Kernels(begin, step, play_grid)
     _plans = True  # whether it works out the subgoals
+    _goal_ends = True
 
     def __init__(
         self,
@@ -207,6 +214,18 @@ class GridTask(CompiledTask):
         lean._plans = not SUBGOAL_FACTS.keys().isdisjoint(facts)
         return lean
 
+    def without_goal_square(self) -> "GridTask":
+        changed = copy(self)
+        changed._goal_ends = False
+        changed.ending_facts = [name for name in self.ending_facts if name != "success"]
+        return changed
+
+    def add_places(self, places: Mapping[str, np.ndarray]) -> None:
+        """Add a state fact for each mask [x, y], which holds while the agent stands in it."""
+        readers = {name: _place(mask) for name, mask in places.items()}
+        self.state_readers = {**self.state_readers, **readers}
+        self.readers = {**self.readers, **readers}
+
     def is_lost(self, seed: int) -> bool:
         is_plain = self._rules.rule in (PLAIN, OBSTACLES) and not self.energy_rules.has_boxes
         return is_plain and is_lost(self.draw_level(np.random.default_rng(seed)))
@@ -239,7 +258,11 @@ class GridTask(CompiledTask):
             course, scenes = replay_grid(worlds[start], taken, branches)
             return Replay(self.batch(course[None, :-1], course[None, 1:]), scenes)
 
-        return Model(graph, starts, np.full(len(starts), 1 / len(starts)), steps, replay, cap)
+        def seen(start: int, taken: np.ndarray, branches: np.ndarray) -> bytes:
+            return view_after(worlds[start], taken, branches)
+
+        chances = np.full(len(starts), 1 / len(starts))
+        return Model(graph, starts, chances, steps, replay, cap, view=seen)
 
     def _pool(self, levels: LevelSeeds) -> LevelPool:
         if self.all_levels:
@@ -255,6 +278,7 @@ class GridTask(CompiledTask):
             view_size=self._rules.view_size,
             see_through_walls=bool(self._rules.see_through_walls),
             has_tv=bool((self._example.cells == TV).any()),
+            goal_ends=self._goal_ends,
             energy_rules=self.energy_rules,
             planner=new_planner(self._plans, num_envs, self._example.cells.shape),
             pool=pool,

@@ -23,6 +23,7 @@ from rewardlab.tasks.grid.cells import (
     heading,
     unpack,
 )
+from rewardlab.tasks.layout import whole_words
 
 SIZE = 7  # MiniGrid's default
 MAX_VIEW = 31
@@ -31,7 +32,7 @@ _OPAQUE = 1 << WALL | 1 << CLOSED_DOOR | 1 << LOCKED_DOOR
 
 
 def observation_bytes(shape: tuple[int, int]) -> int:
-    return -(-(shape[0] * shape[1] + 3) // 8) * 8
+    return whole_words(shape[0] * shape[1] + 3)
 
 
 def images(

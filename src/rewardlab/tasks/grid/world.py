@@ -20,7 +20,7 @@ from rewardlab.tasks.grid.actions import (
     Y,
     act,
 )
-from rewardlab.tasks.grid.cells import EMPTY, NUM_COLOURS, TV, WALL
+from rewardlab.tasks.grid.cells import EMPTY, GOAL, KIND, NUM_COLOURS, TV, WALL
 from rewardlab.tasks.grid.energy import EnergyRules, aim_at_food, draw_refills, live, spend
 from rewardlab.tasks.grid.levels import MISSION, OBSTACLES_FROM, LevelPool, next_level
 from rewardlab.tasks.grid.rules import OBSTACLES, PLAIN, act_by_rule, is_blocked, move_obstacles
@@ -38,6 +38,7 @@ class GridWorld(NamedTuple):
     view_size: int
     see_through_walls: bool
     has_tv: bool
+    goal_ends: bool
     energy_rules: EnergyRules
     planner: Planner
     pool: LevelPool
@@ -112,6 +113,8 @@ def advance(world: GridWorld, env: int, action: int, luck: int) -> None:
     if energy_rules.view_lag:
         _observe(world, env)
     endings = SUCCESS | FAILURE
+    if not world.goal_ends and cells[record[X], record[Y]] & KIND == GOAL:
+        endings = FAILURE
     if energy_rules.has_boxes:
         events |= live(energy_rules, cells, record, action, luck)
     elif energy_rules.initial_energy:

@@ -12,6 +12,7 @@ from rewardlab.tasks.facts import Step
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_names import SpaceFacts
 from rewardlab.tasks.gym.fact_recorder import FactRecorder
+from rewardlab.tasks.gym.grid_facts import set_goal_ends
 from rewardlab.tasks.gym.reports import inner_recorder
 from rewardlab.tasks.task import Episode
 
@@ -27,6 +28,7 @@ class Adaptation(NamedTuple):
     limit: int | None  # at which the adapter ends an episode
     limit_varies: bool  # whether the environment sets a limit of its own
     max_steps: int = 0  # the longest that an episode is expected to last
+    goal_ends: bool = True  # whether a grid's goal square ends an episode
 
     def check_time(self, time: float) -> None:
         """Stop an episode that was trusted to end by itself, and does not."""
@@ -40,10 +42,13 @@ class AdaptedEnv:
     def __init__(self, env: Any) -> None:
         self.env, self.inner = env, inner_recorder(env)
         self._grid = env.unwrapped if isinstance(env.unwrapped, MiniGridEnv) else None
+        # A vector environment has one for each of its copies.
+        self.recorders = [self.inner, *getattr(env.unwrapped, "copy_recorders", ())]
 
     def reset(
         self, adaptation: Adaptation, seed: int | None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Any]:
+        set_goal_ends(self.recorders, adaptation.goal_ends)
         # BabyAI prints each level that it rejects.
         is_babyai = type(self._grid).__module__.startswith("minigrid.")
         with redirect_stdout(None) if is_babyai else nullcontext():

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rewardlab.core.errors import InputError
 from rewardlab.core.kernels import kernel
 from rewardlab.tasks.gym.entries import Entries, Leaf
-from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.layout import Layout, whole_words
 from rewardlab.tasks.task import Scaling
 
 MAX_NUMBERS = 4096
@@ -90,7 +90,7 @@ class Encoding:
         self.scaling = Scaling(np.zeros(size), np.ones(size), np.zeros(size, bool))
         self.layout = Layout(
             kind="numbers",
-            num_bytes=-(-self._place(others, view) // 8) * 8,
+            num_bytes=whole_words(self._place(others, view)),
             num_actions=self._count_actions(),
             shape=shape,
             num_numbers=size,

@@ -1,6 +1,6 @@
 """The facts of a real MiniGrid environment, read underneath whatever wraps it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class GridFactRecorder:
     state_facts = GRID_STATE
     clock_facts = ("t", "timeout", "native")
     is_grid = True
+    goal_ends = True
 
     def __init__(self, env: Any) -> None:
         self._env = env
@@ -107,9 +108,21 @@ class GridFactRecorder:
                 self._target = self._other
         if getattr(ahead, "is_open", False) != was_open:
             events["closed" if was_open else "opened"] = 1.0
+        if terminated and not self.goal_ends and self._underfoot() == "goal":
+            return (*result[:2], False, *result[3:])
         return result
+
+    def _underfoot(self) -> str | None:
+        return getattr(self._at(*self._env.agent_pos), "type", None)
 
     def _has_won(self, reward: float) -> bool:
         """A subclass may rewrite the reward, but every family calls `_reward` when it is won."""
-        underfoot = getattr(self._at(*self._env.agent_pos), "type", None)
+        underfoot = self._underfoot()
         return underfoot == "goal" or (underfoot != "lava" and (self._is_rewarded or reward > 0))
+
+
+def set_goal_ends(recorders: Iterable[Any], goal_ends: bool) -> None:
+    """Tell each recorder of a grid whether the goal square ends an episode."""
+    for recorder in recorders:
+        if isinstance(recorder, GridFactRecorder):
+            recorder.goal_ends = goal_ends

@@ -15,6 +15,7 @@ from rewardlab.tasks.gym import copies as results
 from rewardlab.tasks.gym.copies import Copies
 from rewardlab.tasks.gym.encoding import pack
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
+from rewardlab.tasks.monitor import ENDS, Monitor
 from rewardlab.tasks.policy import DecisionCache, Policy
 from rewardlab.tasks.rollout_buffer import sample_action
 from rewardlab.tasks.task import Environments, Rollout
@@ -31,7 +32,7 @@ def level_seed(rng: np.random.Generator, levels: LevelSeeds) -> int:
 
 
 class _Present(NamedTuple):
-    """Where each copy stands. A key is the packed observation, and then the policy's state."""
+    """Where each copy stands. A key is an observation, its stages and the policy's state."""
 
     codes: np.ndarray
     entries: np.ndarray
@@ -67,6 +68,7 @@ class GymEnvironments(Environments):
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool,
+        monitor: Monitor | None = None,
     ) -> None:
         self._copies, self._adaptation = copies, copies.adaptation
         self._action_rng, self._level_rng = action_rng, level_rng
@@ -78,10 +80,16 @@ class GymEnvironments(Environments):
         self._fields = {name: at for at, name in enumerate([*fields, *self._acted])}
         self._seeds = [0] * self._count  # of each running episode, and what was chosen in it
         self._chosen: list[list[np.ndarray]] = [[] for _ in range(self._count)]
+        self._monitor, own = monitor, self._adaptation.encoding.layout
+        self._layout = monitor.layout(own) if monitor else own
+        self._monitor_states = np.zeros(
+            (self._count, monitor.num_bytes if monitor else 0), np.uint8
+        )
+        self._flags = np.zeros((num_steps, self._count), np.uint8)
         self._allocate(0)
 
     def _allocate(self, state_size: int) -> None:
-        adaptation, count, layout = self._adaptation, self._count, self._adaptation.encoding.layout
+        adaptation, count, layout = self._adaptation, self._count, self._layout
         # Each step can bring two observations: an episode's last and the next one's first.
         capacity = (2 * self._num_steps + 1) * count
         keys = np.zeros((count, layout.num_bytes + 8 * state_size), np.uint8)
@@ -107,6 +115,7 @@ class GymEnvironments(Environments):
         self._begin = specialised(_begin, self._present, 0, 0)
         self._end_step = specialised(_end_step, self._present, self._past, 0)
         self._start_step: Any = None
+        self._monitoring: Any = None
         self.abandon_episodes()
 
     def abandon_episodes(self) -> None:
@@ -122,6 +131,7 @@ class GymEnvironments(Environments):
             "seeds": self._seeds,
             "chosen": [np.concatenate(each) if each else np.zeros(0) for each in self._chosen],
             "keys": self._present.keys,
+            "monitor": (self._monitor_states, self._present.playing),
             "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
             "digest": self._copies.digest(),
         }
@@ -129,7 +139,7 @@ class GymEnvironments(Environments):
     def restore(self, state: dict[str, Any]) -> None:
         if state["digest"] is None:
             raise CannotResume
-        self._allocate((state["keys"].shape[1] - self._adaptation.encoding.layout.num_bytes) // 8)
+        self._allocate((state["keys"].shape[1] - self._layout.num_bytes) // 8)
         self._seeds, self._chosen = state["seeds"], [[each] for each in state["chosen"]]
         present, lengths = self._present, np.array([len(each) for each in state["chosen"]])
         self._start_episodes(self._seeds.__getitem__)
@@ -139,10 +149,13 @@ class GymEnvironments(Environments):
                 raise CannotResume
             present.playing[:] = lengths > now
             clear(present.distinct)
-            self._step(np.stack([each[min(now, len(each) - 1)] for each in state["chosen"]]), 0)
+            chosen = np.stack([each[min(now, len(each) - 1)] for each in state["chosen"]])
+            self._step(chosen, 0, None)
             goes_on = np.where(lengths > now, present.playing, goes_on)
         if state["digest"] != self._copies.digest():
             raise CannotResume
+        self._monitor_states[:] = state["monitor"][0]
+        goes_on &= state["monitor"][1]
         present.keys[:], present.playing[:] = state["keys"], goes_on
         self._waiting = np.flatnonzero(~goes_on).tolist()
         self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
@@ -176,14 +189,18 @@ class GymEnvironments(Environments):
             if (count := used.item()) > cache.count:
                 cache.answer(policy, keys[cache.count : count])
             self._start_step(*choosing, now)
-            self._step(chosen[now] if layout.continuous else chosen[now, :, 0].astype(int), now)
+            taken = chosen[now] if layout.continuous else chosen[now, :, 0].astype(int)
+            self._step(taken, now, self._monitor)
         if (count := used.item()) > cache.count:
             cache.answer(policy, keys[cache.count : count])
         self._adaptation.check_time(present.records[:, _CLOCK].max())
         actions = chosen.swapaxes(0, 1) if layout.continuous else chosen[..., 0].T.astype(np.int32)
         self._keep_running_episodes(actions)
         arrays = (np.ascontiguousarray(each) for each in (past.seen.T, past.reached.T, actions))
-        return Rollout(self._batch(), *cache.answered(keys), *arrays)
+        batch = self._batch()
+        if self._monitor:
+            batch = self._monitor.with_outcomes(batch, self._flags.T)
+        return Rollout(batch, *cache.answered(keys), *arrays)
 
     def _next_seed(self, copy: int) -> int:
         self._seeds[copy] = level_seed(self._level_rng, self._levels)
@@ -193,13 +210,14 @@ class GymEnvironments(Environments):
         first_state = self._adaptation.encoding.layout.num_bytes // 8
         try:
             for copy in self._copies.begin(self._waiting, next_seed):
+                self._monitor_states[copy] = 0
                 if (entry := self._begin(self._present, copy, first_state)) >= 0:
                     raise self._adaptation.encoding.unusable(self._present.entries[copy], entry, 0)
         except FAULTS as error:
             raise blame(self._adaptation.name, error) from error
         self._waiting = (~self._present.playing).nonzero()[0].tolist()
 
-    def _step(self, chosen: np.ndarray, now: int) -> None:
+    def _step(self, chosen: np.ndarray, now: int, monitor: Monitor | None) -> None:
         present, adaptation = self._present, self._adaptation
         actions = adaptation.encoding.to_actions(chosen)
         if self._acted:
@@ -209,7 +227,10 @@ class GymEnvironments(Environments):
                 np.copyto(present.records[:, self._fields[name]], values, where=present.playing)
         try:
             self._copies.step(actions, present.playing)
-            waiting, copy, entry = self._end_step(present, self._past, now)
+            if monitor:
+                waiting, copy, entry = self._end_monitored_step(monitor, now)
+            else:
+                waiting, copy, entry = self._end_step(present, self._past, now)
             if entry >= 0:
                 time = present.records[copy, _CLOCK]
                 raise adaptation.encoding.unusable(present.entries[copy], entry, time)
@@ -219,6 +240,38 @@ class GymEnvironments(Environments):
             raise blame(adaptation.name, error) from error
         if waiting and not self._one_episode:
             self._waiting = (~present.playing).nonzero()[0].tolist()
+
+    def _end_monitored_step(self, monitor: Monitor, now: int) -> tuple[int, int, int]:
+        present, past, flags = self._present, self._past, self._flags[now]
+        first = self._layout.stage_bytes.start
+        if not self._monitoring:
+            self._monitoring = (
+                specialised(_take_step, present),
+                specialised(_close_monitored, present, past, 0, self._monitor_states, flags, 0, 0),
+            )
+        take, close = self._monitoring
+        copy, entry = take(present)
+        if entry >= 0:
+            return 0, copy, entry
+        # The others' rows are stale, and a formula need not be finite on those.
+        rows = slice(None) if present.playing.all() else present.playing.copy()
+        if len(states := self._monitor_states[rows]):
+            after = self._columns(present.records[rows], monitor.facts)
+            before = self._columns(past.before[now, rows], monitor.earlier_facts)
+            never = np.zeros((len(states), 1), bool)
+            steps = Batch(after, before, never, never, ~never)
+            self._monitor_states[rows], flags[rows] = monitor.advance(steps, states)
+        shown = len(monitor.stages)
+        return close(present, past, now, self._monitor_states, flags, first, shown), 0, -1
+
+    def _columns(self, records: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
+        fields, limit = self._fields, self._adaptation.max_steps
+        return {
+            name: records[:, fields[name], None]
+            if name in fields
+            else np.full((len(records), 1), float(limit))
+            for name in names
+        }
 
     def _keep_running_episodes(self, actions: np.ndarray) -> None:
         for copy, time in enumerate(self._present.records[:, _CLOCK].astype(int).tolist()):
@@ -251,9 +304,7 @@ def _observe(present: _Present, copy: int) -> int:
         record[_RESULTS + column] = present.results[copy, column]
     for column, entry in enumerate(present.observed):
         record[first_observed + column] = present.entries[copy, entry]
-    unusable = pack(present.codes, present.entries[copy], present.keys[copy], present.numbers[copy])
-    present.place[copy] = intern(present.distinct, present.words[copy])
-    return unusable
+    return pack(present.codes, present.entries[copy], present.keys[copy], present.numbers[copy])
 
 
 @kernel
@@ -267,7 +318,9 @@ def _begin(present: _Present, copy: int, first_state: int) -> int:
     present.records[copy] = 0
     present.words[copy, first_state:] = 0
     present.playing[copy] = True
-    return _observe(present, copy)
+    unusable = _observe(present, copy)
+    present.place[copy] = intern(present.distinct, present.words[copy])
+    return unusable
 
 
 @kernel
@@ -298,22 +351,59 @@ def _start_step(
 
 
 @kernel
-def _end_step(present: _Present, past: _Past, now: int) -> tuple[int, int, int]:
-    """Record a step. Return how many copies now wait, and any unusable entry with its copy."""
+def _take_step(present: _Present) -> tuple[int, int]:
+    """Take in each copy's step. Return any unusable entry, with its copy."""
+    for copy in range(len(present.records)):
+        record = present.records[copy]
+        if present.playing[copy]:
+            record[_CLOCK] += 1
+            entry = _observe(present, copy)
+            if entry >= 0:
+                return copy, entry
+            is_truncated = record[_TIMEOUT] != 0 or record[_CLOCK] >= present.limit
+            record[_TIMEOUT] = is_truncated and not record[_TERMINATED]
+    return 0, -1
+
+
+@kernel
+def _close_step(present: _Present, past: _Past, now: int) -> int:
+    """Record a step. Return how many copies now wait."""
     waiting = 0
     for copy in range(len(present.records)):
         record = present.records[copy]
         past.is_taken[now, copy] = present.playing[copy]
         if present.playing[copy]:
-            record[_CLOCK] += 1
-            entry = _observe(present, copy)
-            if entry >= 0:
-                return 0, copy, entry
-            is_truncated = record[_TIMEOUT] != 0 or record[_CLOCK] >= present.limit
-            record[_TIMEOUT] = is_truncated and not record[_TERMINATED]
-            present.playing[copy] = not (is_truncated or record[_TERMINATED] != 0)
+            present.place[copy] = intern(present.distinct, present.words[copy])
+            present.playing[copy] = record[_TIMEOUT] == 0 and record[_TERMINATED] == 0
         waiting += not present.playing[copy]
         past.reached[now, copy] = present.place[copy]
         for field in range(len(record)):
             past.after[now, copy, field] = record[field]
-    return waiting, 0, -1
+    return waiting
+
+
+@kernel
+def _end_step(present: _Present, past: _Past, now: int) -> tuple[int, int, int]:
+    """Do both of those in one call, where no monitor comes between them."""
+    copy, entry = _take_step(present)
+    return 0 if entry >= 0 else _close_step(present, past, now), copy, entry
+
+
+@kernel
+def _close_monitored(
+    present: _Present,
+    past: _Past,
+    now: int,
+    states: np.ndarray,
+    flags: np.ndarray,
+    first_stage: int,
+    num_stages: int,
+) -> int:
+    for copy in range(len(present.records)):
+        if not present.playing[copy]:
+            flags[copy] = 0
+        for stage in range(num_stages):
+            present.keys[copy, first_stage + stage] = states[copy, stage]
+        if flags[copy] & ENDS:
+            present.records[copy, _TERMINATED], present.records[copy, _TIMEOUT] = 1, 0
+    return _close_step(present, past, now)

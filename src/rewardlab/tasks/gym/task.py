@@ -23,6 +23,7 @@ from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.mixture import Mixture
 from rewardlab.tasks.model import Model, ModelRequest
+from rewardlab.tasks.monitor import Monitor
 from rewardlab.tasks.task import Caution, Environments, Episode, Task
 
 # Others may use OpenGL, which can end the whole process where there is no screen.
@@ -139,6 +140,11 @@ class GymTask(Task):
         lean._wanted = [name for name in self._facts if name in facts or name == "success"]
         return lean
 
+    def without_goal_square(self) -> "GymTask":
+        changed = copy(self)
+        changed.adaptation = self.adaptation._replace(goal_ends=False)
+        return changed
+
     def caution(self) -> Caution | None:
         if self._twin or "seed" in self.factory.keywords:
             return None
@@ -173,13 +179,14 @@ class GymTask(Task):
         num_steps: int,
         levels: LevelSeeds,
         one_episode: bool = False,
+        monitor: Monitor | None = None,
     ) -> Environments:
         action_rng, level_rng = rng.spawn(2)
         self._spare[:] = [each for each in self._spare if self.factory.is_open(each.env)]
         built = self._spare if one_episode else []
         parts = [
             GymEnvironments(
-                each, self._wanted, action_rng, level_rng, num_steps, levels, one_episode
+                each, self._wanted, action_rng, level_rng, num_steps, levels, one_episode, monitor
             )
             for each in self._copies(num_envs, built, rng)
         ]

@@ -13,6 +13,7 @@ from rewardlab.tasks.gym.adapted import Adaptation
 from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, TRUNCATED, Copies
 from rewardlab.tasks.gym.entries import Entries
 from rewardlab.tasks.gym.fact_names import SpaceFacts
+from rewardlab.tasks.gym.grid_facts import set_goal_ends
 from rewardlab.tasks.gym.reports import INNER_FACTS, InnerRecorder, inner_recorder
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 
@@ -60,6 +61,11 @@ def follow_copies(vector: Any) -> InnerRecorder | None:
         if not isinstance(env, _PassingOn) and (inner := inner_recorder(env)):
             copies[index] = _PassingOn(env, inner)
     return copies[0].inner if copies and isinstance(copies[0], _PassingOn) else None
+
+
+def copy_recorders(vector: Any) -> list[InnerRecorder]:
+    copies = getattr(vector.unwrapped, "envs", [])
+    return [each.inner for each in copies if isinstance(each, _PassingOn)]
 
 
 def _reset(vector: Any, **arguments: Any) -> tuple[Any, Any]:
@@ -134,6 +140,7 @@ class VectorCopies(Copies):
     ) -> None:
         super().__init__(adaptation, count, reported)
         self._vector, self._count = vector, count
+        set_goal_ends(copy_recorders(vector), adaptation.goal_ends)
         self._reader = VectorReader(vector, adaptation.names, adaptation.encoding.entries, reported)
         self._owners = np.arange(vector.num_envs) % count
 
@@ -174,6 +181,7 @@ class FirstCopy(gymnasium.Env):
         self.action_space = vector.single_action_space
         self._batched = batch_space(self.observation_space, vector.num_envs)
         follow_copies(vector)
+        self.copy_recorders = copy_recorders(vector)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, info = _reset(self.vector, seed=seed, options=options)

@@ -49,7 +49,7 @@ class GalleryTask:
             spec = EnvSpec("rewardlab/Gallery", f"{self.source.__module__}:{self.source.__name__}")
             task = environment_task(self.source.__name__, spec, limit, {}, ())
         else:
-            task = _table_task(list(self.source()), limit)
+            task = table_task(list(self.source()), limit)
         task.default_intent = self.intent
         task.default_gamma = self.faulty.gamma
         task.time_unit = self.time_unit
@@ -57,7 +57,7 @@ class GalleryTask:
         return task
 
 
-def _table_task(rows: list[dict[str, Any]], max_steps: int) -> Task:
+def table_task(rows: list[dict[str, Any]], max_steps: int) -> Task:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from rewardlab.core.random_streams import new_streams
 from rewardlab.tasks.compiled import CompiledTask, Kernels
 from rewardlab.tasks.facts import Batch
-from rewardlab.tasks.layout import Layout
+from rewardlab.tasks.layout import Layout, whole_words
 from rewardlab.tasks.level_seeds import LevelSeeds
 from rewardlab.tasks.model import OUTCOMES_PER_STATE, Model, ModelRequest, Replay
 from rewardlab.tasks.records import DURATION, Reader, common_readers, field
@@ -66,7 +66,7 @@ class TableTask(CompiledTask):
             if ((column == 0) | (column == 1) & table.done).all()
         ]
         num_actions = len(table.actions)
-        num_bytes = -(-(MASK_OFFSET + num_actions) // 8) * 8
+        num_bytes = whole_words(MASK_OFFSET + num_actions)
         self.layout = Layout("state", num_bytes, num_actions, len(table.states))
         self._outcomes = _sorted_outcomes(table)
 

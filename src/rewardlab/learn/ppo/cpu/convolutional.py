@@ -1,14 +1,14 @@
 """The dissertation network's features, of an image, of numbers or of a table's state."""
 
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rewardlab.core.interning import InternTable, intern, new_intern_table
 from rewardlab.core.kernels import kernel
 from rewardlab.learn.ppo.cpu.convolutions import CORNERS, SIDE, convolve, convolve_back, new_block
-from rewardlab.learn.ppo.cpu.images import images, numbers
+from rewardlab.learn.ppo.cpu.images import images, plain_inputs
 from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros
 from rewardlab.learn.ppo.cpu.matrices import TILE, transpose
 from rewardlab.learn.ppo.cpu.parameters import Parameters
@@ -22,22 +22,23 @@ _NO_ERRORS = np.zeros((0, 0), np.float32)
 
 
 class TableEncoder:
-    floats_per_row = CHANNELS[-1]
-
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, layout: Layout, parameters: Parameters) -> None:
+        self._layout, self.floats_per_row = layout, CHANNELS[-1] + layout.num_plain_inputs
         self._rows = parameters.matrix("embedding.weight", parameters.values)
         self._gradient = parameters.matrix("embedding.weight", parameters.gradient)
 
-    def read(self, observations: np.ndarray) -> np.ndarray:
-        return states_of(observations)
+    def read(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return states_of(observations), plain_inputs(self._layout, observations)
 
-    def forward(self, states: np.ndarray, rows: np.ndarray, features: np.ndarray) -> None:
-        features[: len(rows)] = self._rows[states[rows]]
+    def forward(self, inputs: Any, rows: np.ndarray, features: np.ndarray) -> None:
+        states, stages = inputs
+        own = features[: len(rows), : self.floats_per_row]
+        own[:, : CHANNELS[-1]], own[:, CHANNELS[-1] :] = self._rows[states[rows]], stages[rows]
 
     def backward(
-        self, states: np.ndarray, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
+        self, inputs: Any, rows: np.ndarray, features: np.ndarray, grads: np.ndarray
     ) -> None:
-        np.add.at(self._gradient, states[rows], grads[: len(rows)])
+        np.add.at(self._gradient, inputs[0][rows], grads[: len(rows), : CHANNELS[-1]])
 
     def refresh(self) -> None:
         pass
@@ -46,10 +47,10 @@ class TableEncoder:
 class NumbersEncoder:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self.floats_per_row = layout.num_numbers
+        self.floats_per_row = layout.num_plain_inputs
 
     def read(self, observations: np.ndarray) -> np.ndarray:
-        return numbers(self._layout, observations)
+        return plain_inputs(self._layout, observations)
 
     def forward(self, values: np.ndarray, rows: np.ndarray, features: np.ndarray) -> None:
         features[: len(rows), : values.shape[1]] = values[rows]
@@ -132,7 +133,7 @@ class ImageEncoder:
             capacity *= 4
         cells = distinct.words[: distinct.used[0]].view(np.uint8).astype(np.float32)
         slots = np.zeros(len(cells), np.int32)
-        return Patches(indices, cells, slots, numbers(self._layout, observations))
+        return Patches(indices, cells, slots, plain_inputs(self._layout, observations))
 
     def forward(self, patches: Patches, rows: np.ndarray, features: np.ndarray) -> None:
         if len(rows) > self._room:
@@ -144,10 +145,8 @@ class ImageEncoder:
         convolve(self._second, self._pooled[0], picks, self._corners[1], self._pooled[1])
         own, as_features = self._in_stored_order(self._pooled[1], features, len(rows))
         as_features[...] = own
-        if self._layout.num_numbers:
-            features[: len(rows), own[0].size :][:, : self._layout.num_numbers] = patches.numbers[
-                rows
-            ]
+        if count := self._layout.num_plain_inputs:
+            features[: len(rows), own[0].size :][:, :count] = patches.numbers[rows]
 
     def backward(
         self, patches: Patches, rows: np.ndarray, features: np.ndarray, grads: np.ndarray

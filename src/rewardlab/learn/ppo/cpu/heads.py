@@ -6,7 +6,7 @@ import numpy as np
 
 from rewardlab.core.kernels import kernel, template
 from rewardlab.learn.ppo.config import NetworkName
-from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros, load, padded, store
+from rewardlab.learn.ppo.cpu.lanes import LINE, aligned_zeros, load, store
 from rewardlab.learn.ppo.cpu.matrices import (
     ADDED,
     BIASED,
@@ -19,8 +19,7 @@ from rewardlab.learn.ppo.cpu.matrices import (
     transpose,
 )
 from rewardlab.learn.ppo.cpu.parameters import Parameters
-from rewardlab.learn.ppo.networks import HEADS, HIDDEN, num_features
-from rewardlab.tasks.layout import Layout
+from rewardlab.learn.ppo.networks import HEADS, HIDDEN
 
 BLOCK = 64
 
@@ -42,8 +41,9 @@ class Heads(NamedTuple):
     critic: int
 
 
-def new_heads(layout: Layout, network: NetworkName, parameters: Parameters) -> Heads:
-    width, is_shared = padded(num_features(layout, network)), network == "dissertation"
+def new_heads(network: NetworkName, parameters: Parameters) -> Heads:
+    width = len(parameters.matrix("actor.0.weight", parameters.values))
+    is_shared = network == "dissertation"
     all_features = free = width if is_shared else width * len(HEADS)
     layers, ends = [], []
     for index, head in enumerate(HEADS):

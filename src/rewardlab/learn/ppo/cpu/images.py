@@ -30,6 +30,19 @@ def numbers(layout: Layout, observations: np.ndarray) -> np.ndarray:
     return observations[:, : 4 * layout.num_numbers].copy().view(np.float32)
 
 
+def first_codes(layout: Layout) -> np.ndarray:
+    """Return the place among the plain inputs at which each stage's one-hot code begins."""
+    return layout.num_numbers + np.cumsum([0, *layout.stages])[:-1]
+
+
+def plain_inputs(layout: Layout, observations: np.ndarray) -> np.ndarray:
+    """Return the numbers, and then a one-hot code of each stage."""
+    inputs = np.zeros((len(observations), layout.num_plain_inputs), np.float32)
+    inputs[:, : layout.num_numbers] = numbers(layout, observations)
+    np.put_along_axis(inputs, observations[:, layout.stage_bytes] + first_codes(layout), 1, axis=1)
+    return inputs
+
+
 @cache
 def _channels(whole_grid: bool) -> np.ndarray:
     """Work out the channels of each packed cell."""

@@ -46,7 +46,7 @@ def _encoder(layout: Layout, name: NetworkName, parameters: Parameters) -> Encod
     if name == "sparse":
         return SparseEncoder(layout, parameters)
     if layout.kind == "state":
-        return TableEncoder(parameters)
+        return TableEncoder(layout, parameters)
     return ImageEncoder(layout, parameters) if layout.num_cells else NumbersEncoder(layout)
 
 
@@ -62,7 +62,7 @@ class Network(Policy):
         self._last_critic_layer = f"critic.{len(HIDDEN[name])}"
         self.parameters = parameters = Parameters(weights)
         self.encoder = _encoder(layout, name, parameters)
-        self.heads = new_heads(layout, name, parameters)
+        self.heads = new_heads(name, parameters)
         per_row = self.encoder.floats_per_row + 2 * self.heads.num_features
         self.rows_at_a_time = min(max(_FLOATS_AT_A_TIME // per_row, 1), _MOST_ROWS)
         self.features = aligned_zeros(self.rows_at_a_time, self.heads.num_features)
@@ -109,7 +109,8 @@ class Network(Policy):
         values = np.empty(len(observations), np.float32)
         if self._at_once and len(observations) <= self.rows_at_a_time:
             # Such observations never repeat, so every step waits for this call.
-            given = *self._at_once, observations.copy().view(np.float32), distributions, values
+            packed = observations.copy()
+            given = *self._at_once, packed.view(np.float32), packed, distributions, values
             self._answer_at_once = self._answer_at_once or specialised(_answer_numbers, *given)
             self._answer_at_once(*given)
             return Decisions(distributions, values)
@@ -117,7 +118,7 @@ class Network(Policy):
             part = slice(start, start + self.rows_at_a_time)
             some = self.inputs(observations[part])
             self.encoder.forward(self.encoder.read(some), self._rows[: len(some)], self.features)
-            _answer(
+            answer_from_features(
                 self.heads,
                 self.features,
                 self.available(some),
@@ -147,7 +148,7 @@ def softmax(logits: np.ndarray, available: np.ndarray, probabilities: np.ndarray
 
 
 @kernel
-def _answer(
+def answer_from_features(
     heads: Heads,
     features: np.ndarray,
     available: np.ndarray,
@@ -178,10 +179,13 @@ def _answer_numbers(
     features: np.ndarray,
     log_std: np.ndarray,
     numbers: np.ndarray,
+    packed: np.ndarray,
     distributions: np.ndarray,
     values: np.ndarray,
 ) -> None:
     """Run the whole sparse network in one call."""
     scale_numbers(scaled, scales, numbers)
-    features_of_numbers(first_layer, numbers, features)
-    _answer(heads, features, first_layer.no_image[:, :, 0], log_std, distributions, values)
+    features_of_numbers(first_layer, numbers, packed, features)
+    answer_from_features(
+        heads, features, first_layer.no_image[:, :, 0], log_std, distributions, values
+    )

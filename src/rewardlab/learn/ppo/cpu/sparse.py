@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
-from rewardlab.learn.ppo.cpu.images import images, numbers
+from rewardlab.learn.ppo.cpu.images import first_codes, images, numbers
 from rewardlab.learn.ppo.cpu.lanes import load, multiply_add, store, where_above
 from rewardlab.learn.ppo.cpu.parameters import SPAN, Parameters
 from rewardlab.learn.ppo.networks import (
@@ -45,13 +45,17 @@ class NumbersPass(NamedTuple):
     weights: np.ndarray
     bias: np.ndarray
     num_numbers: int
+    stages: np.ndarray
 
 
 class SparseEncoder:
     """The sparse network's first layer."""
 
     def __init__(self, layout: Layout, parameters: Parameters) -> None:
-        self._layout = layout
+        self._layout, self._num_listed = layout, layout.num_numbers + len(layout.stages)
+        self._stages = np.array(
+            [np.arange(layout.num_bytes)[layout.stage_bytes], first_codes(layout)]
+        )
         self._weights, self._gradients = (
             (parameters.matrix("input.weight", vector), parameters.matrix("input.bias", vector))
             for vector in (parameters.values, parameters.gradient)
@@ -63,21 +67,27 @@ class SparseEncoder:
     def read(self, observations: np.ndarray) -> Inputs:
         layout, count = self._layout, len(observations)
         if layout.kind == "state":
-            return Inputs(np.arange(count + 1), states_of(observations), np.ones(count, np.float32))
+            stages = observations[:, layout.stage_bytes] + self._stages[1]
+            places = np.column_stack([states_of(observations) + layout.num_plain_inputs, stages])
+            bounds, amounts = (
+                np.arange(count + 1) * places.shape[1],
+                np.ones(places.size, np.float32),
+            )
+            return Inputs(bounds, places.astype(np.int32).ravel(), amounts)
         # Memory that is never written costs nothing.
-        inputs = _new_inputs(count, count * (5 * layout.num_cells + 1 + layout.num_numbers))
-        parts = images(layout, observations), numbers(layout, observations)
-        _list_inputs(*parts, background(layout), num_image_inputs(layout), inputs)
+        inputs = _new_inputs(count, count * (5 * layout.num_cells + 1 + self._num_listed))
+        parts = images(layout, observations), numbers(layout, observations), observations
+        _list_inputs(*parts, self._stages, background(layout), num_image_inputs(layout), inputs)
         return inputs
 
     def numbers_pass(self, most_rows: int) -> NumbersPass:
-        size = self._layout.num_numbers
         return NumbersPass(
             np.zeros((most_rows, 0, 1), np.uint32),
-            _new_inputs(most_rows, most_rows * size),
+            _new_inputs(most_rows, most_rows * self._num_listed),
             np.arange(most_rows, dtype=np.uint32),
             *self._weights,
-            size,
+            self._layout.num_numbers,
+            self._stages,
         )
 
     def forward(self, inputs: Inputs, rows: np.ndarray, features: np.ndarray) -> None:
@@ -99,9 +109,12 @@ def _new_inputs(count: int, most: int) -> Inputs:
 
 
 @kernel
-def features_of_numbers(given: NumbersPass, numbers: np.ndarray, features: np.ndarray) -> None:
+def features_of_numbers(
+    given: NumbersPass, numbers: np.ndarray, packed: np.ndarray, features: np.ndarray
+) -> None:
     count = len(numbers)
-    _list_inputs(given.no_image[:count], numbers[:, : given.num_numbers], 0, 0, given.inputs)
+    own = numbers[:, : given.num_numbers]
+    _list_inputs(given.no_image[:count], own, packed, given.stages, 0, 0, given.inputs)
     _sum_rows(given.inputs, given.rows[:count], given.weights, given.bias, features)
 
 
@@ -114,8 +127,15 @@ def _add_code(inputs: Inputs, used: int, first: int, end: int, code: int | np.in
 
 @kernel
 def _list_inputs(
-    painted: np.ndarray, values: np.ndarray, blank: int, first_number: int, inputs: Inputs
+    painted: np.ndarray,
+    values: np.ndarray,
+    packed: np.ndarray,
+    stages: np.ndarray,
+    blank: int,
+    first_number: int,
+    inputs: Inputs,
 ) -> None:
+    """`stages` has the byte of `packed` that holds each one, and under that its first code."""
     count, cells, words = painted.shape
     used = 0
     for row in range(count):
@@ -138,6 +158,10 @@ def _list_inputs(
             if value:
                 inputs.places[used], inputs.amounts[used] = first_number + index, value
                 used += 1
+        for stage in range(stages.shape[1]):
+            code = stages[1, stage] + packed[row, stages[0, stage]]
+            inputs.places[used], inputs.amounts[used] = first_number + code, 1
+            used += 1
         inputs.bounds[row + 1] = used
 
 

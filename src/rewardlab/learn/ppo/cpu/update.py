@@ -44,9 +44,12 @@ class Updater:
                 break
 
     def read(self, experience: Experience) -> tuple[Any, Samples]:
+        return self._network.encoder.read(experience.observations), self._samples(experience)
+
+    def _samples(self, experience: Experience) -> Samples:
         network, actions = self._network, experience.actions
         is_continuous = network.layout.continuous
-        return network.encoder.read(experience.observations), Samples(
+        return Samples(
             np.zeros(0, np.uint32) if is_continuous else actions.view(np.uint32),
             actions if is_continuous else np.zeros((0, 0), np.float32),
             experience.advantages,
@@ -62,9 +65,25 @@ class Updater:
 
         Return their KL estimate, if it is needed.
         """
-        network, minibatch, given = self._network, self._minibatch, experience.coefficients
+        network, minibatch = self._network, self._minibatch
         count = group(chosen, experience.seen.view(np.uint32), minibatch)
-        loss = LossWeights(
+        loss = self._loss(experience, samples, chosen)
+        refresh(network.heads)
+        network.encoder.refresh()
+        kl, features, grads = 0.0, network.features, self._grads
+        for start in range(0, count, network.rows_at_a_time):
+            rows = minibatch.rows[start : min(start + network.rows_at_a_time, count)]
+            groups = rows, minibatch.bounds[start:], minibatch.samples
+            network.encoder.forward(inputs, rows, features)
+            kl += through_heads(
+                network.heads, loss, samples, *groups, features, grads, *self._log_std, self._spare
+            )
+            network.encoder.backward(inputs, rows, features, grads)
+        return kl * loss.share
+
+    def _loss(self, experience: Experience, samples: Samples, chosen: np.ndarray) -> LossWeights:
+        given = experience.coefficients
+        return LossWeights(
             1 / len(chosen),
             *(standardising(chosen, samples.advantages) if given.norm_adv else (0.0, 1.0)),
             given.clip_coef,
@@ -73,22 +92,10 @@ class Updater:
             given.vf_coef,
             self._config.target_kl is not None,
         )
-        refresh(network.heads)
-        network.encoder.refresh()
-        kl, features, grads = 0.0, network.features, self._grads
-        for start in range(0, count, network.rows_at_a_time):
-            rows = minibatch.rows[start : min(start + network.rows_at_a_time, count)]
-            groups = rows, minibatch.bounds[start:], minibatch.samples
-            network.encoder.forward(inputs, rows, features)
-            kl += _through_heads(
-                network.heads, loss, samples, *groups, features, grads, *self._log_std, self._spare
-            )
-            network.encoder.backward(inputs, rows, features, grads)
-        return kl * loss.share
 
 
 @kernel
-def _through_heads(
+def through_heads(
     heads: Heads,
     loss: LossWeights,
     samples: Samples,

@@ -56,9 +56,12 @@ def _states(observations: jax.Array) -> jax.Array:
 
 
 def _numbers(layout: Layout, observations: jax.Array) -> jax.Array:
+    """Return the numbers, and then a one-hot code of each stage."""
     words = observations[:, : 4 * layout.num_numbers]
     words = words.reshape(len(observations), layout.num_numbers, 4)
-    return jax.lax.bitcast_convert_type(words, jnp.float32)
+    stages = observations[:, layout.stage_bytes]
+    codes = [jax.nn.one_hot(stages[:, at], size) for at, size in enumerate(layout.stages)]
+    return jnp.concatenate([jax.lax.bitcast_convert_type(words, jnp.float32), *codes], axis=1)
 
 
 def _image(layout: Layout, observations: jax.Array) -> jax.Array:
@@ -85,7 +88,10 @@ def _one_hot(codes: jax.Array, count: int) -> jax.Array:
 
 def _inputs_times(layout: Layout, matrix: jax.Array, observations: jax.Array) -> jax.Array:
     if layout.kind == "state":
-        return matrix[_states(observations)]
+        count = layout.num_plain_inputs
+        return (
+            matrix[count + _states(observations)] + _numbers(layout, observations) @ matrix[:count]
+        )
     inputs = [_numbers(layout, observations)]
     if layout.num_cells:
         image = _image(layout, observations)
@@ -108,7 +114,8 @@ def _inputs_times(layout: Layout, matrix: jax.Array, observations: jax.Array) ->
 
 def _dissertation_features(layout: Layout, weights: Weights, observations: jax.Array) -> jax.Array:
     if layout.kind == "state":
-        return weights["embedding.weight"][_states(observations)]
+        own = weights["embedding.weight"][_states(observations)]
+        return jnp.concatenate([own, _numbers(layout, observations)], axis=1)
     if not layout.num_cells:
         return _numbers(layout, observations)
     image = _image(layout, observations).astype(jnp.float32)
