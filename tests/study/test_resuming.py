@@ -69,6 +69,7 @@ SMALL = {
 }
 GRID = "MiniGrid-DoorKey-5x5-v0"
 STAGES = ["MiniGrid-Empty-5x5-v0", {"size": 6}]
+MEMORY = {"learner": {"memory": True}}
 CASES = {
     "subgoals": (GRID, "potential(-to_finish) + on_success(1, 0, 0.01) * once(picked_up)", {}),
     "curiosity": ("NoisyTV", "episode_counts() + prediction_error() + learning_progress()", {}),
@@ -81,6 +82,18 @@ CASES = {
     "continuous": ("Pendulum-v1", "native", {}),
     "babyai": ("BabyAI-GoToLocal-v0", "success + moved", {}),
     "own task": ({"id": "own.py:Walk", "max_steps": 9}, "native", {}),
+    "memory": (
+        GRID,
+        "rnd() + ever(carrying)",
+        {"curriculum": STAGES, "advance_steps": [300, 700], **MEMORY},
+    ),
+    "memory, adapted": ("CartPole-v1", "times(obs_2 > 0, 3)", MEMORY),
+    "ending": ({"id": GRID, "facts": {"success": "times(moved, 3) == 3"}}, "success", {}),
+    "ending, adapted": (
+        {"id": "CartPole-v1", "facts": {"failure": "times(action, 4) == 4"}},
+        "1",
+        {},
+    ),
     "global generator": (GRID, "own.py:noisy", {}),
 }
 REMEMBERING = {
