@@ -180,3 +180,8 @@ def test_a_switch_waits_for_success_and_then_stays():
     assert scores[0].return_ == 1 and scores[-1].success < 0.5
     assert all(score.return_ == -score.success for score in scores[2:])
     assert trained("on_success(-1, 1, 0.9) * success", 1).evaluations[256].return_ < 0
+
+
+def test_a_product_of_bonuses_that_has_faded_is_aligned():
+    reward = "success + linear(0.1, 0, 0.5) * counts() * (episode_counts() == 1)"
+    assert rewardlab.audit("MiniGrid-Empty-5x5-v0", reward, outlook=False).verdict == "aligned"

@@ -78,7 +78,7 @@ def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
             return {ONE: nearest_fraction(value)} if math.isfinite(value) else None
         case _:
             return None
-    return {part: factor * weight for part, weight in rest.items()}
+    return {part: factor * weight for part, weight in rest.items() if factor}
 
 
 def is_linear_in(expression: Expression, parameter: str) -> bool:
