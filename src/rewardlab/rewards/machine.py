@@ -77,7 +77,7 @@ class Machine(StatefulOperator):
             return self._take(arguments, steps.ended, int(state))
         course, states = np.empty((3, *steps.duration.shape)), state.astype(float)
         _follow(self._arrays, np.array(arguments, float), steps.ended, states, course)
-        return Course(*course), states
+        return Course(course[0], course[1], course[2]), states
 
     def _take(self, conditions: Sequence[Any], ends: bool, state: int) -> tuple[Course, float]:
         (edges, target), reward, holds = self._by_state[state], 0.0, 0.0

@@ -198,7 +198,11 @@ def _test(comparison: Callable[..., Any], symbol: type[ast.AST]) -> Operator:
     """Make an operator that gives 0 or 1, and passes on a NaN instead of hiding it as 0."""
 
     def function(*values: Any) -> Any:
-        return where(reduce(op.or_, map(_is_nan, values)), np.nan, 1.0 * comparison(*values))
+        result = 1.0 * comparison(*values)
+        for each in values:
+            if (is_nan := each != each) is not False:  # as it is for a plain number
+                result = where(is_nan, np.nan, result)
+        return result
 
     return Operator(function, symbol=symbol, is_test=True)
 

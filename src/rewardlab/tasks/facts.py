@@ -93,7 +93,8 @@ class Batch:
 
     def spread(self, values: Any) -> Any:
         """Return a value for each step, even of a constant."""
-        return np.broadcast_to(values, self.duration.shape)
+        shape = self.duration.shape
+        return values if getattr(values, "shape", ()) == shape else np.broadcast_to(values, shape)
 
     @property
     def shows_more(self) -> np.ndarray:

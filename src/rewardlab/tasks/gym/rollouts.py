@@ -86,6 +86,7 @@ class GymEnvironments(Environments):
             (self._count, monitor.num_bytes if monitor else 0), np.uint8
         )
         self._flags = np.zeros((num_steps, self._count), np.uint8)
+        self._never = np.zeros((self._count, 1), bool)
         self._allocate(0)
 
     def _allocate(self, state_size: int) -> None:
@@ -243,7 +244,7 @@ class GymEnvironments(Environments):
 
     def _end_monitored_step(self, monitor: Monitor, now: int) -> tuple[int, int, int]:
         present, past, flags = self._present, self._past, self._flags[now]
-        first = self._layout.stage_bytes.start
+        first = self._adaptation.encoding.layout.num_bytes
         if not self._monitoring:
             self._monitoring = (
                 specialised(_take_step, present),
@@ -254,11 +255,12 @@ class GymEnvironments(Environments):
         if entry >= 0:
             return 0, copy, entry
         # The others' rows are stale, and a formula need not be finite on those.
-        rows = slice(None) if present.playing.all() else present.playing.copy()
+        rows = present.playing.copy() if False in present.playing.tolist() else slice(None)
         if len(states := self._monitor_states[rows]):
             after = self._columns(present.records[rows], monitor.facts)
-            before = self._columns(past.before[now, rows], monitor.earlier_facts)
-            never = np.zeros((len(states), 1), bool)
+            earlier = monitor.earlier_facts
+            before = self._columns(past.before[now, rows], earlier) if earlier else {}
+            never = self._never[: len(states)]
             steps = Batch(after, before, never, never, ~never)
             self._monitor_states[rows], flags[rows] = monitor.advance(steps, states)
         shown = len(monitor.stages)
