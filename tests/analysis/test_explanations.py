@@ -89,7 +89,7 @@ def test_an_intent_that_would_rather_fail_is_named(reward):
     ],
 )
 def test_a_mend_keeps_the_sense_of_a_cost(task, reward, mends):
-    assert [each.reward for each in rewardlab.audit(task, reward).repairs] == mends
+    assert [each.reward for each in rewardlab.audit(task, reward, outlook=False).repairs] == mends
 
 
 def test_a_potential_pays_for_the_same_direction_as_the_term():

@@ -48,7 +48,7 @@ def test_the_text_gives_the_verdict_the_witness_and_the_coverage(command):
     ],
 )
 def test_each_printed_mend_passes_when_typed_in(arguments, kinds, command):
-    repairs = json.loads(command("audit", *arguments, "--json")[1])["repairs"]
+    repairs = json.loads(command("audit", *arguments, "--json", "--no-outlook")[1])["repairs"]
     assert [repair["kind"] for repair in repairs] == kinds
     printed = command("audit", *arguments)[1].split("Mends that pass their own audit\n")[1]
     levels = arguments[-2:] if "--levels" in arguments else ()

@@ -101,7 +101,7 @@ def test_each_run_saves_its_agent_settings_and_versions(stored):
     assert (run["learner"]["time_limit"], run["learner"]["clip_coef"]) == ("bootstrap", 0.2)
     assert {"rewardlab", "llvmlite", "minigrid", "numba"} <= set(run["versions"])
     with safe_open(folders[0] / "agent.safetensors", "numpy") as agent:
-        assert agent.get_tensor("input.weight").shape == (49 * 24 + 4, 128)
+        assert agent.get_tensor("input.weight").shape == (49 * 24 + 4 + 2, 128)  # with `once`
         assert json.loads(agent.metadata()["rewardlab"])["reward"] == run["reward"]
 
 

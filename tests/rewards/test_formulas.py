@@ -123,7 +123,7 @@ def test_a_potential_need_not_be_finite_at_the_goal():
         ("sucess", "unknown fact or parameter 'sucess'; did you mean 'success'"),
         ("potental(x)", "did you mean 'potential'"),
         ("ate", "unknown fact"),
-        ("prev(moved)", "only state facts .* 'moved' is not one"),
+        ("prev(moved)", "only state facts, .* 'moved' is not one"),
         ("potential(prev(x))", "'prev' is not one"),
         ("clip(x, 1)", "takes 3"),
         ("min(x)", "at least 2"),

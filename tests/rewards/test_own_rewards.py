@@ -62,7 +62,7 @@ def rewards(write):
 
 
 def test_a_function_is_audited_like_its_formula(rewards, command):
-    arguments = ("--scan", "c=0:1", "--compare", "success - c", "--json")
+    arguments = ("--scan", "c=0:1", "--compare", "success - c", "--json", "--no-outlook")
     audit = json.loads(command("audit", LAVA, "rewards.py:hurried", *arguments)[1])
     assert audit["aligned_ranges"]["c"] == [[0, pytest.approx(0.08641, rel=1e-4)]]
     assert audit["comparison"]["equivalent"] and audit["repairs"][-1]["parameters"] == {"c": 0.04}

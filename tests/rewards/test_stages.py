@@ -185,7 +185,9 @@ def test_the_office_world_has_its_known_shortest_ways(command, task, steps):
 def test_each_sign_of_a_legend_is_a_fact(faults, write):
     facts = {"stocked": "ever(on_c) and ever(on_m)", "success": "stocked and on_g"}
     legend = {"C": "red floor", "M": "blue floor", "V": "green floor", "*": "red floor"}
-    audit = rewardlab.audit("office.map", "success + 0.1 * ever(on_c)", legend=legend, facts=facts)
+    audit = rewardlab.audit(
+        "office.map", "success + 0.1 * ever(on_c)", legend=legend, facts=facts, outlook=False
+    )
     assert audit.verdict == "misaligned"
     assert audit.repairs[0].reward == "success + 0.1 * potential(ever(on_c))"
     env = rewardlab.make(write("v.map", "v.\nV.\n*."), "on_v + 2 * on_asterisk", legend=legend)

@@ -13,13 +13,23 @@ from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.explain.look_alikes import LookAlikes
 from rewardlab.analysis.explain.stages import stages_of
+from rewardlab.analysis.goalposts import Goalposts, Pilot
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
 from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.repair.causes import causes
+from rewardlab.analysis.repair.margins import narrow_margins
 from rewardlab.analysis.repair.repairer import Repairer
 from rewardlab.analysis.repair.scan import scan
-from rewardlab.analysis.result_parts import Coverage, IntentRange, SuccessRates, Timeline
+from rewardlab.analysis.result_parts import (
+    Coverage,
+    Finding,
+    IntentRange,
+    Outlook,
+    SuccessRates,
+    Timeline,
+    outlook_rank,
+)
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
@@ -31,6 +41,9 @@ from rewardlab.rewards.operators import earlier_facts
 from rewardlab.tasks.model import WitnessDiffers
 from rewardlab.tasks.task import Task
 
+NEEDS_MEMORY = Outlook(
+    label="unlikely", reason="needs-memory: an agent that acts on its view alone must fall short"
+)
 _NEEDS_AN_INTENT = (
     "the default intent is the environment's own reward, which cannot vouch for itself; "
     "say what you want with --intent, or with a study's intent"
@@ -52,6 +65,7 @@ class AuditRequest:
     over_time: Formula | None = None  # the reward in terms of PROGRESS, to be scanned
     causes: bool = True  # whether to look for a fault in gamma or in the time limit
     search: Callable[["AuditRequest", str], Audit] | None = None  # is told why there is no model
+    pilot: Pilot | None = None
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
     modelled: dict[str, Task | Undecided] = field(default_factory=dict, repr=False)
@@ -69,6 +83,7 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
             request.over_time,
             request.causes,
             bool(request.search),
+            bool(request.pilot),
         )
     )
     if key in request.known:
@@ -149,12 +164,16 @@ class _AuditBuilder:
         request, worst, effort = self.request, self.worst, self.request.effort
         explanation = self._explain()
         findings = explanation.findings if explanation else []
+        lack = self._lack_of_memory()
+        findings = [*findings, *([lack] if lack else [])]
         if worst.verdict == "misaligned" and request.options.repair:
-            repairs = self.found["repairs"] = []
-            with self._part("Not every mend was tried", effort.extra) as budget:
-                levels = self.sample.winnable
-                for repair in Repairer(self.judge, request.spec, worst, levels, budget):
-                    repairs.append(repair)
+            self._repair(coverage, lack)
+        if worst.verdict in ("aligned", "misaligned") and request.causes:
+            with suppress(Undecided):  # on a large task this would take as long as the verdict
+                margins = self.found["margins"] = []
+                budget = Budget(effort.sample / 2)
+                for each in narrow_margins(self.judge, worst, self.sample.winnable, budget):
+                    margins.append(each)
         with self._part("Random play was not worked out", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
         for name, span in request.options.scan.items():
@@ -175,12 +194,8 @@ class _AuditBuilder:
             verdict, message = "undecided", _NEEDS_AN_INTENT
         if verdict != "unsolvable":
             self.found["stages"] = stages_of(worst)
-            with self._part("The need for memory was not worked out", effort.sample) as budget:
-                if finding := self.look_alikes.finding(budget):
-                    findings = [*findings, finding]
-                    message += (
-                        "; but needs-memory: an agent that acts on its view alone must fall short"
-                    )
+        if lack:
+            message += f"; but {NEEDS_MEMORY.reason}"
         space, value = worst.mdp.space, worst.optimum.value
         sizes = {
             "starts": len(space.starts),
@@ -215,6 +230,31 @@ class _AuditBuilder:
             yield Budget(work)
         except Undecided as reason:
             (self.unfinished if asked_for else self.notes).append(f"{lack}: {reason}.")
+
+    def _lack_of_memory(self) -> Finding | None:
+        work = self.request.effort.sample
+        with self._part("The need for memory was not worked out", work) as budget:
+            return None if self.worst.verdict == "unsolvable" else self.look_alikes.finding(budget)
+        return None
+
+    def _repair(self, coverage: Coverage, lack: Finding | None) -> None:
+        request, worst, levels = self.request, self.worst, coverage.levels
+        possible = levels.mean_possible if levels else worst.ideal.best.value
+        stake = levels.mean_stake if levels else worst.ideal.stake
+
+        def outlook(spec: RewardSpec) -> Outlook | None:
+            if not request.pilot or possible is None or stake is None:
+                return None
+            if lack:
+                return NEEDS_MEMORY
+            return request.pilot(spec, Goalposts(request.task, request.intent, possible, stake))
+
+        repairs = []
+        with self._part("Not every mend was tried", request.effort.extra) as budget:
+            winnable = self.sample.winnable
+            for repair in Repairer(self.judge, request.spec, worst, winnable, budget, outlook):
+                repairs.append(repair)
+        self.found["repairs"] = sorted(repairs, key=lambda each: outlook_rank(each.outlook))
 
     def _success(self) -> SuccessRates | None:
         worst, rates = self.worst, self.worst.ideal.success

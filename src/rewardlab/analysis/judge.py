@@ -7,7 +7,7 @@ all are bad, that settles it. Only a verdict that rests on a tie needs the tie c
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.constrained import Cost
@@ -98,6 +98,12 @@ class Judge:
         self._mdp: ProductMDP | None = None
         self._ideal: Ideal | None = None
         self._passed: dict[str, bool] = {}
+
+    @property
+    def fixed_parameters(self) -> set[str]:
+        """Those that the intent, a constraint or an ending reads, and so no mend may change."""
+        readers: tuple[Any, ...] = self.intent, *self.constraints, endings_in(self.task)
+        return {name for each in readers for name in each.parameters}
 
     def mdp(
         self, level: int | None, rewards: Sequence[tuple[Formula, Objective]], budget: Budget

@@ -44,6 +44,7 @@ class AuditOptions(Settings):
     )
     mended: bool = Field(False, description="Take the gallery's mended reward.")
     repair: bool = Field(True, description="Try the standard mends on a misaligned reward.")
+    outlook: bool = Field(True, description="Say by short trial runs whether it will be learnt.")
     effort: Real = Field(1.0, gt=0, le=1e6, description="Multiplies the limits on work.")
     gif: Path | None = Field(None, description="Save an animation of the witness.")
 

@@ -97,9 +97,22 @@ class AuditedReward(_Part):
     criterion: Literal["discounted", "average"]
 
 
+class Outlook(_Part):
+    """Whether the default learner will learn an aligned reward."""
+
+    label: Literal["likely", "doubtful", "unlikely"]
+    reason: str
+
+
+def outlook_rank(outlook: Outlook | None) -> int:
+    """Return 0 for the best outlook. Having none is as good as a doubtful one."""
+    return ("likely", "doubtful", "unlikely").index(outlook.label) if outlook else 1
+
+
 class Repair(AuditedReward):
     kind: str
     message: str
+    outlook: Outlook | None = None
 
 
 class Levels(_Part):

@@ -12,6 +12,7 @@ from rewardlab.analysis.result_parts import (
     Finding,
     IntentRange,
     Learnability,
+    Outlook,
     PolicyScore,
     Repair,
     RewardComparison,
@@ -30,6 +31,8 @@ _MOST_SHOWN = 5
 class Audit(BaseModel, frozen=True):
     verdict: Verdict
     message: str
+    outlook: Outlook | None = None
+    margins: list[str] = []  # the weights that are close to turning the verdict
     coverage: Coverage | None = None
     value: float | None = None
     intent: IntentRange = IntentRange()
@@ -67,8 +70,17 @@ class Audit(BaseModel, frozen=True):
     def finding(self, kind: str) -> Finding | None:
         return next((each for each in self.findings if each.kind == kind), None)
 
+    def _first_lines(self) -> Iterator[str]:
+        outlook, margins = self.outlook, "".join(f"; {each}" for each in self.margins[:1])
+        if outlook and outlook.label != "likely":
+            warning = "unlikely to be" if outlook.label == "unlikely" else "may not be"
+            yield f"{self.verdict}, but {warning} learnt: {outlook.reason}{margins}"
+            yield f"It is {self.verdict}: {self.message}"
+        else:
+            yield f"{self.verdict}: {self.message}{margins}"
+
     def __str__(self) -> str:
-        head = [f"{self.verdict}: {self.message}"]
+        head = list(self._first_lines())
         head += [
             ranges_in_words(name, each, self.scanned[name])
             for name, each in self.aligned_ranges.items()
@@ -89,6 +101,11 @@ class Audit(BaseModel, frozen=True):
             "One episode": list(text.episode_lines(self.coverage, self.witness, self.intended)),
             mends: list(text.repair_lines(self.coverage, self.repairs)),
             "Before any learning": list(text.learnability_lines(self.learnability)),
+            "Outlook": [
+                f"Likely to be learnt: {o.reason}."
+                for o in [self.outlook]
+                if o and o.label == "likely"
+            ],
             "Comparison": list(text.comparison_lines(self.comparison)),
             "Covered": [*text.coverage_lines(self.coverage), *self.notes],
         }

@@ -11,14 +11,17 @@ import numpy as np
 
 from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import Effort
+from rewardlab.analysis.goalposts import Goalposts
 from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.options import AuditOptions
+from rewardlab.analysis.result_parts import Outlook
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import with_keywords
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.learn.controllers import load_controller
+from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.report.animation import save_animation
 from rewardlab.rewards.constraints import parse_constraint
 from rewardlab.rewards.definitions import load_with_facts
@@ -26,8 +29,7 @@ from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.rewards.monitored import endings_in
 from rewardlab.search.records import Candidate
 from rewardlab.study.results.audits import request_for
-from rewardlab.study.spec.runs import conditions, design_label
-from rewardlab.study.spec.study_file import bundled_studies
+from rewardlab.study.spec.runs import Run, conditions, design_label
 from rewardlab.tasks.loading import known_spelling, task_name
 from rewardlab.tasks.table.gallery import GALLERY
 from rewardlab.tasks.task import Task
@@ -79,6 +81,7 @@ def audit_task(
             raise InputError("policy: only a search tries policies, so leave out --method exact")
         if options.method != "exact":
             request = replace(request, search=partial(_search, given))
+        request = replace(request, pilot=_pilot if options.outlook else None)
         if gif and request.task.episode(np.random.default_rng(0), 0).picture() is None:
             raise InputError(
                 f"gif: {name} is not a grid and has no rgb_array, so there is nothing to draw"
@@ -105,15 +108,17 @@ def _search(given: Sequence[Candidate], request: AuditRequest, reason: str) -> A
     return Hunt(given)(request, reason)
 
 
-def names_a_study(name: str) -> bool:
-    return name.lower().endswith(".toml") or (name in bundled_studies() and name not in GALLERY)
+def _pilot(spec: RewardSpec, posts: Goalposts) -> Outlook | None:
+    from rewardlab.search.outlook import outlook_of  # only now, as it loads the learner
+
+    return outlook_of(spec, posts)
 
 
 def audit_study(name: str, options: AuditOptions, policies: Sequence[str]) -> dict[str, Audit]:
     """Audit each design of a study file, by its label."""
     from rewardlab.api.run import prepare
 
-    own = {"method", "effort", "tolerance", "repair", "levels", "level_seed"}
+    own = {"method", "effort", "tolerance", "repair", "outlook", "levels", "level_seed"}
     if fixed := options.model_dump(exclude_defaults=True).keys() - own:
         raise InputError(f"{min(fixed)}: a study's audit does not take that; audit one design")
     with using(Sources()):
@@ -133,10 +138,22 @@ def audit_study(name: str, options: AuditOptions, policies: Sequence[str]) -> di
                     effort=effort,
                     causes=True,
                     search=search,
+                    # Its trial runs have the default learner, so they say nothing of another.
+                    pilot=_pilot
+                    if options.outlook and _has_default_learner(run, request.task)
+                    else None,
                     modelled=modelled,
                 )
             )
     return audits
+
+
+def _has_default_learner(run: Run, task: Task) -> bool:
+    own = {"total_timesteps", "gamma", "time_limit", "observe"}
+    usual, chosen = (
+        each.model_dump(exclude=own) for each in (PPOConfig.for_task(task, {}), run.learner)
+    )
+    return usual == chosen and not run.curriculum
 
 
 def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> AuditRequest:
@@ -163,7 +180,7 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
             raise InputError(f"{parameter!r} is set, but no formula reads it")
     for scanned in options.scan.keys() - {GAMMA}:
         if scanned in read["intent"] or scanned not in read["reward"]:
-            raise InputError(f"scan: {scanned!r} must be read by the reward, and by nothing else")
+            raise InputError(f"scan: {scanned!r} must be read by the reward, and not by the intent")
     if options.levels and not task.varies_by_level:
         if options.levels > 1:
             raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")

@@ -17,6 +17,7 @@ from rewardlab.cli.options import (
     TaskOptions,
     option,
     pairs,
+    spans,
     task_options,
 )
 from rewardlab.cli.settings_options import options_of
@@ -53,20 +54,17 @@ def audit(
     if formula and formula.startswith("--"):
         raise InputError(f"no such option: {formula}")
     of_the_task = task_options(options, max_steps, facts, machines)
-    spans = {name: text.split(":") for name, text in pairs("--scan", scan).items()}
-    for name, ends in spans.items():
-        if len(ends) != 2:
-            raise InputError(f"--scan {name}: write the range as LOW:HIGH")
     given = {name: value for name, value in others.items() if value is not None}
     checked = AuditOptions.checked(
         given
         | {
             "parameters": pairs("--set", parameters),
-            "scan": spans,
+            "scan": spans("--scan", scan),
             "constraints": constraints or [],
         }
     )
-    from rewardlab.api.audit import audit_study, audit_task, names_a_study
+    from rewardlab.api.audit import audit_study, audit_task
+    from rewardlab.study.spec.study_file import names_a_study
 
     is_study, own = names_a_study(task), policies or []
     if is_study and (formula or of_the_task):

@@ -59,6 +59,14 @@ def pairs(name: str, items: list[str] | None) -> dict[str, str]:
     return found
 
 
+def spans(name: str, items: list[str] | None) -> dict[str, list[str]]:
+    found = {key: text.split(":") for key, text in pairs(name, items).items()}
+    for key, ends in found.items():
+        if len(ends) != 2:
+            raise InputError(f"{name} {key}: write the range as LOW:HIGH")
+    return found
+
+
 def typed_pairs(name: str, items: list[str] | None) -> dict[str, Any]:
     """Return values as a study file would read them. Text needs no quotes, and True is true."""
 

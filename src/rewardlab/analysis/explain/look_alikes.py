@@ -180,7 +180,8 @@ def _message(first: _Situation, second: _Situation) -> str:
     where = f"{here}, and {there}," if here != there else f"{here} in two kinds of episode"
     return (
         f"an agent sees the same {where} but what wins in one loses in the other. "
-        "Without memory it wins at most half of those episodes; set memory = true under [learner]"
+        "Without memory its two chances of winning add up to at most 100%; "
+        "set memory = true under [learner]"
     )
 
 

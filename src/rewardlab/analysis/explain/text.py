@@ -16,6 +16,11 @@ from rewardlab.analysis.result_parts import (
     Witness,
 )
 
+_WARNINGS = {
+    "likely": "",
+    "doubtful": " (may not be learnt)",
+    "unlikely": " (unlikely to be learnt)",
+}
 _RULES = {
     "bootstrap": "which is no part of the return (bootstrap)",
     "deadline": "which ends the return (deadline)",
@@ -105,7 +110,10 @@ def repair_lines(coverage: Coverage | None, repairs: list[Repair] | None) -> Ite
     if repairs is None or coverage is None:
         return
     for repair in repairs:
-        yield f"{repair.message}: {_arguments(repair, coverage)}"
+        warning = _WARNINGS[repair.outlook.label] if repair.outlook else ""
+        yield f"{repair.message}{warning}: {_arguments(repair, coverage)}"
+    if repairs and (outlook := repairs[0].outlook):
+        yield f"The outlook of the first is {outlook.label}: {outlook.reason}."
     if not repairs:
         yield "None of the standard ones."
 

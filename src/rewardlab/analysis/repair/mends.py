@@ -84,6 +84,12 @@ class Mender:
             for index, term in enumerate(self.summands):
                 yield term, [*self.summands[:index], *self.summands[index + 1 :]]
 
+    def removal_of_all_but(self, facts: Collection[str]) -> Iterator[Summands]:
+        """Yield the formula with only the terms that read these facts, if that removes several."""
+        kept = [term for term in self.summands if facts_in(term) & {*facts}]
+        if 0 < len(kept) < len(self.summands) - 1:
+            yield kept
+
     def named_weights(self, name: str) -> Iterator[Summands]:
         """Turn each term's numeric factor in turn into a parameter of this name."""
         for index, term in enumerate(self.summands):
@@ -146,6 +152,14 @@ def charges(
     for weight in (number(each, digits=1) for each in weights):
         charge = charged if weight == Number(1) else apply("*", weight, charged)
         yield [*summands, apply("negate", charge)]
+
+
+def rescaled_terms(summands: Summands, factor: float) -> Iterator[tuple[int, Summands]]:
+    """Yield the place of each term with a numeric weight, and the formula with that scaled."""
+    for index, term in enumerate(summands):
+        if weight := _factor(term):
+            scaled = _swapped(term, weight, number(factor * weight.value))
+            yield index, [*summands[:index], scaled, *summands[index + 1 :]]
 
 
 def excess_of(constraints: Iterable[Constraint]) -> Expression:

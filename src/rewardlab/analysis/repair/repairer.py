@@ -1,9 +1,8 @@
 """Tries the standard mends on a misaligned reward, and keeps those that pass their own audit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.repair.causes import more_patient
 from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
 from rewardlab.analysis.repair.scan import scan
-from rewardlab.analysis.result_parts import Ranges, Repair
+from rewardlab.analysis.result_parts import Outlook, Ranges, Repair, outlook_rank
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
-from rewardlab.rewards.monitored import endings_in
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.term import Term
 from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number, total
@@ -24,6 +22,7 @@ from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number, t
 _CHARGES = (1, 10, 100)  # times the most that a step pays
 _PRICES = (0.01, 0.1, 1, 10, 100, 1000)  # the same, for one unit of what a constraint bounds
 _MOST_PROBES = 60
+_MOST_OF_A_KIND = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,8 @@ class Repairer:
     judgement: Judgement
     levels: Sequence[int | None]  # those that can be won, worst first
     budget: Budget
+    outlook: Callable[[RewardSpec], Outlook | None] = lambda spec: None
+    _outlooks: list[Outlook] = field(default_factory=list)  # so far
 
     def __iter__(self) -> Iterator[Repair]:
         """Yield the mends that pass. Removing a term is the last resort."""
@@ -40,11 +41,18 @@ class Repairer:
         for repair in self._keeping_the_terms(mender):
             is_mended = True
             yield repair
-        if mender and not is_mended:
-            for term, rest in mender.removals():
-                yield from self._first(
-                    "removal", f"remove {text_of(term)}", self._rewritten([rest])
-                )
+        if not mender or (is_mended and not self._wants_better):
+            return
+        for term, rest in mender.removals():
+            yield from self._first("removal", f"remove {text_of(term)}", self._rewritten([rest]))
+        if self._wants_better or not (is_mended or self._outlooks):
+            bare = self._rewritten(mender.removal_of_all_but(self.judge.intent.facts))
+            yield from self._first("removal", "remove what the intent does not read", bare)
+
+    @property
+    def _wants_better(self) -> bool:
+        """Whether mends have been tried on the learner, and none is likely to be learnt."""
+        return bool(self._outlooks) and all(each.label != "likely" for each in self._outlooks)
 
     def _mender(self) -> Mender | None:
         """Return None for a reward in Python, which cannot be rewritten."""
@@ -92,25 +100,20 @@ class Repairer:
         patient = more_patient(spec, spec.objective.rule)
         yield from self._first("gamma", "raise gamma", patient)
         for name in spec.formula.parameters:
-            if name not in self._fixed_parameters:
+            if name not in self.judge.fixed_parameters:
                 yield from self._reweighted(spec, name)
         if not mender:
             return
-        names = *task.facts, *task.definitions, *spec.formula.parameters, *self._fixed_parameters
+        names = (
+            *task.facts,
+            *task.definitions,
+            *spec.formula.parameters,
+            *self.judge.fixed_parameters,
+        )
         taken = {name.lower() for name in names}
         name = next(name for size in range(1, len(taken) + 2) if (name := "w" * size) not in taken)
         for named in self._rewritten(mender.named_weights(name)):
             yield from self._reweighted(named, name, inline=True)
-
-    @property
-    def _fixed_parameters(self) -> set[str]:
-        """A mend must leave these alone, as the intent, a constraint or an ending reads them."""
-        readers: tuple[Any, ...] = (
-            self.judge.intent,
-            *self.judge.constraints,
-            endings_in(self.judge.task),
-        )
-        return {name for each in readers for name in each.parameters}
 
     def _rewritten(self, mends: Iterable[Summands]) -> Iterator[RewardSpec]:
         for summands in mends:
@@ -118,10 +121,18 @@ class Repairer:
                 yield replace(self.spec, formula=self.spec.formula.with_summands(summands))
 
     def _first(self, kind: str, message: str, candidates: Iterable[RewardSpec]) -> Iterator[Repair]:
+        """Yield the first that passes. While no mend is likely to be learnt, the next are tried."""
+        passed = []
         for each in candidates:
             if all(self.judge.passes(each, level, self.budget) for level in self.levels):
-                yield Repair(kind=kind, message=message, **each.described())
-                return
+                outlook = self.outlook(each)
+                self._outlooks.extend([outlook] if outlook else [])
+                passed.append(
+                    Repair(kind=kind, message=message, outlook=outlook, **each.described())
+                )
+                if not self._wants_better or len(passed) == _MOST_OF_A_KIND:
+                    break
+        yield from sorted(passed, key=lambda each: outlook_rank(each.outlook))[:1]
 
     def _largest_pay(self) -> float:
         return float(self.judgement.table.pay.sizes.max()) or 1.0
@@ -172,14 +183,18 @@ class Repairer:
             message += ", as far as probed"
         if inline:
             message = f"{spec.formula.text} is {message}"
-            weight = Parameter(value, name)
-            formula = spec.formula.rewritten(
-                lambda node: number(better) if node == weight else None
-            )
-            mended = replace(spec, formula=formula)
-        else:
-            mended = spec.setting(name, better)
-        yield from self._first("weight", message, [mended])
+
+        def mended(weight: float) -> RewardSpec:
+            if not inline:
+                return spec.setting(name, weight)
+            old = Parameter(value, name)
+            formula = spec.formula.rewritten(lambda node: number(weight) if node == old else None)
+            return replace(spec, formula=formula)
+
+        # A weight well inside the range may still mislead a learner, so smaller ones follow.
+        smaller = (float(f"{better / times:.1g}") for times in (10, 100))
+        inside = [each for each in smaller if any(low < each < high for low, high in ranges)]
+        yield from self._first("weight", message, map(mended, [better, *inside]))
 
 
 def _well_inside(ranges: Ranges, value: float) -> float:

@@ -100,7 +100,7 @@ class Design(Layer):
 
 class StudyFile(_TaskDefaults):
     task: Any
-    designs: dict[str, Any] = Field(min_length=1)
+    designs: dict[str, Any] = Field(default_factory=dict, min_length=1)
     description: str = ""
     seeds: Any = 5
     evaluations: dict[str, Any] = Field(default_factory=dict)
@@ -133,7 +133,12 @@ def is_built_in(name: object) -> bool:
     return name in GALLERY or name in bundled_studies()
 
 
-def open_study(name: str) -> Study:
+def names_a_study(name: str) -> bool:
+    """Tell a study from a task, where either may stand. The gallery's names are tasks."""
+    return name.lower().endswith(".toml") or (name in bundled_studies() and name not in GALLERY)
+
+
+def open_study(name: str, needs_designs: bool = True) -> Study:
     """Open a file, or else the bundled study or the gallery's task of that name."""
     path, bundled = Path(name), bundled_studies()
     if name in GALLERY and not path.is_file():
@@ -144,7 +149,7 @@ def open_study(name: str) -> Study:
         beside = [str(other) for other in path.parent.glob("*.toml")]
         raise unknown("study", name, [*bundled, *GALLERY, *beside])
     with at(name):
-        return read_study(path)
+        return read_study(path, needs_designs)
 
 
 def _gallery_study(name: str) -> Study:
@@ -157,13 +162,13 @@ def _gallery_study(name: str) -> Study:
     return checked_study(Path(name), content | {"designs": designs})
 
 
-def read_study(path: Path) -> Study:
+def read_study(path: Path, needs_designs: bool = True) -> Study:
     text = read_text(path, _MAX_MEGABYTES)
     try:
         content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}{_advice(text, str(error))}") from None
-    return replace(checked_study(path, content), text=path.read_bytes().decode())
+    return replace(checked_study(path, content, needs_designs), text=path.read_bytes().decode())
 
 
 def _advice(text: str, message: str) -> str:
@@ -174,8 +179,10 @@ def _advice(text: str, message: str) -> str:
     return "; ".join([f": {line!r:.80}", *islice(hints, 1)]) if line else ""
 
 
-def checked_study(path: Path, content: Mapping[str, Any]) -> Study:
+def checked_study(path: Path, content: Mapping[str, Any], needs_designs: bool = True) -> Study:
     file = StudyFile.checked(content)
+    if needs_designs and not file.designs:
+        raise InputError("the key 'designs' is required")
     designs = {}
     for name, design in file.designs.items():
         with at(f"designs.{name}"):

@@ -1,0 +1,162 @@
+"""Says whether an aligned reward will be learnt, from a few short runs of the real learner.
+
+Only the learner knows what a partial view and a finite number of steps do to a reward.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rewardlab.analysis.explain.wording import figure, share
+from rewardlab.analysis.goalposts import Goalposts
+from rewardlab.analysis.result_parts import Outlook
+from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.core.errors import InputError
+from rewardlab.core.random_streams import keeping_global_generators, seed_global_generators
+from rewardlab.learn.episodes import Problem, Score
+from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
+from rewardlab.learn.ppo.cpu.recurrent import new_updater
+from rewardlab.learn.trainer import Trainer
+from rewardlab.rewards.monitored import observing
+from rewardlab.study.results.outcomes import SOLVED_SUCCESS, rises
+
+_SEEDS = (9001, 9002, 9003)  # which studies seldom use
+_STEPS, _ADAPTED_STEPS = 200_000, 24_000  # of each run
+_LEVELS, _EPISODES = 256, 48
+_SURELY_SOLVED = 0.95  # which ends a run early; it is checked often, so it is stricter
+_LEAST_STEPS = 0.55  # the share of its steps before which no run counts as stuck
+_FAR_OFF, _NO_CHANGE = 0.7, 0.05  # shares of the stake
+_MISSED_SUCCESSES = 20  # that an untrained agent would have had, where a trained one has none
+_FEW_SUCCESSES = 3  # of a random policy, in a whole run with the default steps
+
+
+class _Trial(NamedTuple):
+    ending: Literal["solved", "trapped", "open"]
+    steps: int
+    last: Score
+
+
+def outlook_of(spec: RewardSpec, posts: Goalposts) -> Outlook | None:
+    if spec.average or spec.objective.is_endless:  # which the learner cannot maximise
+        return None
+    trials: list[_Trial] = []
+    try:
+        with keeping_global_generators():
+            for seed in _SEEDS[: 3 if posts.task.compiled else 2]:
+                trials.append(_trial(spec, posts, seed))
+                endings = {each.ending for each in trials}
+                if len(trials) > 1 and endings not in ({"solved"}, {"trapped"}):
+                    break
+    except (InputError, FloatingPointError):  # a formula may fail past the audited levels
+        return None
+    return _outlook(trials, posts)
+
+
+def _trial(spec: RewardSpec, posts: Goalposts, seed: int) -> _Trial:
+    task, rule = posts.task, "deadline" if spec.objective.rule == "deadline" else "bootstrap"
+    settings = {"gamma": spec.gamma, "time_limit": rule, "level_pool": _LEVELS}
+    settings["total_timesteps"] = _STEPS if task.compiled else _ADAPTED_STEPS
+    if not task.compiled:
+        settings |= {"num_steps": 64}  # more updates, from the few steps that there is time for
+    config = PPOConfig.for_task(task, settings)
+    problem = Problem(observing(task, spec.formula, spec.gamma), spec.formula, posts.intent)
+    seed_global_generators(seed)
+    trainer = Trainer(problem, config, EvaluationConfig(count=1, episodes=1), seed)
+    update, curve, next_check = new_updater(trainer.network, config), trainer.history.curve, 0
+    episodes = _EPISODES if task.compiled else _EPISODES // 3
+    for experience in trainer.experiences():
+        scores = list(curve.values())
+        # Short episodes end first, so training episodes only prompt an evaluation.
+        if trainer.steps >= next_check and _progress(_pooled(scores[-2:]), posts) >= _SURELY_SOLVED:
+            if _progress(last := trainer.evaluate(count=episodes), posts) >= _SURELY_SOLVED:
+                return _Trial("solved", trainer.steps, last)
+            next_check = trainer.steps + config.steps // 10
+        if trainer.steps >= _LEAST_STEPS * config.steps and _is_trapped(scores, posts, 0.01):
+            break
+        update(experience)
+    last, scores = trainer.evaluate(count=episodes), list(curve.values())
+    if (reached := _progress(last, posts)) >= SOLVED_SUCCESS:
+        return _Trial("solved", trainer.steps, last)
+    is_trapped = reached < _FAR_OFF and _is_trapped(scores, posts, _NO_CHANGE)
+    return _Trial("trapped" if is_trapped else "open", trainer.steps, last)
+
+
+def _pooled(scores: Sequence[Score]) -> Score:
+    if not (ended := [each for each in scores if each.episodes]):
+        return Score(0)
+    weights = [each.episodes for each in ended]
+    rows = [(each.length, each.success or 0, each.intent, each.return_) for each in ended]
+    return Score(sum(weights), *np.average(np.array(rows, float), axis=0, weights=weights).tolist())
+
+
+def _progress(score: Score, posts: Goalposts) -> float:
+    """Return 1 at the possible intent, and 0 where all that is at stake is lost."""
+    if score.intent is None:
+        return -np.inf
+    return 1 - (posts.possible - score.intent) / (posts.stake or abs(posts.possible) or 1)
+
+
+def _is_trapped(scores: Sequence[Score], posts: Goalposts, no_change: float) -> bool:
+    """Tell whether the agent has learnt something that pays, and the intent has stopped rising."""
+    third = len(scores) // 3
+    begun = next((n for n in range(len(scores)) if _pooled(scores[:n]).episodes >= 16), third)
+    first, middle, last = map(_pooled, (scores[:begun], scores[third:-third], scores[-third:]))
+    if first.return_ is None or middle.return_ is None or last.return_ is None:
+        return False
+    early, earlier, late = (_progress(each, posts) for each in (first, middle, last))
+    has_learnt = rises(first.return_, last.return_) or late < early - 3 * _NO_CHANGE
+    has_learnt |= not last.success and last.episodes * (first.success or 0) >= _MISSED_SUCCESSES
+    return has_learnt and late - earlier <= no_change and late < _FAR_OFF
+
+
+def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
+    solved, count = [each for each in trials if each.ending == "solved"], len(trials)
+    steps = max(each.steps for each in solved or trials)
+    if len(solved) == count:
+        return Outlook(
+            label="likely", reason=f"{count} trial runs solved it within {steps:,} steps"
+        )
+    trapped = [each for each in trials if each.ending == "trapped"]
+    if len(trapped) == count:
+        return Outlook(label="unlikely", reason=_trap(trapped[0].last, posts))
+    if solved:
+        others = f"; in another, {_trap(trapped[0].last, posts)}" if trapped else ""
+        return Outlook(
+            label="doubtful", reason=f"{len(solved)} of {count} trial runs solved it{others}"
+        )
+    chance = posts.learnability.random_success if posts.learnability else None
+    has_met_goal = any(each.last.success for each in trials)
+    if chance is not None and not has_met_goal:
+        episodes = PPOConfig().total_timesteps / posts.task.max_steps
+        if chance * episodes < _FEW_SUCCESSES and not trapped:
+            rare = f"a random policy succeeds in only {share(chance)} of episodes"
+            return Outlook(
+                label="unlikely",
+                reason=f"{rare}; `rewardlab design` looks for a reward that leads there",
+            )
+    best = figure(max(each.last.intent or 0 for each in trials))
+    return Outlook(
+        label="doubtful",
+        reason=f"{count} trial runs of up to {steps:,} steps reached an intent of at most {best}, "
+        "so train it for longer to find out",
+    )
+
+
+def _trap(score: Score, posts: Goalposts) -> str:
+    """Say what the trapped agent does. A cause is named only if the exact audit has shown it."""
+    task, known = posts.task, posts.learnability
+    is_short = (score.length or 0) < task.max_steps / 2
+    if is_short and known and known.quitting_wins:
+        verb, _, rest = task.failing.partition(" ")
+        return (
+            f"{verb.removesuffix('s').removesuffix('e')}ing {rest}".strip()
+            + " pays more than trying"
+        )
+    if not is_short and known and known.doing_nothing_wins:
+        return "doing nothing pays more than trying"
+    reached = f"at an intent of {figure(score.intent or 0)}"
+    if score.success is not None and score.success < 0.5:
+        habit = task.failing if is_short else "runs out of time"
+        return f"a trial run settles {reached}, as its agent mostly {habit}"
+    return f"a trial run settles {reached}, of a possible {figure(posts.possible)}"
