@@ -8,6 +8,7 @@ from rewardlab.core.errors import InputError
 if TYPE_CHECKING:
     from rewardlab.analysis.results import Audit
     from rewardlab.api.audit import audit
+    from rewardlab.api.design import design
     from rewardlab.api.evaluate import evaluate
     from rewardlab.api.explore import explore
     from rewardlab.api.make import make
@@ -22,6 +23,7 @@ __all__ = [
     "Results",
     "Reward",
     "audit",
+    "design",
     "evaluate",
     "explore",
     "make",
@@ -35,6 +37,7 @@ _HOMES = {
     "Results": "rewardlab.report.display",
     "Reward": "rewardlab.api.reward",
     "audit": "rewardlab.api.audit",
+    "design": "rewardlab.api.design",
     "evaluate": "rewardlab.api.evaluate",
     "explore": "rewardlab.api.explore",
     "make": "rewardlab.api.make",

@@ -87,7 +87,7 @@ def prepare(
 ) -> tuple[Plan, Sources]:
     objects: dict[str, Any] = {}
     if isinstance(study, Mapping):
-        content = checked_study(Path("study"), _with_references(study, objects))
+        content = checked_study(Path("study"), with_references(study, objects))
         return _planned(content, seeds, objects)
     name = os.fspath(study)
     if is_csv(name):
@@ -106,22 +106,26 @@ def _prepare_again(rerun: Rerun, seeds: list[int] | None) -> tuple[Plan, Sources
         return _planned(study, seeds, {})
 
 
-def _with_references(value: Any, objects: dict[str, Any]) -> Any:
+def with_references(value: Any, objects: dict[str, Any]) -> Any:
     check_not_built(value)
     if isinstance(value, Mapping):
-        return {key: _with_references(each, objects) for key, each in value.items()}
+        return {key: with_references(each, objects) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_references(each, objects) for each in value]
+        return [with_references(each, objects) for each in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else referring(value, objects)
+
+
+def handed_over(*ids: str) -> dict[str, Any]:
+    """Return the specs of those that the user's script may have registered, for the workers."""
+    own = ({*ids} & gymnasium.registry.keys()) - {*task_names()}
+    return {name: gymnasium.registry[name] for name in own}
 
 
 def _planned(
     study: Study, seeds: list[int] | None, objects: dict[str, Any]
 ) -> tuple[Plan, Sources]:
-    # An id that the user's script has registered would be unknown in a worker.
     ids = {entry.id for entry in study.tasks.values()} | stage_ids(study.designs.values())
-    ids &= gymnasium.registry.keys()
-    objects |= {name: gymnasium.registry[name] for name in ids - {*task_names()}}
+    objects |= handed_over(*ids)
     sources = Sources(study.path.parent.absolute(), objects)
     with using(sources):
         return plan_study(study, seeds or study.seeds), sources

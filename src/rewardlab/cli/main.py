@@ -10,6 +10,7 @@ import typer
 from typer.exceptions import TyperException
 
 from rewardlab.cli.audit import audit
+from rewardlab.cli.design import design
 from rewardlab.cli.evaluate import evaluate
 from rewardlab.cli.explore import explore
 from rewardlab.cli.list import list_names
@@ -54,6 +55,7 @@ def _options(
 app.command("run")(run)
 # A formula may start with a minus sign.
 app.command("audit", context_settings={"ignore_unknown_options": True})(audit)
+app.command("design")(design)
 app.command("report")(report)
 app.command("train")(train)
 app.command("evaluate")(evaluate)

@@ -1,17 +1,14 @@
 """The options of `rewardlab run`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from rewardlab.cli import cluster_options as clusters
 from rewardlab.cli import options as shared
 from rewardlab.cli.options import option
 from rewardlab.cli.results import show, stoppable
-
-
-def _of_cluster(*names: str, help: str, default: str | bool = False) -> Any:
-    return typer.Option(*names, help=help, show_default=default, rich_help_panel="On a cluster")
 
 
 def run(
@@ -32,28 +29,16 @@ def run(
         bool, option("--tensorboard", help="Write training curves for TensorBoard.")
     ] = False,
     as_json: shared.AsJson = False,
-    cluster: Annotated[
-        str | None, _of_cluster(help="sge, slurm, or the address of a Dask scheduler.")
-    ] = None,
-    queue: Annotated[str | None, _of_cluster(help="The queue or partition.")] = None,
-    memory: Annotated[str | None, _of_cluster(help="For each job.", default="2GB")] = None,
-    walltime: Annotated[
-        str | None,
-        _of_cluster("--walltime", "--wall-time", help="Of each job.", default="04:00:00"),
-    ] = None,
-    interface: Annotated[
-        str | None, _of_cluster(help="The network interface, such as ib0.")
-    ] = None,
-    directives: Annotated[
-        list[str] | None, _of_cluster("--directive", help="A further option of qsub or sbatch.")
-    ] = None,
-    no_tls: Annotated[
-        bool, _of_cluster("--no-tls", help="Allow a tcp:// address on another machine.")
-    ] = False,
+    cluster: clusters.Cluster = None,
+    queue: clusters.Queue = None,
+    memory: clusters.Memory = None,
+    walltime: clusters.Walltime = None,
+    interface: clusters.Interface = None,
+    directives: clusters.Directives = None,
+    no_tls: clusters.NoTls = False,
 ) -> None:
     """Audit and train every design of a study on every seed, and write a report."""
-    given = {"queue": queue, "memory": memory, "walltime": walltime, "interface": interface}
-    options = given | {"directives": directives or None, "tls": False if no_tls else None}
+    options = clusters.given(queue, memory, walltime, interface, directives, no_tls)
     with stoppable():
         from rewardlab.api import run as api
 
@@ -66,6 +51,6 @@ def run(
             wandb=wandb,
             tensorboard=tensorboard,
             cluster=cluster,
-            cluster_options={name: each for name, each in options.items() if each is not None},
+            cluster_options=options,
         )
     show(results, as_json)

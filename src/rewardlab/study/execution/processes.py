@@ -9,6 +9,7 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -37,6 +38,8 @@ class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
         _hold_back_ctrl_c()
+        # loky replaces a worker that has grown by 300 MB, between jobs, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         watched, self._lifeline = multiprocessing.Pipe(duplex=False)
         self.pool = loky.ProcessPoolExecutor(
             1, timeout=_MOST_IDLE_SECONDS, initializer=_start, initargs=(watched,), env=environment

@@ -20,7 +20,7 @@ from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, design_label
 from rewardlab.tasks.task import Task
 
-_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
+QUICK_EFFORT = Effort(level=10 * SECOND, sample=SECOND / 4, extra=2 * SECOND, max_states=400_000)
 _MOST_AT_FULL_EFFORT = 12
 
 
@@ -35,7 +35,7 @@ def audit_designs(plan: Plan, wanted: Iterable[Run], console: Console) -> dict[H
     for run in wanted:
         runs.setdefault(audit_key(run), run)
     portion = min(1.0, _MOST_AT_FULL_EFFORT / len({audit_key(run) for run in plan.runs}))
-    effort = replace(_EFFORT.times(portion), max_states=int(portion * _EFFORT.max_states))
+    effort = replace(QUICK_EFFORT.times(portion), max_states=int(portion * QUICK_EFFORT.max_states))
     audits: dict[Hashable, Audit] = {}
     known: dict[str, Audit] = {}
     modelled: dict[str, Task | Undecided] = {}

@@ -1,0 +1,168 @@
+"""`rewardlab.design`: search for a reward, and confirm it on fresh seeds beside the baseline."""
+
+import os
+from collections.abc import Callable, Mapping
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from rich.console import Console
+
+from rewardlab.api.run import handed_over, run, with_references
+from rewardlab.core.errors import InputError, at
+from rewardlab.core.files import replacing
+from rewardlab.core.settings import with_keywords
+from rewardlab.core.terminal import say
+from rewardlab.core.usercode import Sources, using
+from rewardlab.report.display import Results
+from rewardlab.search.designing.brief import Brief, brief_of_a_study, brief_of_a_task
+from rewardlab.search.designing.confirmation import (
+    BASELINE,
+    DESIGNED,
+    FRESH_SEEDS,
+    conclusion,
+)
+from rewardlab.search.designing.designer import Designer
+from rewardlab.search.designing.options import DesignOptions
+from rewardlab.search.designing.recipes import Recipe
+from rewardlab.search.designing.result import Design
+from rewardlab.study.execution.cluster import choose_cluster
+from rewardlab.study.execution.runner import Cores
+from rewardlab.study.execution.worker import WorkerSetup
+from rewardlab.study.spec.runs import slug
+from rewardlab.study.spec.study_file import checked_study, names_a_study, open_study
+from rewardlab.study.storage.store import Store, read_json, write_json
+from rewardlab.tasks.loading import known_spelling, task_name
+
+RESULT, STUDY_FILE, SEARCH, CONFIRMATION = "design.json", "design.toml", "search", "confirmation"
+
+
+def design(
+    task: str | os.PathLike[str] | Callable[..., Any] | Mapping[str, Any],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+    cluster: str | None = None,
+    cluster_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Design:
+    """Find the reward that teaches the intent best, as `rewardlab design` does.
+
+    `task` may be a study, as a file or a dict. The other keywords are the command's options, and
+    the task's own, such as `max_steps` or `facts`.
+    """
+    own = {key: options.pop(key, None) for key in DesignOptions.model_fields}
+    checked = DesignOptions.checked({key: each for key, each in own.items() if each is not None})
+    chosen = choose_cluster(cluster, cluster_options or {}, workers, False) or Cores(workers)
+    objects: dict[str, Any] = {}
+    brief, name = _brief(task, options, checked, objects)
+    folder = Path("results", f"design-{slug(name)}") if out is None else Path(out)
+    _check_folder(folder)
+    objects |= handed_over(brief.content["task"][0]["id"])
+    sources, console = (
+        Sources(brief.path.parent.absolute(), objects),
+        Console(stderr=True, quiet=not progress),
+    )
+    with using(sources):
+        designer = Designer(brief, checked, console)
+        if (audit := designer.baseline_audit).verdict == "unsolvable":
+            message = f"No reward can teach this: {audit.message}."
+            return Design(
+                reward=None, verdict="unsolvable", message=message, baseline=str(designer.baseline)
+            )
+        finalists = designer.search(Store(folder / SEARCH), WorkerSetup(sources), chosen)
+
+    def confirm(recipe: Recipe) -> tuple[Results, Path | None]:
+        say(console, f"Confirming on {FRESH_SEEDS} fresh seeds: {recipe}")
+        study, file = _study_of(designer, recipe, folder, objects)
+        where: dict[str, Any] = {
+            "workers": workers,
+            "cluster": cluster,
+            "cluster_options": cluster_options,
+        }
+        results = run(
+            file or study,
+            out=folder / CONFIRMATION,
+            progress=progress and console.is_terminal,
+            **where,
+        )
+        if results.unfinished:
+            raise InputError(f"the confirmation did not finish: {min(results.unfinished.values())}")
+        return results, file
+
+    found = conclusion(designer, finalists, confirm, sources)
+    _record(folder, found.to_json())
+    return found
+
+
+_OPTIONS = signature(DesignOptions).parameters.values()
+design.__signature__ = with_keywords(signature(design), _OPTIONS)  # type: ignore[attr-defined]
+
+
+def _brief(
+    task: Any, task_options: Mapping[str, Any], options: DesignOptions, objects: dict[str, Any]
+) -> tuple[Brief, str]:
+    """Return the brief, and a name for its folder."""
+    name = "study" if isinstance(task, Mapping) else known_spelling(task_name(task, objects))
+    if not (isinstance(task, Mapping) or names_a_study(name)):
+        return brief_of_a_task(name, task_options, options), name
+    if task_options:
+        raise InputError(f"a study has its own {min(task_options)}, so leave that out")
+    if isinstance(task, Mapping):
+        study = checked_study(Path(name), with_references(task, objects), needs_designs=False)
+    else:
+        study = open_study(name, needs_designs=False)
+    return brief_of_a_study(study, options), "-".join(
+        filter(None, [study.path.stem, options.task_name])
+    )
+
+
+def _check_folder(folder: Path) -> None:
+    """Refuse a folder in which something of the user's would be replaced."""
+    with at(str(folder)):
+        if folder.exists() and not folder.is_dir():
+            raise InputError("it is a file; choose a folder with --out")
+        names = {each.name for each in folder.glob("[!.]*")}
+        if names and SEARCH not in names:
+            raise InputError(
+                "holds files that are not a design's; choose another folder with --out"
+            )
+        written = read_json(folder / RESULT).get("study_text") if RESULT in names else None
+        if STUDY_FILE in names and (folder / STUDY_FILE).read_bytes() != str(written).encode():
+            raise InputError(
+                f"its {STUDY_FILE} has been edited; move that, or choose another --out"
+            )
+
+
+def _record(folder: Path, content: Mapping[str, Any], text: str | None = None) -> None:
+    """Write the result, with the study's text, by which a later edit of that file is noticed."""
+    if text is None and (folder / STUDY_FILE).is_file():
+        text = (folder / STUDY_FILE).read_bytes().decode()
+    write_json(folder / RESULT, {**content, "study_text": text})
+
+
+def _study_of(
+    designer: Designer, recipe: Recipe, folder: Path, objects: Mapping[str, Any]
+) -> tuple[dict[str, Any], Path | None]:
+    """Return the study of this reward and the baseline, and its file if one can name its task."""
+    designs = {DESIGNED: str(recipe)} if recipe != designer.baseline else {}
+    head = {"description": "Does the designed reward teach better than the intent paid as it is?"}
+    tail = {"seeds": FRESH_SEEDS, "designs": designs | {BASELINE: str(designer.baseline)}}
+    if any(map(callable, objects.values())):
+        content = _with_objects(designer.brief.content, objects)
+        return head | content | tail, None
+    study = head | designer.brief.seen_from(folder) | tail
+    _record(folder, {}, text := tomli_w.dumps(study, multiline_strings=True))
+    with replacing(folder / STUDY_FILE) as file:
+        file.write(text)
+    return study, folder / STUDY_FILE
+
+
+def _with_objects(value: Any, objects: Mapping[str, Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_objects(each, objects) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_objects(each, objects) for each in value]
+    return objects[value] if isinstance(value, str) and callable(objects.get(value)) else value

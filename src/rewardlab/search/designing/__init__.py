@@ -1,0 +1,1 @@
+"""Looks for the reward that teaches best."""

@@ -1,0 +1,146 @@
+"""What `rewardlab design` returns. docs/design.md describes each field."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from rewardlab.analysis.explain.wording import figure
+from rewardlab.analysis.result_parts import Verdict
+from rewardlab.core.errors import printable
+from rewardlab.rewards.formula import Formula
+from rewardlab.rewards.operators import operator_of
+from rewardlab.rewards.tree import Apply, Expression, Fact
+from rewardlab.study.results.outcomes import Outcome
+from rewardlab.tasks.facts import is_action_fact
+from rewardlab.tasks.task import Task
+
+Assurance = Literal["exact", "same-optimum", "search"]
+_ASSURANCES: dict[Assurance, str] = {
+    "exact": "The exact audit covers it",
+    "same-optimum": "There is no exact verdict. It adds only potentials and terms that fade to "
+    "nothing, so at the end of training it has the optimum of the intent paid as it is",
+    "search": "There is no exact verdict, and a term that lasts may change the optimum. "
+    "A search found no exploit, which proves nothing",
+}
+_ALWAYS_SEEN = {"success", "failure", "terminated", "native", "max_steps", "duration"}
+_SEEN_ON_A_GRID = {"moved", "bumped", "picked_up", "dropped", "opened", "closed", "carrying"}
+
+
+class Scores(BaseModel):
+    """The last evaluations of one reward, on the confirmation's seeds."""
+
+    solved: int | None  # None on a task with no goal
+    intent: float  # the mean over the seeds
+    by_seed: list[float]
+    mean_over_training: float
+    steps_to_solve: float | None  # the median
+    constraints: dict[str, float]
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Scores":
+        steps = outcome.steps_to_solve.value
+        return cls(
+            solved=outcome.seeds_solved,
+            intent=fmean(outcome.final("intent")),
+            by_seed=outcome.final("intent"),
+            mean_over_training=fmean(outcome.areas),
+            steps_to_solve=steps if steps <= outcome.steps[-1] else None,
+            constraints={
+                c.name: fmean(outcome.final_metric(c.name)) for c in outcome.run.constraints
+            },
+        )
+
+    def in_words(self) -> str:
+        parts = [
+            f"intent {figure(self.intent, 3)}",
+            f"{figure(self.mean_over_training, 3)} over training",
+        ]
+        if self.solved is not None:
+            when = (
+                f", in a median of {self.steps_to_solve:,.0f} steps" if self.steps_to_solve else ""
+            )
+            parts.insert(0, f"{self.solved} of {len(self.by_seed)} seeds solved{when}")
+        parts += [f"{figure(mean, 3)} for {name}" for name, mean in self.constraints.items()]
+        return "; ".join(parts)
+
+
+class Confirmation(Scores):
+    seeds: int
+    steps: int
+    baseline: Scores
+
+
+class Tried(BaseModel):
+    reward: str
+    intent: float  # in its last round, on the search's own seeds
+    seeds: int
+    steps: int
+
+
+class Design(BaseModel):
+    reward: str | None  # None if no reward passed the audit
+    verdict: Verdict
+    message: str
+    baseline: str
+    beats_baseline: bool = False
+    assurance: Assurance | None = None
+    audit: str = ""  # the message that goes with the verdict
+    unseen: dict[str, list[str]] = {}  # by term, the facts that the agent cannot see
+    confirmation: Confirmation | None = None
+    candidates: list[Tried] = []
+    steps_searched: int = 0
+    notes: list[str] = []
+    study: Path | None = None
+    report: Path | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def __str__(self) -> str:
+        return printable("\n".join(self._lines()))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _lines(self) -> Iterator[str]:
+        yield from (f"Pay: {self.reward}", "") if self.reward else ()
+        yield self.message
+        if found := self.confirmation:
+            yield f"\nOn {found.seeds} fresh seeds of {found.steps:,} steps"
+            if self.reward != self.baseline:
+                yield f"  this reward: {found.in_words()}"
+            yield f"  {self.baseline}: {found.baseline.in_words()}\n"
+        if self.assurance == "exact" or (self.assurance and self.reward != self.baseline):
+            detail = f": {self.verdict}, as {self.audit}" if self.assurance == "exact" else ""
+            yield f"{_ASSURANCES[self.assurance]}{detail}."
+        for term, facts in self.unseen.items():
+            yield f"The agent cannot see {', '.join(facts)}, which {term} reads."
+        yield from self.notes
+        yield from (f"{k}: {v}" for k, v in (("Study", self.study), ("Report", self.report)) if v)
+
+
+def unseen_facts(reward: Formula, intent: Formula, task: Task) -> dict[str, list[str]]:
+    """Return, for each added term that has any, the facts that the agent does not observe."""
+    layout = task.layout
+
+    def is_seen(name: str) -> bool:
+        if name in _ALWAYS_SEEN or is_action_fact(name) or name.split("_")[0] == "obs":
+            return True
+        if name in task.clock_facts or name == "energy":
+            return False
+        return (
+            layout.kind == "state"
+            or layout.whole_grid
+            or (layout.num_cells > 0 and name in _SEEN_ON_A_GRID)
+        )
+
+    def facts(node: Expression) -> set[str]:
+        if isinstance(node, Apply) and not operator_of(node).machine:  # an automaton is shown
+            return set().union(*map(facts, node.arguments))
+        return {node.name} if isinstance(node, Fact) and not is_seen(node.name) else set()
+
+    added = (term for term in reward.terms if term.expression not in intent.summands)
+    return {term.name: sorted(found) for term in added if (found := facts(term.expression))}
