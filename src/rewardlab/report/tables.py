@@ -146,6 +146,8 @@ def remarks(outcome: Outcome) -> list[str]:
         found.append(f"It failed, and {whose}. {diagnosis.evidence}")
     for name, mean in outcome.broken.items():
         found.append(f"It breaks {name}: the trained agents' mean is {number(mean)}.")
+    if not outcome.broken and (violates := outcome.audit.finding("violates")):
+        found.append(f"Its agents keep the constraints so far, but {violates.message}.")
     if outcome.return_rises_alone:
         seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
         gains = {
