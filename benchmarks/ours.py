@@ -9,6 +9,7 @@ from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
+from rewardlab.rewards.monitored import observing
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS
 from rewardlab.tasks.loading import load_task
 
@@ -25,18 +26,23 @@ def trainer(
     formulas = (parse_formula(text, task, {}) for text in (reward, task.default_intent))
     config = PPOConfig.for_task(task, settings)
     evaluations = EvaluationConfig().for_task(task, config.steps)
-    return Trainer(Problem(task, *formulas), config, evaluations, seed)
+    paid, intent = formulas
+    return Trainer(
+        Problem(observing(task, paid, config.gamma), paid, intent), config, evaluations, seed
+    )
 
 
-def warm_up(task_id: str, settings: dict[str, Any]) -> None:
-    train(trainer(task_id, settings | {"total_timesteps": 1}, 0))
+def warm_up(task_id: str, settings: dict[str, Any], reward: str = "native") -> None:
+    train(trainer(task_id, settings | {"total_timesteps": 1}, 0, reward))
 
 
-def whole_training(task_id: str, settings: dict[str, Any], seed: int) -> Work:
-    warm_up(task_id, settings)
+def whole_training(
+    task_id: str, settings: dict[str, Any], seed: int, reward: str = "native"
+) -> Work:
+    warm_up(task_id, settings, reward)
 
     def work() -> dict[str, Any]:
-        steps, score = train(trainer(task_id, settings, seed)).evaluations.popitem()
+        steps, score = train(trainer(task_id, settings, seed, reward)).evaluations.popitem()
         return {"steps": steps, "length": score.length}
 
     return work

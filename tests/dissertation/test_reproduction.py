@@ -105,7 +105,7 @@ def test_an_onset_is_the_start_of_the_first_update_whose_median_is_short(tmp_pat
         curve = {16_384 * n: Score(1, 30 if n >= first_short else 900) for n in range(1, 20)}
         (tmp_path / run.folder).mkdir(parents=True)
         with (tmp_path / run.folder / "curves.csv").open("w") as file:
-            write_scores(file, [], [(run, curve)])
+            write_scores(file, [], [], [(run, curve)])
     found = list(claims.gae_lambda(study))
     assert {each.finding.ours.value for each in found[:15]} == {163_840}
     assert [each.finding.verdict for each in found[15:]] == ["reproduced"] * 5

@@ -85,13 +85,13 @@ def test_episodes_cross_rollouts_except_in_the_dissertation(settings, episodes):
     curve = fit(paid_once, total_timesteps=1024, **SMALL, **settings).curve
     assert list(curve) == [256, 512, 768, 1024]
     assert [score.episodes for score in curve.values()] == episodes
-    assert all(score[1:] == (50, None, 50, 1) for score in curve.values() if score.episodes)
+    assert all(score[1:5] == (50, None, 50, 1) for score in curve.values() if score.episodes)
 
 
 def test_an_abandoned_episode_leaves_nothing_behind():
     paid_once = problem(table(ONE_STATE, max_steps=20), "once(1)")
     curve = fit(paid_once, total_timesteps=768, preset="dissertation", **SMALL).curve
-    assert set(curve.values()) == {(8, 20, None, 20, 1)}
+    assert set(curve.values()) == {(8, 20, None, 20, 1, None)}
 
 
 def grid_weights(seed=1, **settings):
@@ -118,6 +118,7 @@ CHANGES = {
     "network": "dissertation",
     "total_timesteps": 512,
     "learning_rate": 0.001,
+    "memory": True,
     "anneal_lr": False,
     "num_envs": 4,
     "num_steps": 64,
@@ -149,7 +150,9 @@ def test_without_norm_obs_the_bounds_scale_an_observation():
     )
 
 
-@pytest.mark.parametrize("name", [each for each in PPOConfig.model_fields if each != "norm_obs"])
+@pytest.mark.parametrize(
+    "name", [each for each in PPOConfig.model_fields if each not in ("norm_obs", "observe")]
+)
 def test_every_setting_changes_what_is_learnt(name):
     assert np.abs(grid_weights(**{name: CHANGES[name]}) - grid_weights()).max() > 1e-4
 
