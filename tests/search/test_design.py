@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rewardlab
 from rewardlab.rewards.formula import parse_formula, parse_intent
-from rewardlab.search.designing.ingredients import Pantry
+from rewardlab.search.designing.ingredients import CandidateBuilder
 from rewardlab.search.designing.ranges import Ranges
 from rewardlab.search.designing.survey import survey_of
 from rewardlab.tasks.loading import load_task
@@ -127,7 +127,7 @@ def test_without_an_audit_no_added_term_lasts_and_units_carry_over(name):
 
     def recipes(intent):
         survey = survey_of(task, parse_intent(intent, task, {}), {})
-        return list(Pantry(task, survey, [], can_audit=False).recipes([intent]))
+        return list(CandidateBuilder(task, survey, [], can_audit=False).recipes([intent]))
 
     own = "success" if task.has_goal else task.default_intent
     small, large = recipes(own), recipes(f"1000 * {own}")

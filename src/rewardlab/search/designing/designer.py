@@ -18,7 +18,7 @@ from rewardlab.rewards.monitored import endings_in
 from rewardlab.rewards.parsing import names_in
 from rewardlab.search.designing.brief import Brief
 from rewardlab.search.designing.halving import RUNS_IN_A_BUDGET, Halving, check_budget
-from rewardlab.search.designing.ingredients import Pantry
+from rewardlab.search.designing.ingredients import CandidateBuilder
 from rewardlab.search.designing.options import DesignOptions
 from rewardlab.search.designing.ranges import Ranges
 from rewardlab.search.designing.recipes import Recipe, filled_in
@@ -123,7 +123,7 @@ class Designer:
         return self.is_exact and bool(coverage and (coverage.states or 0) <= _SMALL)
 
     def is_safe(self, recipe: Recipe) -> bool:
-        """Tell whether it is valid, and whether its lasting part passes any exact audit."""
+        """Tell whether the recipe parses, and its lasting terms pass any exact audit."""
         try:
             self.parsed(str(recipe))
             if not self.is_exact:
@@ -135,20 +135,17 @@ class Designer:
         except InputError:
             return False
         # An intent that cannot tell rewards apart leaves all of them undecided.
-        return self._audits[text].verdict in ("aligned", *self._as_good_as_the_baseline)
-
-    @property
-    def _as_good_as_the_baseline(self) -> list[str]:
-        return ["undecided"] if self.baseline_audit.verdict == "undecided" else []
+        verdict = self._audits[text].verdict
+        return verdict == "aligned" or verdict == self.baseline_audit.verdict == "undecided"
 
     def passes_in_full(self, recipe: Recipe) -> bool:
-        """Audit its lasting part as `rewardlab audit` would, on more levels or by a search."""
+        """Audit the recipe's lasting terms as `rewardlab audit` would."""
         if recipe.lasting == str(self.baseline):
             return True
         return self.audit(recipe.lasting, in_full=True).verdict not in REJECTED
 
     def _candidates(self) -> tuple[Iterable[Recipe], float]:
-        """Return them, with the size of what is at stake."""
+        """Return the candidate rewards, and the unit in which their weights are measured."""
         request, audit = self._request, self.baseline_audit
         survey = survey_of(self.task, request.intent, self._parameters)
         if self._ranges:
@@ -159,8 +156,8 @@ class Designer:
             usable = [r for r in audit.repairs or () if r.kind not in ("gamma", "constraint")]
             bases += [each.reward for each in usable if each.gamma == audit.coverage.gamma]
             bases = [filled_in(self.parsed(each), {}) for each in bases[1:] or bases]
-        pantry = Pantry(self.task, survey, request.constraints, self._is_small)
-        built = [*pantry.recipes(bases)]
+        builder = CandidateBuilder(self.task, survey, request.constraints, self._is_small)
+        built = [*builder.recipes(bases)]
         priced = [Recipe(r.reward) for r in audit.repairs or () if r.kind == "constraint"]
         recipes = [*built[:3], *priced, *self._own_designs(), *built[3:]]
         return {str(each): each for each in recipes if each != self.baseline}.values(), survey.unit

@@ -19,7 +19,7 @@ from rewardlab.tasks.task import Task
 Ingredient = list[Addend]
 
 _MILESTONE, _FIRST_VISIT, _PROGRESS, _NOVELTY, _COST = 0.2, 0.01, 0.02, 0.02, 0.002
-_POTENTIAL, _LEVEL = 0.1, 0.003  # for one standard deviation of a fact
+_POTENTIAL, _MAGNITUDE = 0.1, 0.003  # for one standard deviation of a fact
 _CHARGES = (1, 0.1, 10)
 _MOST_EVENTS, _MOST_BINNED, _MOST_QUANTITIES = 6, 3, 8
 # What the facts of grids and rooms are known to mean.
@@ -29,7 +29,7 @@ _PLACE = ("x", "y")
 _OTHER_PLACE_FACTS = ("to_subgoal", "cell_x", "cell_y")
 
 
-class Pantry:
+class CandidateBuilder:
     def __init__(
         self, task: Task, survey: Survey, constraints: Sequence[Constraint], can_audit: bool
     ) -> None:
@@ -43,20 +43,20 @@ class Pantry:
     def recipes(self, bases: Sequence[str]) -> Iterator[Recipe]:
         """Yield the candidates, the most promising first. Sums lead, as hard tasks need them."""
         milestones, visits, progress = self._milestones(), self._first_visits(), self._progress()
-        counts, care = self._counts(), self._care()
+        counts, failure = self._counts(), self._failure_charge()
         sums = [
             milestones + visits + progress,
             self._each_once("opened") + self._first_views(),
             milestones + visits,
             milestones + counts,
-            milestones + visits + progress + care,
+            milestones + visits + progress + failure,
             milestones + progress,
             milestones + self._rare_first_visits(),
         ]
-        singles = [milestones, counts, visits, progress, care, self._curiosity()]
+        singles = [milestones, counts, visits, progress, failure, self._rnd_bonus()]
         others = chain.from_iterable(zip_longest(self._shaping(), self._others()))
         ingredients = [*sums, *singles, *filter(None, others)]
-        charged = [Recipe(base).plus(each) for each in self._charges() for base in bases]
+        charged = [Recipe(base).plus(each) for each in self._constraint_charges() for base in bases]
         yield from charged
         for index, each in enumerate(filter(None, ingredients)):
             yield charged[index % len(charged) if index >= len(sums) else 0].plus(each)
@@ -64,7 +64,7 @@ class Pantry:
     def _addend(self, core: str, share: float, form: Any = "fades") -> Addend:
         return Addend(core, 1, form).times(share * self._survey.unit)
 
-    def _charges(self) -> list[Ingredient]:
+    def _constraint_charges(self) -> list[Ingredient]:
         """Return a few prices on what the constraints bound. They last, or they would not hold."""
         priced = [each for each in self._constraints if not each.formula.is_python]
         return [
@@ -100,7 +100,7 @@ class Pantry:
         return [self._addend(f"(episode_counts({self._place()}) == 1)", _FIRST_VISIT)]
 
     def _first_views(self) -> Ingredient:
-        """A grid has several views for each place, and they need no fact that the agent lacks."""
+        """Pay for each new view of a grid. This needs no fact that the agent cannot see."""
         is_grid = self._task.layout.num_cells > 0
         return [self._addend("(episode_counts() == 1)", _FIRST_VISIT / 3)] if is_grid else []
 
@@ -120,7 +120,7 @@ class Pantry:
         repeats = self._task.layout.kind != "numbers" or self._task.layout.num_cells
         return [self._addend(f"counts({'' if repeats else self._place()})", _NOVELTY)]
 
-    def _curiosity(self) -> Ingredient:
+    def _rnd_bonus(self) -> Ingredient:
         return [self._addend("rnd()", _NOVELTY)]
 
     def _distance(self) -> Quantity | None:
@@ -133,7 +133,7 @@ class Pantry:
         cell = 1 if distance.is_whole else distance.spread / 3
         return [self._addend(f"(prev({distance.name}) - {distance.name})", _PROGRESS / cell)]
 
-    def _care(self) -> Ingredient:
+    def _failure_charge(self) -> Ingredient:
         if not self._survey.can_fail:
             return []
         failure = "failure" if "failure" in self._task.facts else "terminated"
@@ -151,7 +151,7 @@ class Pantry:
         yield self._each_once("opened") + self._each_once("picked_up")
 
     def _shaping(self) -> Iterator[Ingredient]:
-        """Lead each other quantity up, down, out or in, first as it goes with the intent."""
+        """Shape each other quantity and its magnitude. Those most like the intent come first."""
         known = (*_DISTANCES, *_OTHER_PLACE_FACTS, *(_PLACE if self._distance() else ()))
         forms = []
         for each in [q for q in self._survey.quantities if q.name not in known][:_MOST_QUANTITIES]:
@@ -166,7 +166,7 @@ class Pantry:
         forms.sort(key=lambda each: (round(each[0], 1), each[2] < 0))
         for _, core, scale in forms:
             if core.startswith("abs"):
-                yield [self._addend(core, _LEVEL * scale)]
+                yield [self._addend(core, _MAGNITUDE * scale)]
             yield [self._addend(core, _POTENTIAL * scale, "potential")]
 
 
