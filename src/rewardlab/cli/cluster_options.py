@@ -4,11 +4,16 @@ from typing import Annotated, Any
 
 import typer
 
+from rewardlab.cli.options import option
+
 
 def _option(*names: str, help: str, default: str | bool = False) -> Any:
     return typer.Option(*names, help=help, show_default=default, rich_help_panel="On a cluster")
 
 
+Workers = Annotated[
+    int | None, option(help="Runs at a time.", default="one per core, or 20 cluster jobs")
+]
 Cluster = Annotated[str | None, _option(help="sge, slurm, or the address of a Dask scheduler.")]
 Queue = Annotated[str | None, _option(help="The queue or partition.")]
 Memory = Annotated[str | None, _option(help="For each job.", default="2GB")]

@@ -25,7 +25,7 @@ def design(
         option("--range", help="Where to tune a parameter of --reward.", metavar="NAME=LOW:HIGH"),
     ] = None,
     out: Annotated[Path | None, option(help="The folder.", default="results/design-TASK")] = None,
-    workers: shared.Workers = None,
+    workers: clusters.Workers = None,
     max_steps: shared.MaxSteps = None,
     parameters: shared.Parameters = None,
     options: shared.TaskOptions = None,

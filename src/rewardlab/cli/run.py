@@ -18,9 +18,7 @@ def run(
     ],
     out: Annotated[Path | None, option(help="The results folder.", default="results/STUDY")] = None,
     seeds: shared.Seeds = None,
-    workers: Annotated[
-        int | None, option(help="Runs at a time.", default="one per core, or 20 cluster jobs")
-    ] = None,
+    workers: clusters.Workers = None,
     device: Annotated[
         str, typer.Option(help="Where updates run: cpu or gpu. auto is cpu.")
     ] = "auto",
