@@ -262,7 +262,7 @@ def test_what_floats_cannot_tell_is_undecided(length, reward, settings, write):
     audit = rewardlab.audit(
         chain(write, length), reward, intent="success", max_steps=1500, **settings
     )
-    assert audit.verdict == "undecided" and "floats cannot tell" in audit.message
+    assert audit.verdict == "undecided" and "less than rounding error" in audit.message
 
 
 @pytest.mark.parametrize("scale", ["1", "1e-12", "0.7318237182371"])

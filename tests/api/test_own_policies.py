@@ -50,7 +50,7 @@ def test_a_policy_that_fails_is_bad_input_before_any_training(environments, writ
         "run", str(write("s.toml", STUDY + '[policies]\na = "mine.py:wild"'))
     )
     assert (status, Path("results").exists()) == (2, False)
-    assert "policies.a: mine.py:wild gave 7, which is not in Discrete(4)" in error
+    assert "policies.a: mine.py:wild returned 7, which is not in Discrete(4)" in error
 
 
 class Counting:

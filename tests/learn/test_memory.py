@@ -84,5 +84,5 @@ def test_a_gpu_is_refused(write):
         "designs": {"a": "x"},
         "learner": {"memory": True},
     }
-    with pytest.raises(rewardlab.InputError, match="memory = true, so use device cpu"):
+    with pytest.raises(rewardlab.InputError, match=r"memory = true, .* use device cpu"):
         rewardlab.run(study, device="gpu")

@@ -219,7 +219,7 @@ def test_a_refund_is_worth_nothing_over_any_episode(seed, text):
             "success + linear(1, 0, 0.5) * counts()",
             {},
             "aligned",
-            "undecided, and it stays aligned from 50%",
+            "undecided. It stays aligned from 50%",
         ),
         ("success + linear(1, 0) * counts()", {}, "undecided", "no fixed optimum"),
         ("success + exponential(1, 1e-9) * counts()", {}, "undecided", "no fixed optimum"),

@@ -138,7 +138,7 @@ def test_an_end_that_training_never_reaches_is_not_aligned(audit):
 
 def test_a_switch_that_the_start_prevents_is_not_aligned(audit):
     stuck = audit("success + on_success(0.4, 0, 0.5) * crop")
-    assert stuck.verdict == "misaligned" and "may never reach 50% success" in stuck.notes[0]
+    assert stuck.verdict == "misaligned" and "success may stay below 50%" in stuck.notes[0]
     assert audit("success + on_success(1, 0, 0.5) * counts()").verdict == "undecided"
     assert audit("success + on_success(0.05, 0, 0.5) * crop").verdict == "aligned"
     assert audit("success + on_success(0.05, 0.4, 0.5) * crop").verdict == "misaligned"

@@ -45,8 +45,8 @@ def test_a_task_that_needs_memory_or_luck_is_unlikely():
 @pytest.mark.parametrize(
     ("c", "margins"),
     [
-        (0.085, ["it turns misaligned if c is 5% larger"]),
-        (0.088, ["it turns aligned if c is 5% smaller"]),
+        (0.085, ["the reward turns misaligned if c is 5% larger"]),
+        (0.088, ["the reward turns aligned if c is 5% smaller"]),
         (0.08, []),
         (0.1, []),
     ],

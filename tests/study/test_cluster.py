@@ -55,11 +55,11 @@ def test_a_cluster_gives_the_local_results_though_a_worker_and_the_command_die(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--queue short", "none is given"),
-        ("--cluster pbs", "neither sge, slurm nor an address"),
+        ("--queue short", "give --cluster too"),
+        ("--cluster pbs", "must be sge, slurm or an address"),
         ("--cluster tcp://scheduler.invalid:8786", "--no-tls"),
         ("--cluster localhost:8786 --memory 4GB", "is for sge and slurm"),
-        ("--cluster slurm --no-tls", "always protected"),
+        ("--cluster slurm --no-tls", "always connect over TLS"),
         ("--cluster slurm --queue a;reboot", "queue"),
         ("--cluster sge --memory lots", "memory"),
         ("--cluster sge --walltime 1h", "walltime"),

@@ -74,12 +74,12 @@ def test_a_rare_level_is_not_frozen_out():
 @pytest.mark.parametrize(
     ("task", "reason"),
     [
-        ("grids.py:LateReward", "a _reward of its own"),
+        ("grids.py:LateReward", "overrides MiniGrid's _reward"),
         ("grids.py:Told", "its mission varies"),
         (lava_if(counted), "remember something"),
         (lava_if(lambda env: next(EPISODES) > 10**9), "remember something"),
         (lava_if(lambda env: random.random() < 1e-9), "global random generator"),
-        (Blinking, "a see_through_walls of its own"),
+        (Blinking, "overrides MiniGrid's see_through_walls"),
         (FixedAtBirth, "the same level"),
         (put(lambda: Box("red", Goal())), "goal within a box"),
         (room(lambda env: setattr(env.grid, "process_vis", print)), "a grid class of its own"),
@@ -112,7 +112,7 @@ def test_stepping_side_by_side_finds_what_no_inspection_does(monkeypatch):
     far_ball = room(lambda env: env.grid.set(2, 6, Ball()))
     assert rewardlab.make(far_ball).compiled
     monkeypatch.setattr(Ball, "can_overlap", lambda self: True, raising=False)
-    assert "did not step as it does" in rewardlab.make(far_ball).path
+    assert "its steps differ" in rewardlab.make(far_ball).path
 
 
 def test_a_change_that_no_inspection_finds_stops_the_run(monkeypatch):
@@ -128,7 +128,7 @@ def test_a_worker_never_trains_on_a_task_that_lacks_the_scripts_patch(monkeypatc
     monkeypatch.setattr(MiniGridEnv, "_reward", lambda self: 10.0)
     study = {"task": "MiniGrid-Empty-5x5-v0", "seeds": 1, "steps": 1, "designs": {"a": "native"}}
     (cause,) = rewardlab.run(study, out=tmp_path, progress=False).unfinished.values()
-    assert "another task there" in cause
+    assert "is different in a worker process" in cause
 
 
 @pytest.mark.parametrize("index", [6, 8])

@@ -100,8 +100,8 @@ class Growing(EmptyEnv):
 @pytest.mark.parametrize(
     ("kind", "reason"),
     [
-        (Slippery, "a step of its own"),
-        (Generous, "a _reward of its own"),
+        (Slippery, "its own step method"),
+        (Generous, "overrides MiniGrid's _reward"),
         (Unseeded, "does not always give it the same level"),
         (SeededAside, "does not always give it the same level"),
         (Growing, "differs from level to level"),
@@ -140,7 +140,7 @@ def test_a_map_is_the_minigrid_that_it_shows(write):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"map": "#>.\n#."}, "row 2 has 2 cells, and row 1 has 3"),
+        ({"map": "#>.\n#."}, "row 2 has 2 cells, but row 1 has 3"),
         ({"map": "####\n#> G"}, "row 2 has the unknown sign ' '; write free cells"),
         ({"map": ">.?G"}, "add it to the legend"),
         ({"map": ">" + "." * 64 + ("\n" + "." * 65) * 64, "fully_obs": True}, "4,096 cells"),

@@ -42,11 +42,12 @@ from rewardlab.tasks.model import WitnessDiffers
 from rewardlab.tasks.task import Task
 
 NEEDS_MEMORY = Outlook(
-    label="unlikely", reason="needs-memory: an agent that acts on its view alone must fall short"
+    label="unlikely",
+    reason="needs-memory: an agent that acts only on its current observation must fall short",
 )
 _NEEDS_AN_INTENT = (
-    "the default intent is the environment's own reward, which cannot vouch for itself; "
-    "say what you want with --intent, or with a study's intent"
+    "the default intent is the environment's own reward, so this audit would compare that reward "
+    "with itself; say what you want with --intent, or with a study's intent"
 )
 
 
@@ -100,8 +101,8 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
 def _without_a_model(request: AuditRequest, reason: str, coverage: Coverage | None = None) -> Audit:
     if request.search:
         return request.search(request, reason)
-    reason = reason or "a search covers only the reward at the end of training"
-    advice = "`rewardlab audit` with --method auto searches for exploits instead"
+    reason = reason or "a search covers only the reward at the end of training, and not this one"
+    advice = "to search for exploits, run `rewardlab audit` with --method auto"
     return Audit(
         verdict="undecided", message=f"{reason}; {advice}", coverage=coverage, lacks_model=reason
     )
@@ -174,7 +175,7 @@ class _AuditBuilder:
                 budget = Budget(effort.sample / 2)
                 for each in narrow_margins(self.judge, worst, self.sample.winnable, budget):
                     margins.append(each)
-        with self._part("Random play was not worked out", effort.extra) as budget:
+        with self._part("The results of a random policy were not computed", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
         for name, span in request.options.scan.items():
             with self._part(f"{name} was not scanned", effort.requested, asked_for=True) as budget:
@@ -182,7 +183,9 @@ class _AuditBuilder:
         if request.over_time:
             self._scan_training(request.over_time)
         if request.other_reward is not None:
-            with self._part("They were not compared", effort.requested, asked_for=True) as budget:
+            with self._part(
+                "The two rewards were not compared", effort.requested, asked_for=True
+            ) as budget:
                 levels = self.sample.winnable or [worst.level]
                 self.found["comparison"] = compare(
                     self.judge, request.spec, request.other_reward, levels, budget
@@ -233,7 +236,7 @@ class _AuditBuilder:
 
     def _lack_of_memory(self) -> Finding | None:
         work = self.request.effort.sample
-        with self._part("The need for memory was not worked out", work) as budget:
+        with self._part("The audit did not check whether the agent needs memory", work) as budget:
             return None if self.worst.verdict == "unsolvable" else self.look_alikes.finding(budget)
         return None
 
@@ -262,13 +265,15 @@ class _AuditBuilder:
             return None
         lowest = worst.worst if worst.ideal.is_success else None
         if lowest is None:
-            with self._part("Its rate of success is unknown", self.request.effort.extra) as budget:
+            with self._part(
+                "The optimal policies' success rate was not computed", self.request.effort.extra
+            ) as budget:
                 lowest = 0.0 - best_within(worst.optimum.played, -wins, budget).value
         return rates.model_copy(update={"worst": lowest})
 
     def _explain(self) -> Explanation | None:
         request, worst, explanation = self.request, self.worst, None
-        with self._part("No witness was drawn up", request.effort.level) as budget:
+        with self._part("No example episode was computed", request.effort.level) as budget:
             explanation = explain(worst, self.judge.intent, budget)
         if explanation is None:
             return None
@@ -288,10 +293,11 @@ class _AuditBuilder:
         self.found.setdefault("aligned_ranges", {})[name] = found.ranges
         if found.resolution:
             self.notes.append(
-                f"A range of {name} narrower than {found.resolution:.2g} may have been missed."
+                f"An aligned range of {name} narrower than {found.resolution:.2g} may have been "
+                "missed."
             )
         for low, high in dict.fromkeys(found.undecided):
-            self.notes.append(f"It is undecided for {name} from {low:.5g} to {high:.5g}.")
+            self.notes.append(f"The verdict is undecided for {name} from {low:.5g} to {high:.5g}.")
 
     def _scan_training(self, reward: Formula) -> None:
         """Find the stretch of training in which a schedule is aligned, worst level first."""
@@ -312,15 +318,16 @@ class _AuditBuilder:
         read = earlier_facts(worst.spec.formula.summands)
         for name in sorted(read & unknown.keys()):
             self.notes.append(
-                "Its potential takes 0 at the start, which shifts every return alike: "
-                f"{unknown[name]}."
+                f"The potential takes {name} to be 0 at the start, which shifts every return "
+                f"alike: {unknown[name]}."
             )
         if cap and worst.spec.objective.rule == "deadline":
-            self.notes.append(f"The model caps {cap.fact} at {cap.value}, which changes nothing.")
+            self.notes.append(f"The model caps {cap.fact} at {cap.value}, which changes no result.")
         elif cap:
             self.notes.append(
-                f"The model caps {cap.fact} at {cap.value}, which changes no intent, and the "
-                f"return by at most {1.05 * worst.optimum.error:.2g}. The verdict allows for that."
+                f"The model caps {cap.fact} at {cap.value}. That leaves the intent as it is, and "
+                f"changes the return by at most {1.05 * worst.optimum.error:.2g}, which the "
+                "verdict allows for."
             )
 
 

@@ -36,7 +36,10 @@ _FAULTS = ("unbounded", "violates", "shortfall", "tie", "stalls")
 STALLING = 2  # times the time needed
 _COST_OF_A_JUDGEMENT = SECOND / 300
 _COST_OF_ENUMERATING = 60
-_FLOATS_CANNOT_TELL = "floats cannot tell a good policy from a bad one, and they do not tie exactly"
+_FLOATS_CANNOT_TELL = (
+    "a good policy and a bad one differ in return by less than rounding error, without being "
+    "exactly tied; make the reward favour the good one more clearly"
+)
 _NOTHING_AT_STAKE = (
     "every policy reaches the goal equally often, so the intent cannot tell rewards apart; "
     "give an intent that some policy can miss"
@@ -138,13 +141,13 @@ class Judge:
         for (_, objective), facts in zip(formulas, decisive, strict=True):
             if model.needs_deadline and objective.rule != "deadline":
                 raise Undecided(
-                    "its states keep growing past the time limit; "
-                    "with `--time-limit deadline` it can be solved"
+                    "the task keeps reaching new states after the time limit; give `--time-limit "
+                    "deadline` to stop the model there"
                 )
             if model.cap and model.cap.fact in facts and objective.rule != "deadline":
                 raise Undecided(
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "
-                    "with the time limit as a deadline it can be solved"
+                    "give `--time-limit deadline`"
                 )
         cells = cells_of((formula, objective.gamma) for formula, objective in formulas)
         if self._mdp is None or self._mdp.automaton.cells != cells:
@@ -234,10 +237,14 @@ def _violations(ideal: Ideal, optimum: Optimum, budget: Budget) -> Iterator[Viol
 def _check_readable(formula: Formula, objective: Objective) -> None:
     for term in formula.terms:
         if term.reads & Reads.TRAINING:
-            raise Undecided(f"{term.name} depends on the history of training, so it has no optimum")
+            raise Undecided(
+                f"{term.name} depends on the history of training, so it has no fixed optimum; "
+                "audit the formula without it"
+            )
         if Reads.CLOCK in term.reads and objective.rule != "deadline":
             raise Undecided(
-                f"{term.name} reads the clock, which has a meaning only if the limit is a deadline"
+                f"{term.name} reads the clock, which has a meaning only if the time limit is a "
+                "deadline; give `--time-limit deadline`"
             )
 
 

@@ -49,7 +49,7 @@ def _verdict_on(request: AuditRequest) -> Audit:
     request = replace(request, spec=replace(spec, time_limit=spec.objective.rule))
     if spec.formula.reads & (Reads.PROGRESS | Reads.SUCCESS_RATE):
         return _audit_schedule(request, spec.formula)
-    return _audit_beside_bonuses(request, spec.formula)
+    return _audit_beside_bonuses(request, spec.formula, advises=True)
 
 
 def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
@@ -58,22 +58,23 @@ def _audit_schedule(request: AuditRequest, formula: Formula) -> Audit:
     scanning, is_timed = _only_verdict(request), Reads.PROGRESS in formula.reads
     if is_timed:
         scanning = replace(scanning, over_time=over_training(without_bonuses(formula), success))
-    start, end = _audit_beside_bonuses(scanning, first), _audit_beside_bonuses(request, last)
+    start = _audit_beside_bonuses(scanning, first)
+    end = _audit_beside_bonuses(request, last, advises=True)
     course = ScheduleAudit(
         start=PhaseVerdict(reward=first.text, verdict=start.verdict, message=start.message),
         end=PhaseVerdict(reward=last.text, verdict=end.verdict, message=end.message),
         timeline=start.timeline and start.timeline.since(_settled_from(request, success)),
         threshold=success or None,
     )
-    message = f"{end.message} {_when(course)}"
+    message = f"at the end of training, {end.message}. {_when(course)}"
     if is_timed and end.verdict in ("aligned", "undecided"):
         for progress, late in _late_rewards(request, course, success):
             verdict = _audit_beside_bonuses(_only_verdict(request), late).verdict
             if verdict not in ("aligned", end.verdict):
                 end = _audit_beside_bonuses(request, late)
                 message = (
-                    f"at {share(progress)} of training, {end.message}. "
-                    "A schedule must be aligned for the whole last fifth, so let it end sooner"
+                    f"at {share(progress)} of training, {end.message}. The reward must be aligned "
+                    "for the whole last fifth of training, so let its schedule end sooner"
                 )
                 if verdict != "undecided":
                     break
@@ -105,7 +106,8 @@ def _last_switch(request: AuditRequest) -> tuple[float, list[str]]:
         waiting = _audit_beside_bonuses(_only_verdict(request), at_end(formula, success))
         reached = waiting.success.worst if waiting.success else None
         if waiting.verdict != "aligned" and (reached or 0) < threshold:
-            return success, [f"It may never reach {share(threshold)} success, and never switch."]
+            note = f"The reward may never switch, as success may stay below {share(threshold)}."
+            return success, [note]
         success = threshold
     return success, []
 
@@ -125,7 +127,7 @@ def _settled_from(request: AuditRequest, success: float) -> float:
 
 
 def _when(course: ScheduleAudit) -> str:
-    words = f"at the end of training; at the start it is {course.start.verdict}"
+    words = f"At the start the reward is {course.start.verdict}"
     conditions = []
     if course.timeline and (onset := course.timeline.aligned_from):
         conditions.append(f"from {onset:.0%} of training{course.timeline.reservation}")
@@ -133,7 +135,7 @@ def _when(course: ScheduleAudit) -> str:
         conditions.append(f"once success has reached {share(course.threshold)}")
     if course.end.verdict != "aligned" or not conditions:
         return words
-    return f"{words}, and it stays aligned {' and '.join(conditions)}"
+    return f"{words}. It stays aligned {' and '.join(conditions)}"
 
 
 def _only_verdict(request: AuditRequest) -> AuditRequest:
@@ -152,7 +154,13 @@ def _unsettling(request: AuditRequest, formula: Formula) -> list[str]:
     )
 
 
-def _audit_beside_bonuses(request: AuditRequest, formula: Formula) -> Audit:
+def _remedy(operator: str) -> str:
+    if operator == "refund":
+        return "add refund() as a term of its own, and keep the time limit a deadline"
+    return f"fade the bonus out early, as in linear(1, 0, 0.5) * {operator}(), or refund() it"
+
+
+def _audit_beside_bonuses(request: AuditRequest, formula: Formula, advises: bool = False) -> Audit:
     """Audit a reward that has no schedule, and may have curiosity or refunds."""
     has_bonuses = Reads.HISTORY in formula.reads
     lasting = without_bonuses(formula) if has_bonuses else formula
@@ -161,16 +169,20 @@ def _audit_beside_bonuses(request: AuditRequest, formula: Formula) -> Audit:
         found = audit_fixed_reward(rest)
         if not has_bonuses:
             return found
-        note = "Bonuses that are refunded or have no weight are left out: they change no optimum."
+        note = (
+            "The audit leaves out bonuses that are refunded or have a weight of 0, as they "
+            "change no optimum."
+        )
         return found.model_copy(update={"notes": [note, *found.notes]})
-    reason = f"{culprits[0]}() depends on what has gone before, so there is no fixed optimum"
+    reason = f"{culprits[0]}() depends on the agent's history, so the reward has no fixed optimum"
+    advice = f". To get a verdict, {_remedy(culprits[0])}" if advises else ""
     try:
         found = audit_fixed_reward(_only_verdict(rest))
     except InputError:  # as where it divides by a bonus
-        return Audit(verdict="undecided", message=reason)
+        return Audit(verdict="undecided", message=reason + advice)
     return Audit(
         verdict="undecided",
-        message=f"{reason}; {lasting.text!r} alone is {found.verdict}",
+        message=f"{reason}; {lasting.text!r} alone is {found.verdict}{advice}",
         coverage=found.coverage,
         intent=IntentRange(possible=found.intent.possible),
         stake=found.stake,

@@ -66,7 +66,7 @@ class Controller:
                     return values.clip(space.low, space.high).astype(space.dtype)
             elif (values == np.round(values)).all() and values.astype(space.dtype) in space:
                 return int(values) if values.ndim == 0 else values.astype(space.dtype)
-        raise UserCodeError(f"{self.reference} gave {answer!r:.60}, which is not in {space}")
+        raise UserCodeError(f"{self.reference} returned {answer!r:.60}, which is not in {space}")
 
 
 def load_controller(reference: Any) -> Controller:

@@ -148,7 +148,10 @@ class Trainer:
         history, progression, num_updates = self.history, self._progression, self.config.num_updates
         update = len(history.curve) + 1
         if not np.isfinite(self.network.parameters.values).all():
-            raise FloatingPointError(f"training diverged in update {update}")
+            raise FloatingPointError(
+                f"training diverged in update {update}: the network's weights are no longer "
+                "finite; try a lower learning_rate or a smaller reward"
+            )
         step = update * self.config.rollout_size
         history.curve[step] = score if progression.is_on_own_task else Score(0)
         # Evaluations are evenly spread, and one always follows the last update.

@@ -68,7 +68,8 @@ def build_automaton(task: Task, model: Model, cells: tuple[Cell, ...]) -> Automa
         ):
             named = (call.label if call.machine else f"{call.operation}()" for call, _ in cells)
             raise NoModel(
-                f"its uses of {' and '.join(dict.fromkeys(named))} have too many combinations"
+                f"tracking {' and '.join(dict.fromkeys(named))} takes too many combinations of "
+                "stages"
             )
         clock, kinds = np.divmod(np.arange(num_times * len(duration)), len(duration))
         contents = np.tile(np.array(list(numbers)[len(tables)], _CONTENT), (len(kinds), 1))

@@ -133,7 +133,10 @@ class ProductMDP:
                 rows = max(rows, int(self.space.graph.duration.max()) + 1)
         rows = min(rows, self.task.max_steps)
         if rows * len(self.model_kind) > _MOST_ENTRIES:
-            raise Undecided(f"its steps and times are over the limit of {_MOST_ENTRIES:,} rewards")
+            raise Undecided(
+                "the reward depends on time, and its table would be over the limit of "
+                f"{_MOST_ENTRIES:,} entries; lower --max-steps"
+            )
         return rows
 
     def _total(

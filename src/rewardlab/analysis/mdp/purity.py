@@ -25,6 +25,6 @@ def check_purity(name: str, evaluate: Callable[[np.ndarray], np.ndarray], count:
     for chosen in trials:
         if not np.allclose(evaluate(distinct[chosen]), expected[chosen], 1e-13, 0, equal_nan=True):
             raise Undecided(
-                f"{name} gives other values when steps are shuffled or split into batches, "
-                "so it is not a function of the facts alone"
+                f"{name} gives other values when steps are shuffled or split into batches, so it "
+                "is not a function of the facts alone; remove any randomness or memory from it"
             )

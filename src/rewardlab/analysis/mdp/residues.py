@@ -47,7 +47,10 @@ class Residue:
 
 def inverse(value: int) -> int:
     if value % PRIME == 0:
-        raise Undecided("a tie could not be checked exactly")
+        raise Undecided(
+            "a tie between policies could not be checked exactly; change a weight a little to "
+            "break the tie"
+        )
     return pow(value, -1, PRIME)
 
 
@@ -92,7 +95,10 @@ def exact_solver(
                     heapq.heappush(further, -column)
                 link[column] = (link.get(column, 0) + factor * weight) % PRIME
         if work > _MOST_ELIMINATIONS:
-            raise Undecided("the tie involves too many states to check exactly")
+            raise Undecided(
+                "a tie between policies involves too many states to check exactly; change a "
+                "weight a little to break the tie"
+            )
         if state in link:
             scale[state] = inverse(1 - link.pop(state))
             links[state] = {

@@ -38,13 +38,19 @@ def causes(
         if not judge.passes(patient, level, budget):
             too_small = patient.gamma
         elif patient.gamma == 1 and rule != "deadline":
-            yield "myopic", "with gamma = 1, and so the limit as a deadline, it would be aligned"
+            yield (
+                "myopic",
+                "the reward would be aligned with gamma = 1, which makes the limit a deadline",
+            )
         else:
-            yield "myopic", f"with gamma = {patient.gamma:g} it would be aligned"
+            yield "myopic", f"the reward would be aligned with gamma = {patient.gamma:g}"
             turning = edge(is_aligned, too_small, patient.gamma)
             if turning < 1:
                 yield (
                     "myopic",
-                    f"the discount is too strong: it turns aligned at gamma = {turning:.6g}",
+                    (
+                        "the discount is too strong: the reward turns aligned at gamma = "
+                        f"{turning:.6g}"
+                    ),
                 )
             return

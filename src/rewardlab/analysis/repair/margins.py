@@ -29,7 +29,7 @@ def narrow_margins(
             continue
         if turns:
             other = "misaligned" if is_aligned else "aligned"
-            yield f"it turns {other} if {name} is {MARGIN:.0%} {change}"
+            yield f"the reward turns {other} if {name} is {MARGIN:.0%} {change}"
 
 
 def _neighbours(judge: Judge, spec: RewardSpec) -> Iterator[tuple[str, str, RewardSpec]]:

@@ -47,7 +47,9 @@ class Repairer:
             yield from self._first("removal", f"remove {text_of(term)}", self._rewritten([rest]))
         if self._wants_better or not (is_mended or self._outlooks):
             bare = self._rewritten(mender.removal_of_all_but(self.judge.intent.facts))
-            yield from self._first("removal", "remove what the intent does not read", bare)
+            yield from self._first(
+                "removal", "keep only the terms that read the intent's facts", bare
+            )
 
     @property
     def _wants_better(self) -> bool:
@@ -86,10 +88,10 @@ class Repairer:
 
         if mender:
             priced = self._rewritten(self._charged_for_violations())
-            yield from self._first("constraint", "charge for what the constraint bounds", priced)
+            yield from self._first("constraint", "charge for what the constraint limits", priced)
             yield from self._first("once", "pay once", self._rewritten(mender.paid_once()))
             potentials = self._rewritten(mender.as_potentials())
-            shaped = list(self._first("potential", "turn it into a potential", potentials))
+            shaped = list(self._first("potential", "turn the bonus into a potential", potentials))
             yield from shaped
             if not shaped and self.judgement.fault != "unbounded":
                 costs = self._rewritten(mender.as_costs())
@@ -175,12 +177,12 @@ class Repairer:
         if not (ranges := [each for each in clipped if each[0] <= each[1] and any(each)]):
             if not inline:
                 without = [spec.setting(name, 0.0)]
-                yield from self._first("removal", f"remove what {name} weighs", without)
+                yield from self._first("removal", f"set {name} to 0", without)
             return
         better = _well_inside(ranges, value)
         message = ranges_in_words(name, found.ranges, (-reach, reach))
         if found.resolution:
-            message += ", as far as probed"
+            message += ", among the values tried"
         if inline:
             message = f"{spec.formula.text} is {message}"
 

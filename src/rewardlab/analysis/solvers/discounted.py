@@ -84,7 +84,10 @@ def solve_discounted(space: StateSpace, table: RewardTable, budget: Budget) -> S
         if not passes:
             break
     else:
-        raise Undecided("policy iteration did not settle")
+        raise Undecided(
+            "policy iteration did not converge; try `--time-limit deadline`, which uses another "
+            "solver"
+        )
 
     # Had the cap not been there, no value would be off by more than the largest step in value
     # just under it, summed over all time. Only policies that get there can lose by it.

@@ -171,7 +171,10 @@ def _run(
     lag = np.minimum(graph.duration, horizon).astype(np.uint32)
     ring = int(lag.max()) + 1
     if ring * num_states > _MOST_VALUES:
-        raise Undecided(f"states times the longest duration are over the limit of {_MOST_VALUES:,}")
+        raise Undecided(
+            "the number of states times the longest step's duration is over the limit of "
+            f"{_MOST_VALUES:,}; measure durations in a larger unit"
+        )
     all_due_until = max(ring, len(pay.values))
     num_within = np.cumsum(np.bincount(space.depth))
     certain = num_within[np.clip(horizon - np.arange(1, all_due_until + 1), 0, len(num_within) - 1)]
@@ -205,7 +208,10 @@ def _run(
     while left < horizon:
         before, (left, work) = left, _advance(graph, sweep, left)
         if not work:
-            raise Undecided("the best action changes with the time too often to keep track of")
+            raise Undecided(
+                "the best action changes too often over an episode for the solver to store; "
+                "lower --max-steps"
+            )
         budget.spend(work)
         spent += work
         if spent > budget.limit / 8:  # by now, values that were going to settle mostly have

@@ -48,7 +48,10 @@ def _by_doubling(
         budget.spend(2 * len(x))
         x = x + weight * x[following]
         weight, following = weight * weight[following], following[following]
-    raise Undecided("gamma is too close to 1 for floats")
+    raise Undecided(
+        "gamma is too close to 1 for floating-point arithmetic; lower it, or give `--time-limit "
+        "deadline`"
+    )
 
 
 class _Sparse:
@@ -69,7 +72,10 @@ class _Sparse:
             if large and (x := self._by_krylov(known)) is not None:
                 return x
             if large and self._band_work() > _MOST_BAND_WORK:
-                raise Undecided("its chance transitions are too tangled to solve exactly")
+                raise Undecided(
+                    "the task's random transitions link too many states to solve exactly; try "
+                    "`--time-limit deadline` or `--method search`"
+                )
             self._factors = self._factorised()
         self._budget.spend(2 * self._factors.nnz)
         return self._factors.solve(known)
@@ -106,6 +112,9 @@ class _Sparse:
                 self._matrix.tocsc(), diag_pivot_thresh=0, options={"SymmetricMode": True}
             )
         except RuntimeError:
-            raise Undecided("a chance of leaving a loop is too small for floats") from None
+            raise Undecided(
+                "the chance of leaving some loop is too small for floating-point arithmetic; try "
+                "`--time-limit deadline`"
+            ) from None
         self._budget.spend(30 * factors.nnz)
         return factors

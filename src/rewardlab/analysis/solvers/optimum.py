@@ -69,7 +69,10 @@ def _stationary(
             table = table.without_baseline(mdp.terminated)
         return solve_discounted(space, table, budget)
     if cap := mdp.model.cap:
-        raise Undecided(f"{cap.fact} has no bound, so it takes a discount or a deadline")
+        raise Undecided(
+            f"{cap.fact} has no bound, so the audit needs a discount or a deadline; give a gamma "
+            "below 1, or `--time-limit deadline`"
+        )
     # The discounted solver is quicker, and leaves few improvements to make.
     guess = solve_discounted(space, replace(table, gamma=_NEARLY_ONE), budget)
     policy = space.first_of(guess.allowed)

@@ -50,7 +50,10 @@ class ChoiceOutcomes:
     @classmethod
     def exactly(cls, space: StateSpace, budget: Budget) -> "ChoiceOutcomes":
         if space.num_outcomes > _MOST_EXACT_OUTCOMES:
-            raise Undecided("the tie involves too many states to check exactly")
+            raise Undecided(
+                "a tie between policies involves too many states to check exactly; change a "
+                "weight a little to break the tie"
+            )
         budget.spend(_COST_OF_A_RESIDUE * space.num_outcomes)
         probability = as_objects(exact_probabilities(space))
         return replace(cls.of(space, budget), solver=exact_solver, probability=probability)

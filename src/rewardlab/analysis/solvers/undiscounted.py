@@ -108,7 +108,9 @@ def solve_undiscounted(
             break
         policy = np.where(best[-1][policy], policy, space.first_of(best[-1]))
     else:
-        raise Undecided("policy iteration did not settle")
+        raise Undecided(
+            "policy iteration did not converge; try a discounted return, with gamma below 1"
+        )
     _, keeps_gain, conserving, _ = best
     gain, gain_error = series[GAIN], errors[GAIN]
 
@@ -127,7 +129,10 @@ def solve_undiscounted(
         missed = routines[space.cut_to(keeps_gain).origin].sum() - (
             routines[space.cut_to(allowed).origin].sum()
         )
-        caveat = "another loop pays as much per step, and only a detour reaches it"
+        caveat = (
+            "reward per step cannot choose between two loops that pay the same, as it ignores "
+            "the detour to one of them; try `--criterion discounted`"
+        )
         return solution(GAIN, allowed, caveat if missed else None)
     earns, loses = gain > gain_error, gain < -gain_error
     taken = space.cut_to(np.isin(np.arange(space.num_choices), policy)).origin

@@ -72,28 +72,35 @@ class PPOConfig(Settings):
     """Each field with a description is also an option of `rewardlab train`."""
 
     preset: str = Field(
-        "default", description="default or dissertation. The other defaults are those of the first."
+        "default",
+        description="The set of defaults: default (shown here) or dissertation.",
     )
     network: Annotated[NetworkName, AbsentMeans("dissertation")] = Field(
-        "sparse", description="The kind of network."
+        "sparse", description="The kind of network: sparse or dissertation."
     )
     memory: Annotated[bool, AbsentMeans(False)] = Field(
         False, description="Train a recurrent agent."
     )
     observe: Annotated[bool, AbsentMeans(False)] = Field(
-        True, description="Show the agent what its reward and its task's endings remember."
+        True, description="Let the agent observe the stages that the reward and the endings track."
     )
     total_timesteps: Whole = Field(1_000_000, ge=1, le=10**12, description="Training steps.")
     learning_rate: Real = Field(2e-3, gt=0, le=1, description="Adam's learning rate.")
-    anneal_lr: bool = Field(True, description="Lower the learning rate towards 0.")
-    num_envs: Whole = Field(16, ge=1, le=4096, description="Environments.")
-    num_steps: Whole = Field(256, ge=1, description="Steps of each environment in a rollout.")
+    anneal_lr: bool = Field(True, description="Lower the learning rate linearly towards 0.")
+    num_envs: Whole = Field(16, ge=1, le=4096, description="Environments that run in parallel.")
+    num_steps: Whole = Field(
+        256, ge=1, description="Steps that each environment takes in a rollout."
+    )
     gamma: Real = Field(0.99, ge=0, le=1, description="The discount.")
-    gae_lambda: Real = Field(0.95, ge=0, le=1, description="The advantage estimate's lambda.")
+    gae_lambda: Real = Field(
+        0.95, ge=0, le=1, description="The lambda of generalised advantage estimation."
+    )
     num_minibatches: Whole = Field(4, ge=1, le=4096, description="Minibatches in an epoch.")
-    update_epochs: Whole = Field(4, ge=1, le=1000, description="Epochs on each rollout.")
-    clip_coef: Real = Field(0.2, gt=0, description="The clip range.")
-    clip_vloss: bool = Field(False, description="Clip the value too.")
+    update_epochs: Whole = Field(
+        4, ge=1, le=1000, description="Epochs of training on each rollout."
+    )
+    clip_coef: Real = Field(0.2, gt=0, description="PPO's clip range.")
+    clip_vloss: bool = Field(False, description="Clip the value loss too.")
     norm_adv: bool = Field(True, description="Normalise advantages.")
     norm_obs: Annotated[bool, AbsentMeans(False)] = Field(
         True, description="Standardise observations by running statistics."
@@ -101,11 +108,11 @@ class PPOConfig(Settings):
     norm_reward: Annotated[bool, AbsentMeans(False)] = Field(
         True, description="Standardise the critic's returns by running statistics."
     )
-    ent_coef: Real = Field(0.02, ge=0, description="The entropy's weight.")
-    vf_coef: Real = Field(0.5, ge=0, description="The value loss's weight.")
-    max_grad_norm: Real = Field(0.5, gt=0, description="The largest norm of a gradient.")
+    ent_coef: Real = Field(0.02, ge=0, description="The weight of the entropy bonus.")
+    vf_coef: Real = Field(0.5, ge=0, description="The weight of the value loss.")
+    max_grad_norm: Real = Field(0.5, gt=0, description="Clip each gradient to this norm.")
     target_kl: Annotated[Annotated[Real, Field(gt=0)] | None, _none_is("none")] = Field(
-        None, description="Stop an update past this KL divergence."
+        None, description="Stop an update once the KL divergence passes this."
     )
     time_limit: TimeLimit | None = None  # None leaves it to the reward and gamma
     reset_each_rollout: bool = False
@@ -146,11 +153,14 @@ class PPOConfig(Settings):
         if self.rollout_size > MAX_ROLLOUT:
             raise InputError(f"num_envs * num_steps is over the limit of {MAX_ROLLOUT:,}")
         if self.rollout_size > (most := _MOST_OBSERVED_BYTES // num_bytes):
-            raise InputError(f"for an agent of this size, num_envs * num_steps may be {most:,}")
+            raise InputError(
+                f"num_envs * num_steps is over the limit of {most:,} for an agent of this size"
+            )
         if self.rollout_size < 2 * self.num_minibatches:
             raise InputError(
-                f"num_minibatches = {self.num_minibatches} leaves under two samples in each, "
-                f"of num_envs * num_steps = {self.rollout_size}"
+                f"num_minibatches = {self.num_minibatches} leaves under two samples in each "
+                f"minibatch, as a rollout has {self.rollout_size} (num_envs * num_steps); use "
+                "fewer minibatches"
             )
 
     @property

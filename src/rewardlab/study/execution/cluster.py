@@ -27,7 +27,10 @@ class _AddressOptions(Settings):
 
 @dataclass(frozen=True)
 class JobQueue(JobRequest):
-    waits_for = "the jobs may still be queued; see qstat or squeue, and cluster-logs in the results"
+    waits_for = (
+        "the jobs may still be queued; check qstat or squeue, and cluster-logs in the results "
+        "folder"
+    )
 
     def describe(self, num_jobs: int) -> str:
         return f"in {min(num_jobs, self.options.jobs)} {self.system} jobs, once they start"
@@ -63,15 +66,20 @@ def choose_cluster(
 ) -> JobQueue | DaskScheduler | None:
     if cluster is None:
         if options:
-            raise InputError(f"{min(options)} is an option of a cluster, and none is given")
+            raise InputError(
+                f"{min(options)} is an option of a cluster; give --cluster too, or leave it out"
+            )
         return None
     with at(f"cluster {cluster}"):
         if not all(map(find_spec, ("distributed", "dask_jobqueue", "cryptography"))):
-            raise InputError("it needs an extra: pip install '.[cluster]'")
+            raise InputError("clusters need an extra: pip install '.[cluster]'")
         if (system := cluster.lower()) not in SUBMITTERS:
             return _address(cluster, options, workers)
         if "tls" in options:
-            raise InputError("its connections are always protected; --no-tls is for an address")
+            raise InputError(
+                "these jobs always connect over TLS; leave out --no-tls, which is only for an "
+                "address"
+            )
         checked = JobOptions.checked({**options, **({"jobs": workers} if workers else {})})
         if not shutil.which(SUBMITTERS[system]):
             raise InputError(f"{SUBMITTERS[system]} was not found; run this on a login node")
@@ -80,11 +88,13 @@ def choose_cluster(
 
 def _address(text: str, options: Mapping[str, Any], workers: int | None) -> DaskScheduler:
     if not re.fullmatch(r"((tcp|tls)://)?(\[[\da-fA-F:]+\]|[\w.-]+):\d{1,5}", text):
-        raise InputError("it is neither sge, slurm nor an address such as tls://host:8786")
+        raise InputError("a cluster must be sge, slurm or an address such as tls://host:8786")
     if name := min(
         options.keys() & JobOptions.model_fields, default="workers" if workers else None
     ):
-        raise InputError(f"{name} is for sge and slurm; this cluster has its workers already")
+        raise InputError(
+            f"{name} is for sge and slurm; leave it out, as this cluster has its workers already"
+        )
     parts = urlsplit(text if "://" in text else f"tcp://{text}")
     is_local = parts.hostname == "localhost"
     with suppress(ValueError):

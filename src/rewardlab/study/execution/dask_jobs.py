@@ -18,7 +18,10 @@ def _perform_on_worker(job: bytes, environment: Mapping[str, str], release: str)
     from distributed import Reschedule, get_worker
 
     if (own := version("rewardlab")) != release:
-        raise InputError(f"the worker has rewardlab {own}, and this command {release}")
+        raise InputError(
+            f"the worker has rewardlab {own}, but this command has {release}; install the same "
+            "release on both"
+        )
     # Dask's workers are daemons, which may not have children. Ours ends with its parent anyway.
     multiprocessing.current_process().daemon = False
     worker = get_worker()

@@ -47,7 +47,10 @@ def place(runs: Sequence[Run], device: str, is_here: bool = True) -> Placement:
     if device != "gpu":
         return Placement()
     if recurrent := next((run for run in runs if run.learner.memory), None):
-        raise InputError(f"device gpu: {recurrent.design} has memory = true, so use device cpu")
+        raise InputError(
+            f"device gpu: {recurrent.design} has memory = true, which trains only on the CPU; use "
+            "device cpu"
+        )
     return Placement(frozenset(run.condition for run in runs), find_gpu() if is_here else "gpu")
 
 

@@ -50,7 +50,9 @@ def _quoted(text: str | Path) -> str:
     Schedulers read directives from any line of a script, quoted or not.
     """
     if not str(text).isprintable():
-        raise InputError(f"{str(text)!r} cannot stand in a job script, as it has a line break")
+        raise InputError(
+            f"{str(text)!r} cannot be written into a job script, as it has a line break"
+        )
     return shlex.quote(str(text))
 
 
@@ -228,7 +230,7 @@ class _Keeper(threading.Thread):
         if lost or surplus:
             self._cluster.sync(self._cluster.scale_down, lost + surplus)
         if self._false_starts >= _MOST_FALSE_STARTS * self._wanted > 0:
-            raise InputError(f"every job has ended before it connected; see {self._logs}")
+            raise InputError(f"every job ended before it connected; see the logs in {self._logs}")
         self.top_up()
 
     def stop(self) -> None:

@@ -101,7 +101,10 @@ def perform(job: bytes, environment: Mapping[str, str], check: Callable[[], None
         except BaseException:
             _stop_own()
             raise
-    raise WorkerDied(f"its process died {ATTEMPTS} times, by a crash or for lack of memory")
+    raise WorkerDied(
+        f"its process died {ATTEMPTS} times; look for a crash in the task's code, or a lack of "
+        "memory"
+    )
 
 
 def _stop_own() -> None:

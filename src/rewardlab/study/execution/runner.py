@@ -48,7 +48,10 @@ class Workers(Protocol):
 @dataclass(frozen=True)
 class Cores:
     count: int | None = None
-    waits_for = "the first run compiles for a minute or so; after that, check the task's own code"
+    waits_for = (
+        "the first run compiles for a minute or so; if the wait goes on, check whether the "
+        "task's own code hangs"
+    )
 
     def __post_init__(self) -> None:
         if self.count is not None and self.count < 1:
@@ -134,7 +137,11 @@ def _cause(future: Future, run: StoredRun) -> str:
         return "the cluster cancelled it, or its scheduler was lost"
     if error := future.exception():
         return cause_of(error)
-    return future.result().get(run.folder, "the worker stored it where this machine cannot see it")
+    return future.result().get(
+        run.folder,
+        "the worker stored the run where this machine cannot see it; put the results folder on a "
+        "shared disk",
+    )
 
 
 class _Display(Progress):

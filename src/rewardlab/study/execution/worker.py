@@ -148,8 +148,9 @@ def _training(
     tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), store.folder)
     if tasks[-1].compiled != setup.compiled.get(run.task.name, tasks[-1].compiled):
         raise UserCodeError(
-            f"in a worker {run.task.name} runs on {tasks[-1].path}, so it is another task there; "
-            "if your script patches a library, do that in a file that the task names"
+            f"the task {run.task.name} is different in a worker process, where it runs on "
+            f"{tasks[-1].path}; if your script patches a library, move the patch into a file that "
+            "the task names"
         )
     if not all(task.compiled for task in tasks):
         _tasks.cache_clear()  # their environments could carry something into the next run

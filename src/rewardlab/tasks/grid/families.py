@@ -121,7 +121,7 @@ def family_of(env: Any) -> Family:
     if patched := patched_method([type(env), Grid, *_KNOWN_CELLS], "minigrid"):
         raise NotCompilable(f"MiniGrid's {patched} has been replaced")
     if family is None:
-        raise NotCompilable("it has a step of its own")
+        raise NotCompilable("it has its own step method")
     check_own_behaviour(env)
     return family
 
@@ -139,7 +139,7 @@ def check_own_behaviour(env: Any) -> None:
     A class can change these while it builds a level, so each level is checked.
     """
     if name := own_version(env, _deciding_names(env.__class__), "minigrid"):
-        raise NotCompilable(f"it has a {name} of its own")
+        raise NotCompilable(f"it overrides MiniGrid's {name}")
     space = env.action_space
     numbered = isinstance(space, spaces.Discrete) and space.start == 0 and space.n <= len(Actions)
     if env.actions is not Actions or not numbered:

@@ -70,10 +70,10 @@ def _cells(legend: Mapping[str, str]) -> dict[str, int]:
     cells = dict.fromkeys((".", *_AGENTS), EMPTY)
     own = {sign.upper(): words for sign, words in legend.items()}
     if len(own) < len(legend):
-        raise InputError("two signs differ only in letter case")
+        raise InputError("two signs differ only in letter case, which a map ignores; rename one")
     for sign, description in (_LEGEND | own).items():
         if len(sign) != 1 or sign.isspace() or sign in ".><^":
-            raise InputError(f"{sign!r} must be one character, and none of . > < ^")
+            raise InputError(f"the sign {sign!r} must be one character, and none of . > < ^")
         words = description.lower().split()
         colour = next((word for word in words if word in COLOR_TO_IDX), None)
         thing = " ".join(word for word in words if word != colour)
@@ -107,17 +107,17 @@ def _level(
     if all(re.fullmatch(r"\S(\s+\S)*", row) for row in rows):
         rows = ["".join(row.split()) for row in rows]
     if not rows or max(len(rows), len(rows[0])) > MAX_SIZE:
-        raise InputError(f"it must have from 1 to {MAX_SIZE} rows and columns")
+        raise InputError(f"a map must have from 1 to {MAX_SIZE} rows and columns")
     for number, row in enumerate(rows, 1):
         for sign in row.upper():
             if sign not in cells:
                 hint = "write free cells as '.'" if sign.isspace() else "add it to the legend"
                 raise InputError(f"row {number} has the unknown sign {sign!r}; {hint}")
         if len(row) != len(rows[0]):
-            raise InputError(f"row {number} has {len(row)} cells, and row 1 has {len(rows[0])}")
+            raise InputError(f"row {number} has {len(row)} cells, but row 1 has {len(rows[0])}")
     agents = _agents(rows, legend)
     if len(agents) != 1:
-        raise InputError(f"it must have one agent (> v < ^), and has {len(agents)}")
+        raise InputError(f"a map must have one agent (> v < ^), but this one has {len(agents)}")
     signs = np.array([[sign.upper() for sign in row] for row in rows])
     signs[agents[0][1], agents[0][0]] = "."
     grid = np.array([[cells[sign] for sign in row] for row in signs], np.uint16)

@@ -81,7 +81,7 @@ class _LevelMaker:
         sizes = (level.cells.shape, len(level.numbers), env.max_steps, env.agent_view_size)
         constants = (*sizes, env.see_through_walls, env.action_space.n)
         if constants != (self._constants or constants):
-            raise NotCompilable("its size, time limit or sight differs from level to level")
+            raise NotCompilable("its size, time limit or view differs from level to level")
         self._constants = constants
         if self.is_users:
             check_own_behaviour(env)
@@ -171,12 +171,14 @@ def minigrid_task(
     if max(env.width, env.height) > MAX_SIZE:
         raise ValueError(f"a grid may be at most {MAX_SIZE} cells wide")
     if maker.is_users and maker.family.rule == OBSTACLES:
-        raise NotCompilable("its obstacles move at random, so the twin cannot be checked")
+        raise NotCompilable(
+            "its obstacles move at random, so the compiled simulator cannot be checked against it"
+        )
     untouched = rng.bit_generator.state
     with _bounded_search(env):
         first = maker.draw(rng)
     if first.direction not in range(4):
-        raise ValueError("a direction is 0, 1, 2 or 3")
+        raise ValueError("the agent's direction must be 0, 1, 2 or 3")
     if env.agent_view_size > MAX_VIEW:
         raise NotCompilable(f"its view is over {MAX_VIEW} cells wide")
     levels = [first]

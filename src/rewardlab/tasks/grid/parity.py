@@ -37,9 +37,11 @@ def step_side_by_side(
             try:
                 agrees = _agree(env, twin, seed, start, actions)
             except Exception:  # the adapter will say where, if training meets it too
-                raise NotCompilable("it raised an error where the twin does not") from None
+                raise NotCompilable(
+                    "it raised an error while it was compared with the compiled simulator"
+                ) from None
             if not agrees:
-                raise NotCompilable("the compiled twin did not step as it does")
+                raise NotCompilable("its steps differ from those of the compiled simulator")
 
 
 def _facing(level: Level, met: set[int]) -> Iterator[Level]:

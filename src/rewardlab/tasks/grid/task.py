@@ -112,7 +112,7 @@ class GridTask(CompiledTask):
     ) -> None:
         """`all_levels` lists what `draw_level` can give, if that is a few equally likely levels."""
         if options.fully_obs and options.agent_view_size:
-            raise InputError("fully_obs shows the whole grid, so it has no agent_view_size")
+            raise InputError("fully_obs shows the whole grid, so leave out agent_view_size")
         self.draw_level = draw_level
         self.all_levels = all_levels
         self.max_steps = max_steps
@@ -235,7 +235,9 @@ class GridTask(CompiledTask):
 
     def model(self, request: ModelRequest) -> Model:
         if self._rules.rule == OBSTACLES:
-            raise NoModel("the task has no model: its obstacles' moves are not enumerated")
+            raise NoModel(
+                "the task has no model: the audit cannot list its obstacles' random moves"
+            )
         rng = np.random.default_rng(request.level_seed or 0)
         levels = (request.level_seed is None and self.all_levels) or [self.draw_level(rng)]
         lean = self.for_reading(request.facts)
