@@ -166,10 +166,10 @@ def test_columns_stay_above_the_floor_and_stories_are_successes(variant):
     assert deepest > 2
 
 
-def test_without_learning_a_trial_is_as_long_as_in_an_independent_implementation():
+def test_without_learning_a_trial_is_as_long_as_published():
     life = new_life("key-door", "random", 1)
-    life.advance(2 * 10**7)
-    assert 2 * 10**7 / life.counts()["goals"] == pytest.approx(180_000, rel=0.2)
+    life.advance(3 * 10**7)
+    assert 3 * 10**7 / life.counts()["goals"] == pytest.approx(330_000, rel=0.2)
 
 
 def test_q_lambda_equals_the_textbook_version_with_a_whole_table_of_traces():

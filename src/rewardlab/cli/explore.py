@@ -16,13 +16,16 @@ def explore(
     experiment: Annotated[str, typer.Argument(help="1, 2a, 2b or key-door.")],
     steps: Annotated[
         str | None,
-        option(help="Of each run, such as 1e8.", default="the experiment's", metavar="N"),
+        option(
+            help="The length of each run, such as 1e8.", default="the experiment's", metavar="N"
+        ),
     ] = None,
     seeds: shared.Seeds = None,
     variants: Annotated[
         str | None,
         option(
-            help="curious, plain, random; on key-door: learning, random, basic, q-lambda.",
+            help="The learners to compare. The room has curious, plain and random. "
+            "key-door has learning, random, basic and q-lambda.",
             default="all but basic and q-lambda",
             metavar="A,B",
         ),

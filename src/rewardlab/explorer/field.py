@@ -19,17 +19,23 @@ AGENTS, HEADINGS, STRIDE = 2, 8, 30.0
 OBSTACLE, KEY, DOOR, GOAL = range(4)
 FINDER_PRIZE, PARTNER_PRIZE, EFFORT = 5, 3, 0.0001
 
-# West, east, south and north. Each agent's door comes first.
-SOLIDS = np.array(
-    [
-        (70, 130, 180, 190),
-        (390, 400, 380, 440),
-        *[(0, 70, 180, 190), (130, 210, 180, 190), (200, 210, 0, 190)],
-        *[(390, 400, 440, 500), (390, 400, 310, 380), (390, 600, 310, 320)],
-        *[(270, 310, 120, 380), (400, 520, 160, 190)],
-    ],
-    float,
-)
+# Runs take place on LAYOUT. Its doors give a random trial the published 330,000 cycles.
+# Layout 1 stays, to draw the runs that releases up to 0.7 stored.
+LAYOUT, DOOR_WIDTHS = 2, {1: 60, 2: 43}
+
+
+def solids(layout: int) -> np.ndarray:
+    """Return each box's west, east, south and north side. Each agent's door comes first."""
+    half = DOOR_WIDTHS[layout] / 2
+    west, east, south, north = 100 - half, 100 + half, 410 - half, 410 + half
+    doors = [(west, east, 180, 190), (390, 400, south, north)]
+    room_a = [(0, west, 180, 190), (east, 210, 180, 190), (200, 210, 0, 190)]
+    room_b = [(390, 400, north, 500), (390, 400, 310, south), (390, 600, 310, 320)]
+    obstacles = [(270, 310, 120, 380), (400, 520, 160, 190)]
+    return np.array([*doors, *room_a, *room_b, *obstacles], float)
+
+
+SOLIDS = solids(LAYOUT)
 STARTS = np.array([(40, 460), (90, 460)], float)
 # [agent, thing, x or y]; obstacles have no centre.
 CENTRES = np.array(

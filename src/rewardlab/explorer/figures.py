@@ -54,14 +54,22 @@ def variant_figures(results: ExplorerResults, variant: str) -> Iterator[tuple[st
     """Yield the name, caption and figure of each picture of a variant's median run."""
     seed = results.median_seed(variant)
     life, curve = results.life(variant, seed), results.curves[variant][seed]
-    yield "map", "Where moves ended, and the last moves of that tenth", _maps(results, life)
+    yield (
+        "map",
+        "Colour shows where moves ended. The red line shows the latest moves",
+        _maps(results, life),
+    )
     if any(curve[name].any() for name in curve if name.startswith("surprise")):
         caption = (
-            "Each module's total of surprise rewards; faint lines are other seeds' left modules"
+            "What each module has won in bets. Faint lines show the left module of other seeds"
         )
         yield "surprise", caption, _surprise(results, variant, seed)
     if any(curve[name].any() for name in curve if name.startswith("saved")):
-        yield "stacks", "The stacks of changes that have survived", _stacks(results, curve)
+        yield (
+            "stacks",
+            "How many blocks of changes survive, and how many columns they hold",
+            _stacks(results, curve),
+        )
     if life["instructions"].size:
         names = programs.ProgramOp if results.run.experiment == KEY_DOOR else Op
         figure = _instructions([op.name for op in names], life["instructions"])
@@ -83,8 +91,8 @@ def _draw_room(axes: Axes, is_open: bool) -> None:
     axes.plot(room.START, room.START, "o", color="white", markeredgecolor=INK, zorder=4)
 
 
-def _draw_field(axes: Axes, agent: int) -> None:
-    for index, solid in enumerate(field.SOLIDS):
+def _draw_field(axes: Axes, layout: int, agent: int) -> None:
+    for index, solid in enumerate(field.solids(layout)):
         _box(axes, solid, color="#c9a26b" if index < field.AGENTS else _WALL, linewidth=0)
     axes.plot(*field.STARTS[agent], "o", color="white", markeredgecolor=INK, zorder=4)
     ring = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "linewidth": 0.8}
@@ -107,8 +115,8 @@ def _maps(results: ExplorerResults, life: dict[str, np.ndarray]) -> Any:
         image = draw_heat(axes, shares[tenth, agent], edges, 1e-5, 0.1)
         image.set_alpha(0.75)
         axes.plot(*life["trails"][tenth, agent].T, color="#b3002d", linewidth=0.5)
-        if is_field:
-            _draw_field(axes, agent)
+        if results.run.layout:
+            _draw_field(axes, results.run.layout, agent)
         else:
             _draw_room(axes, results.run.experiment == "2b")
         title = f"agent {'AB'[agent]}, {when}" if is_field else when

@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from rewardlab.core.files import replacing
+from rewardlab.explorer.field import DOOR_WIDTHS, LAYOUT
 from rewardlab.explorer.lives import KEY_DOOR, SLICES, TENTHS
 from rewardlab.explorer.runs import LIFE, Exploration
 from rewardlab.report.display import Shown
@@ -79,6 +80,7 @@ class ExplorerResults(Shown):
             "format_version": FORMAT_VERSION,
             "experiment": self.run.experiment,
             "steps": self.run.steps,
+            "layout": self.run.layout,
             "runs": runs,
             "gain": {variant: self.gain(variant) for variant in self.curves},
             "statistics": {name: ranking.to_json() for name, ranking in self.rankings.items()},
@@ -88,6 +90,17 @@ class ExplorerResults(Shown):
     @property
     def unit(self) -> str:
         return "cycles" if self.run.experiment == KEY_DOOR else "steps"
+
+    @property
+    def layout_note(self) -> str:
+        """A warning for runs on a layout that is no longer used, or else an empty string."""
+        if self.run.layout is None or self.run.layout == LAYOUT:
+            return ""
+        return (
+            f"These runs used layout {self.run.layout}, whose doors are "
+            f"{DOOR_WIDTHS[self.run.layout]} wide. New runs use doors {DOOR_WIDTHS[LAYOUT]} wide, "
+            "so do not compare the two."
+        )
 
     def answers(self) -> list[str]:
         if not self.rankings:
@@ -121,11 +134,14 @@ class ExplorerResults(Shown):
         if self.curves:
             title = f"Experiment {self.run.experiment}, {self.run.steps:,} {self.unit}"
             note = (
-                "Interquartile means and 95% intervals. The last two columns are of the median "
-                "run's last tenth; the gain is its rate over that of random."
+                "Goals are interquartile means over seeds, with 95% intervals. The last two "
+                "columns describe the last tenth of the median run. The gain is its rate of goals "
+                "divided by the rate of random."
             )
             yield rich_table(title, self.table(), [note])
             yield Text(" ".join(self.answers()))
+            if self.layout_note:
+                yield Text(self.layout_note)
 
 
 def summarise_exploration(

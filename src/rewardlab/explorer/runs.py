@@ -13,7 +13,8 @@ from pydantic import Field
 
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.settings import Settings, Whole
-from rewardlab.explorer.lives import EXPERIMENTS, SLICES, new_life
+from rewardlab.explorer.field import DOOR_WIDTHS, LAYOUT
+from rewardlab.explorer.lives import EXPERIMENTS, KEY_DOOR, SLICES, new_life
 from rewardlab.study.execution.runner import Job
 from rewardlab.study.storage.checkpoints import Checkpoint, holding
 from rewardlab.study.storage.store import (
@@ -30,10 +31,13 @@ class Exploration(Settings):
     variant: str = Field(pattern=r"^[\w-]+$")
     steps: Whole = Field(ge=5 * SLICES, le=10**13)
     seed: int
+    layout: int | None = None  # of the keys and doors; the room has none
 
     @property
     def folder(self) -> str:
-        return f"runs/{self.experiment}_{self.variant}_{self.steps}/seed-{self.seed}"
+        # Each layout has its own folders, so that no run is reused or resumed on another.
+        layout = "" if self.layout in (None, 1) else f"_layout-{self.layout}"
+        return f"runs/{self.experiment}_{self.variant}_{self.steps}{layout}/seed-{self.seed}"
 
     @property
     def label(self) -> str:
@@ -52,6 +56,7 @@ def plan_exploration(
     if variants is not None and not variants:
         raise InputError("variants: name at least one")
     shared = {"experiment": name, "steps": experiment.steps if steps is None else steps}
+    shared["layout"] = LAYOUT if name == KEY_DOOR else None
     return [
         Exploration.checked(shared | {"variant": variant, "seed": seed})
         for variant in dict.fromkeys(variants or experiment.variants)
@@ -86,4 +91,9 @@ def stored_exploration(stored: Mapping[str, Any]) -> Exploration:
     (run,) = plan_exploration(
         stored["experiment"], stored["steps"], [stored["seed"]], [stored["variant"]]
     )
-    return run
+    if run.layout is None:
+        return run
+    layout = stored.get("layout", 1)  # releases up to 0.7 had only one, and did not name it
+    if layout not in DOOR_WIDTHS:
+        raise InputError(f"this release lacks its layout, {layout!r:.20}; upgrade rewardlab")
+    return run.model_copy(update={"layout": layout})
