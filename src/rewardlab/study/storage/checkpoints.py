@@ -15,6 +15,7 @@ from rewardlab.core.errors import InputError, printable
 from rewardlab.core.files import read_sealed, write_sealed
 from rewardlab.core.kernels import source_digest
 from rewardlab.core.saved_state import from_bytes, to_bytes
+from rewardlab.study.storage.hardware import describe_hardware
 from rewardlab.study.storage.store import (
     CHECKPOINTS,
     FORMAT_VERSION,
@@ -75,6 +76,7 @@ class Checkpoint:
         versions = {"python": platform.python_version(), **_versions(libraries)}
         self._how = {"versions": versions, "device": device}
         self._origin = [FORMAT_VERSION, run.folder, source_digest(package), self._how]
+        self._hardware = [describe_hardware(device)]  # with that of earlier attempts, if it resumes
         self._began = self._last_news = time.perf_counter()
         self._due = self._began + SECONDS_BETWEEN
 
@@ -88,6 +90,7 @@ class Checkpoint:
             if saved["origin"] == self._origin:
                 self._began -= saved["seconds"]
                 self._how = self._how | {"resumed_at": [*saved["resumed_at"], saved["steps"]]}
+                self._hardware = [*dict.fromkeys([*saved.get("hardware", ()), *self._hardware])]
                 return saved["state"]
         self.give_up("is damaged" if content is None else "is from other code or another device")
         return None
@@ -104,13 +107,14 @@ class Checkpoint:
         if now > self._due and steps < self._run.steps:
             saved = {"origin": self._origin, "steps": steps, "seconds": now - self._began}
             saved |= {"resumed_at": self._how.get("resumed_at", []), "state": state()}
-            write_sealed(self._path, to_bytes(saved))
+            write_sealed(self._path, to_bytes(saved | {"hardware": self._hardware}))
             self._due = now + max(SECONDS_BETWEEN, (time.perf_counter() - now) / _MOST_SHARE)
 
     def finish(self, facts: dict[str, Any], files: dict[str, bytes]) -> None:
         """Store the run. `facts` join its settings in `run.json`."""
         seconds = time.perf_counter() - self._began
-        self._store.save(self._run, facts | self._how | {"seconds": seconds}, files)
+        how = self._how | {"hardware": self._hardware, "seconds": seconds}
+        self._store.save(self._run, facts | how, files)
         for suffix in (".checkpoint", ".steps"):
             self._path.with_suffix(suffix).unlink(missing_ok=True)
 
