@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rewardlab.api.design import design
     from rewardlab.api.evaluate import evaluate
     from rewardlab.api.explore import explore
+    from rewardlab.api.load import load
     from rewardlab.api.make import make
     from rewardlab.api.rebuild import rebuild
     from rewardlab.api.reward import Reward
@@ -26,6 +27,7 @@ __all__ = [
     "design",
     "evaluate",
     "explore",
+    "load",
     "make",
     "rebuild",
     "run",
@@ -40,6 +42,7 @@ _HOMES = {
     "design": "rewardlab.api.design",
     "evaluate": "rewardlab.api.evaluate",
     "explore": "rewardlab.api.explore",
+    "load": "rewardlab.api.load",
     "make": "rewardlab.api.make",
     "rebuild": "rewardlab.api.rebuild",
     "run": "rewardlab.api.run",

@@ -84,8 +84,11 @@ def step_axis(axes: Axes, last: float, label: str = "training steps") -> None:
 
 def draw_seeds(
     axes: Axes, steps: Any, curves: Any, style: Pen, mean: bool = False, faintness: float = 0.35
-) -> None:
-    """Draw every seed under their median and its interval, or their mean and standard deviation."""
+) -> Line2D:
+    """Draw every seed under their median and its interval, and return the median's line.
+
+    With `mean`, that line is the mean, in a band of one standard deviation.
+    """
     curves, band = np.asarray(curves, float), None
     middle = curves.mean(axis=0) if mean else np.median(curves, axis=0)
     if not mean:
@@ -95,7 +98,7 @@ def draw_seeds(
     axes.plot(steps, curves.T, color=style.color, linewidth=0.6, alpha=faintness, gid="seed")
     if band is not None:
         axes.fill_between(steps, *band, color=style.color, alpha=0.18, linewidth=0, gid="band")
-    axes.plot(steps, middle, linewidth=2, zorder=3, gid="middle", **style._asdict())
+    return axes.plot(steps, middle, linewidth=2, zorder=3, gid="middle", **style._asdict())[0]
 
 
 def add_legend(figure: Any, pens: Mapping[str, Pen], others: Sequence[Any] = ()) -> None:

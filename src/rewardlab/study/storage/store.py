@@ -16,13 +16,15 @@ from rewardlab.core.files import PARTIAL, replacing
 
 FORMAT_VERSION = 1
 AGENT, REPORT, SUMMARY = "agent.safetensors", "report.html", "summary.json"
+CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
 CHECKPOINTS, FIGURES, EARLIER = "checkpoints", "figures", "earlier"
+DESIGN, CONFIRMATION = "design.json", "confirmation"  # in the folder of `rewardlab design`
 
 STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
 
 
-class StoredRun(Protocol):
-    """A run of any kind."""
+class NamedRun(Protocol):
+    """What it takes to find a run in the folder."""
 
     @property
     def folder(self) -> str: ...
@@ -30,13 +32,17 @@ class StoredRun(Protocol):
     @property
     def label(self) -> str: ...
 
+
+class StoredRun(NamedRun, Protocol):
+    """A run of any kind."""
+
     @property
     def steps(self) -> int: ...
 
     def model_dump(self, *, mode: str = ...) -> dict[str, Any]: ...
 
 
-AnyRun = TypeVar("AnyRun", bound=StoredRun)
+AnyRun = TypeVar("AnyRun", bound=NamedRun)
 
 
 def checkpoint_name(run: StoredRun) -> str:
@@ -107,6 +113,13 @@ class Store:
             raise InputError(f"{self.folder}: it holds no study's results, as it has no {STUDY}")
         return read_json(self.folder / STUDY)
 
+    def last_summary(self) -> dict[str, Any]:
+        """Return the summary that was last written, or nothing if it is missing or damaged."""
+        try:
+            return read_json(self.folder / SUMMARY)
+        except InputError:
+            return {}
+
     def check_is_visible(self) -> None:
         if not (self.folder / STUDY).is_file():
             raise InputError(f"the worker cannot see {self.folder}; it must be on a shared disk")
@@ -128,7 +141,7 @@ class Store:
             with replacing(self.table_path(digest)) as file:
                 file.write(text)
 
-    def is_finished(self, run: StoredRun) -> bool:
+    def is_finished(self, run: NamedRun) -> bool:
         return (self.root / run.folder).is_dir()
 
     def sort_out(
@@ -146,15 +159,17 @@ class Store:
                 unfinished[run.label] = failures.get(run.folder, "it has not ended yet")
         return finished, unfinished
 
-    def path(self, run: StoredRun, name: str) -> Path:
+    def path(self, run: NamedRun, name: str) -> Path:
         return self.root / run.folder / name
 
-    def facts(self, run: StoredRun) -> dict[str, Any]:
+    def facts(self, run: NamedRun) -> dict[str, Any]:
         return read_json(self.path(run, _RUN))
 
-    def check_whole(self, run: StoredRun) -> None:
+    def check_whole(self, run: NamedRun, only: str | None = None) -> None:
         """Compare a finished run's files with their hashes, which runs have had since 0.5."""
         for name, digest in self.facts(run).get("sha256", {}).items():
+            if only not in (None, name):
+                continue
             path = self.path(run, Path(name).name)
             with reading(path):
                 is_whole = hashlib.sha256(path.read_bytes()).hexdigest() == digest

@@ -10,9 +10,8 @@ from typing import IO, Any
 from rewardlab.learn.episodes import Score
 from rewardlab.learn.history import History
 from rewardlab.study.spec.runs import Run
-from rewardlab.study.storage.store import reading
+from rewardlab.study.storage.store import CURVES, EVALUATIONS, TERMS, reading
 
-CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
 TermReturns = dict[int, dict[str, float]]  # by step, then by term
 # The column for each of a score's means; `return` cannot be the name of a field.
 MEASURES = {field.removesuffix("_"): field for field in Score._fields[1:-1]}
