@@ -24,7 +24,7 @@ from rewardlab.study.results.scores import stored_scores
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, conditions
 from rewardlab.study.storage.evidence import Evidence, read_evidence
-from rewardlab.study.storage.store import STUDY, SUMMARY, Store, read_json, reading
+from rewardlab.study.storage.store import STUDY, Store, reading
 
 CURVE_STYLES = ("median", "mean")
 
@@ -47,11 +47,12 @@ def rebuild(
             ]
             name, description = str(study["name"]), str(study["description"])
             paths = {} if is_exploration else dict(study["paths"])
-        causes = _last_summary(store).get("unfinished", {})
+            baseline = study.get("baseline") and str(study["baseline"])
+        causes = store.last_summary().get("unfinished", {})
         failures = {run.folder: causes[run.label] for run in runs if run.label in causes}
         if is_exploration:
             return conclude_exploration(runs, store, failures, mean)
-        plan = Plan(Path(f"{name}.toml"), description, runs, {}, {})
+        plan = Plan(Path(f"{name}.toml"), description, runs, {}, {}, baseline=baseline)
         known, wanted = _stored_evidence(plan, store)
         for digest in {
             spec.table_sha256 for run in runs for spec in run.tasks if spec.table_sha256
@@ -76,13 +77,6 @@ def rebuild(
             {},
             mean,
         )
-
-
-def _last_summary(store: Store) -> dict[str, Any]:
-    try:
-        return read_json(store.folder / SUMMARY)
-    except InputError:
-        return {}
 
 
 def _stored_evidence(plan: Plan, store: Store) -> tuple[dict[str, Evidence], list[Run]]:
@@ -129,7 +123,7 @@ def _audited_anew(
 
 def _from_the_summary(run: Run, seeds: list[int], store: Store) -> Evidence:
     """Recover a lost audit that could be made again only by running a user's code."""
-    for each in _last_summary(store).get("results", ()):
+    for each in store.last_summary().get("results", ()):
         if (each["task"], each["design"], each["swept"]) == (run.task.name, run.design, run.swept):
             release = store.facts(run)["versions"]["rewardlab"]
             return Evidence(release=release, seeds=seeds, audit=Audit.model_validate(each["audit"]))

@@ -162,6 +162,7 @@ def train_and_report(
     about = {
         "name": plan.name,
         "description": plan.description,
+        "baseline": plan.baseline,
         "file": kept and kept.model_dump(),
         "paths": paths,
         "default_intents": sorted(plan.default_intents),

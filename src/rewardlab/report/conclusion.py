@@ -27,7 +27,9 @@ def conclude(
     outcomes = gather_evidence(
         scores.designs, known, audits, plan.tasks, store, plugins, references
     )
-    results = Results(plan.name, plan.description, store.folder, outcomes, scores.unfinished, paths)
+    results = Results(
+        plan.name, plan.description, store.folder, outcomes, scores.unfinished, paths, plan.baseline
+    )
     write_json(store.folder / SUMMARY, results.to_json())
     write_report(results, plugins, mean)
     return results

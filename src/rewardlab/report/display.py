@@ -9,7 +9,17 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from rewardlab.core.errors import printable
-from rewardlab.report.tables import policy_rows, rich_table, terminal_table, training_rows
+from rewardlab.report.tables import (
+    MEASURES_NOTE,
+    POLICIES_NOTE,
+    TRAINING_NOTE,
+    measure_tables,
+    policy_rows,
+    remarks,
+    rich_table,
+    terminal_table,
+    training_tables,
+)
 from rewardlab.study.results.summary import Summary
 
 
@@ -39,13 +49,38 @@ class Results(Summary, Shown):
     __repr__ = Shown.__repr__
 
     def blocks(self) -> Iterator[RenderableType]:
-        for task, outcomes in self.by_task().items():
-            yield terminal_table(task, outcomes)
-            if rows := training_rows(outcomes):
-                yield rich_table("During training", rows, ["Sums over a seed's training episodes"])
-            if rows := policy_rows(outcomes):
-                yield rich_table("Your own policies", rows, ["Means over an episode"])
+        yield Text(printable(self.question), style="bold")
         answers = self.answers()
-        for task, sentences in answers.items():
-            heading = f"{task}: " if len(answers) > 1 else ""
-            yield Text(printable(heading + " ".join(sentences)))
+        for task, paragraphs in answers.items():
+            if len(answers) > 1:
+                yield Text(printable(f"\n{task}"), style="bold")
+            for paragraph in paragraphs:
+                yield Text(printable(f"\n{paragraph}"))
+        for task in self.by_task():
+            yield Text()
+            yield from self._task_blocks(task)
+        yield Text()
+
+    def _task_blocks(self, task: str) -> Iterator[RenderableType]:
+        outcomes = self.best_first(task)
+        yield terminal_table(task, self.standings[task])
+        tables = [
+            *(
+                ("Metrics and constraints", rows, MEASURES_NOTE)
+                for rows in measure_tables(outcomes)
+            ),
+            *(
+                ("Constraints during training", rows, TRAINING_NOTE)
+                for rows in training_tables(outcomes)
+            ),
+            ("Your own policies", policy_rows(outcomes), POLICIES_NOTE),
+        ]
+        for title, rows, note in tables:
+            if rows:
+                yield Text()
+                yield rich_table(title, rows, [note])
+        notes = [f"{each.label}: {' '.join(said)}" for each in outcomes if (said := remarks(each))]
+        if caution := outcomes[0].evidence.references.caution:
+            notes.append(f"Warning: {caution}.")
+        for note in notes:
+            yield Text(printable(f"\n{note}"))

@@ -8,12 +8,19 @@ from rewardlab.report import figures
 from rewardlab.report.behaviour_figures import visits_figure
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.report.style import Pen, data_address, pen, save_figure, styled
-from rewardlab.report.tables import full_row, measurement_rows, policy_rows, remarks, training_rows
+from rewardlab.report.tables import (
+    measure_tables,
+    measurement_rows,
+    overall_rows,
+    policy_rows,
+    remarks,
+    result_rows,
+    training_tables,
+)
 from rewardlab.report.templating import write_page
 from rewardlab.report.trade_offs import trade_off_figure
-from rewardlab.study.results.answers import with_interval
 from rewardlab.study.results.outcomes import SOLVED_SUCCESS, Outcome
-from rewardlab.study.results.summary import DesignRankings, Summary
+from rewardlab.study.results.summary import Summary
 from rewardlab.study.spec.runs import slug
 from rewardlab.study.storage.evidence import evidence_path
 from rewardlab.study.storage.store import FIGURES, Store
@@ -36,30 +43,18 @@ def write_report(results: Summary, plugins: Sequence[BehaviourPlugin], mean: boo
             )
             for outcomes in tasks.values()
         ]
-    overall = results.rankings.get(None)
+    overall = results.standings.get(None)
     write_page(
         "rewardlab.report",
         "study",
         results.report,
         results=results,
         sections=sections,
-        overall=overall and _overall_rows(overall),
+        overall=overall and overall_rows(overall),
         fewest_seeds=min((len(each.seeds) for each in results.outcomes), default=0),
         mean=mean,
         solved_success=SOLVED_SUCCESS,
     )
-
-
-def _overall_rows(rankings: DesignRankings) -> list[dict[str, str]]:
-    final, area = (ranking.scores for ranking in rankings)
-    return [
-        {
-            "Design": label,
-            "Scaled intent": with_interval(final[label], brief=True),
-            "Mean over training": with_interval(area[label], brief=True),
-        }
-        for label in final
-    ]
 
 
 class _Section:
@@ -87,7 +82,8 @@ class _Section:
         return {
             "run": outcomes[0].run,
             "rankings": self._results.rankings[task],
-            "rows": [full_row(each) for each in outcomes],
+            "rows": result_rows(self._results.standings[task]),
+            "measures": measure_tables(outcomes),
             "policies": policy_rows(outcomes),
             "caution": outcomes[0].evidence.references.caution,
             "measurements": [
@@ -97,7 +93,7 @@ class _Section:
             "is_wide": overlay and len(overlay.axes) > 1,
             "scores": self._saved(self._scores(), f"{name}_scores"),
             "trade_offs": self._saved(trade_off_figure(outcomes, self._pens), f"{name}_trade_offs"),
-            "training": training_rows(outcomes),
+            "training": training_tables(outcomes),
             "panels": [self._panel(each) for each in outcomes if each.label in drawn],
         }
 

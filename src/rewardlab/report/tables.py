@@ -15,55 +15,134 @@ from rewardlab.study.results.answers import number, with_interval
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.rankings import Ranking
+from rewardlab.study.results.standings import Standings
 from rewardlab.study.results.statistics import Estimate, estimate, share
 
 Row = dict[str, str]  # by heading
 
+MEASURES_NOTE = (
+    "Each is summed over an episode of the last evaluation, and averaged over the seeds."
+)
+TRAINING_NOTE = (
+    "Each is summed over all of a seed's training episodes, and averaged over the seeds."
+)
+POLICIES_NOTE = "Each number is a mean over episodes. The intent has its 95% interval."
+
+_MOST_MEASURES = 6  # in one table
+_NARROWEST_FOR_NOTES = 72  # characters
 _FAULTS = {
     "reward": "the reward",
     "level": "the level",
     "memory": "the agent's lack of memory",
-    "exploration": "exploration",
+    "exploration": "poor exploration",
     "learner": "the learner",
     "environment": "the environment",
 }
 
 
-def final_row(outcome: Outcome) -> Row:
+def marks(standings: Standings) -> dict[str, list[str]]:
+    """Return the words that stand beside designs' names, by label."""
+    found: dict[str, list[str]] = {}
+    if standings.leader:
+        found[standings.leader] = ["winner" if standings.winner else "leads"]
+    if standings.baseline in standings.designs:
+        found.setdefault(standings.baseline, []).append("baseline")
+    return found
+
+
+def result_rows(standings: Standings) -> list[Row]:
+    """List one task's designs for the page, the best first."""
+    outcomes = [design.outcomes[0] for design in standings.order]
+    return _without_empty_columns(
+        [
+            {"Design": each.label, "Against baseline": _against_baseline(each.label, standings)}
+            | {"Audit": each.audit.verdict}
+            | _solving(each, with_intervals=True)
+            | {
+                "Final intent": with_interval(each.final_intent, brief=True),
+                "Of optimum": "" if each.of_optimum is None else f"{round(100 * each.of_optimum)}%",
+                "Mean over training": with_interval(each.area, brief=True),
+            }
+            | _medians(each)
+            for each in outcomes
+        ]
+    )
+
+
+def overall_rows(standings: Standings) -> list[Row]:
+    final, area = (ranking.scores for ranking in standings.rankings)
+    return _without_empty_columns(
+        [
+            {
+                "Design": label,
+                "Against baseline": _against_baseline(label, standings),
+                "Scaled intent": with_interval(final[label], brief=True),
+                "Mean over training": with_interval(area[label], brief=True),
+            }
+            for label in (design.label for design in standings.order)
+        ]
+    )
+
+
+def _without_empty_columns(rows: Sequence[Row]) -> list[Row]:
+    kept = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    return [{heading: row[heading] for heading in kept} for row in rows]
+
+
+def _against_baseline(label: str, standings: Standings) -> str:
+    words = (("ends higher", "ends lower"), ("learns faster", "learns slower"))
+    if standings.baseline in (None, label):
+        return ""
+    found = "not tested"
+    for ranking, (ahead, behind) in zip(standings.rankings, words, strict=True):
+        for test in (each for each in ranking.comparisons if label in (each.first, each.second)):
+            if test.differs:
+                return ahead if test.first == label else behind
+            found = "not confirmed"
+    return found
+
+
+def _solving(outcome: Outcome, with_intervals: bool) -> Row:
     seeds, solved = len(outcome.seeds), outcome.seeds_solved
-    row = {
-        "Design": outcome.label,
-        "Audit": outcome.audit.verdict,
-        "Seeds": str(seeds),
-        "Intent": with_interval(outcome.final_intent, brief=True),
-    }
-    if solved is not None:
-        row["Solved"] = f"{solved}/{seeds}"
-    row |= {name: number(fmean(outcome.final_metric(name))) for name in outcome.run.measures}
+    if solved is None:
+        return {"Seeds": str(seeds), "Solved": "", "Steps to solve": ""}
+    row = {"Seeds": "", "Solved": f"{solved}/{seeds}"}
+    if with_intervals:
+        low, high = share(solved, seeds).interval or (0, 1)
+        row["Solved"] += f" ({low:.0%} to {high:.0%})"
+    return row | {"Steps to solve": _steps_to_solve(outcome, with_intervals)}
+
+
+def _medians(outcome: Outcome) -> Row:
     medians = {"Length": "length", "Own return": "return"}
-    return row | {name: number(outcome.median(key) or 0) for name, key in medians.items()}
+    return {heading: number(outcome.median(key) or 0) for heading, key in medians.items()}
 
 
-def full_row(outcome: Outcome) -> Row:
-    row, solved = final_row(outcome), outcome.seeds_solved
-    ends = {name: row.pop(name) for name in ("Length", "Own return")}
-    more = {
-        "Of optimum": "" if outcome.of_optimum is None else f"{round(100 * outcome.of_optimum)}%",
-        "Mean over training": with_interval(outcome.area, brief=True),
-    }
-    if solved is not None:
-        low, high = share(solved, len(outcome.seeds)).interval or (0, 1)
-        more["Solved"] = f"{row.pop('Solved')} ({low:.0%} to {high:.0%})"
-        more["Steps to solve"] = _steps_to_solve(outcome)
-    return row | more | ends
+def measure_tables(outcomes: Sequence[Outcome]) -> list[list[Row]]:
+    """List the metrics and constraints, in as many tables as it takes to keep each narrow."""
+    return _in_narrow_tables(
+        [
+            {"Design": each.label}
+            | {name: number(fmean(each.final_metric(name))) for name in each.run.measures}
+            for each in outcomes
+        ]
+    )
 
 
-def _steps_to_solve(outcome: Outcome) -> str:
+def _in_narrow_tables(rows: Sequence[Row]) -> list[list[Row]]:
+    first, *others = rows[0]
+    parts = (others[at : at + _MOST_MEASURES] for at in range(0, len(others), _MOST_MEASURES))
+    return [[{key: row[key] for key in (first, *part)} for row in rows] for part in parts]
+
+
+def _steps_to_solve(outcome: Outcome, with_interval: bool) -> str:
     def steps(value: float) -> str:
         return number(value) if math.isfinite(value) else f"over {number(outcome.steps[-1])}"
 
     value, interval = outcome.steps_to_solve
-    is_open = interval and math.isfinite(interval[0])
+    is_open = (
+        with_interval and interval and math.isfinite(interval[0]) and interval[0] < interval[1]
+    )
     return steps(value) + (f" ({' to '.join(map(steps, interval or ()))})" if is_open else "")
 
 
@@ -74,9 +153,10 @@ def comparison_rows(ranking: Ranking) -> list[Row]:
             "Behind": each.second,
             "Probability of improvement": with_interval(each.improvement, brief=True),
             "Corrected p": f"{each.corrected_p:.2g}",
-            "Differ": "yes" if each.differs else "not shown",
+            "Confirmed": "yes" if each.differs else "no",
         }
         for each in ranking.comparisons
+        if each.is_tested
     ]
 
 
@@ -103,15 +183,18 @@ def measurement_rows(outcomes: Sequence[Outcome], plugin: BehaviourPlugin) -> li
     ]
 
 
-def training_rows(outcomes: Sequence[Outcome]) -> list[Row]:
+def training_tables(outcomes: Sequence[Outcome]) -> list[list[Row]]:
     """List the sum of each constraint's formula over training, as the mean over seeds."""
-    return [
-        {"Design": each.label}
-        | {"Episodes": number(fmean(seed.episodes for seed in each.training_stats.values()))}
-        | {spec.name: number(fmean(each.in_training(spec.name))) for spec in each.run.constraints}
-        for each in outcomes
-        if each.run.constraints
-    ]
+    if not outcomes[0].run.constraints:
+        return []
+    return _in_narrow_tables(
+        [
+            {"Design": each.label}
+            | {"Episodes": number(fmean(seed.episodes for seed in each.training_stats.values()))}
+            | {c.name: number(fmean(each.in_training(c.name))) for c in each.run.constraints}
+            for each in outcomes
+        ]
+    )
 
 
 def policy_rows(outcomes: Sequence[Outcome]) -> list[Row]:
@@ -140,9 +223,9 @@ def _pair(means: Mapping[str, Any]) -> tuple[float, float] | None:
 def remarks(outcome: Outcome) -> list[str]:
     found = []
     if diagnosis := diagnose(outcome):
-        whose = "the report cannot tell why"
+        whose = "the evidence does not show why"
         if diagnosis.fault != "unknown":
-            whose = f"the fault seems to lie with {_FAULTS[diagnosis.fault]}"
+            whose = f"the likely cause is {_FAULTS[diagnosis.fault]}"
         found.append(f"It failed, and {whose}. {diagnosis.evidence}")
     for name, mean in outcome.broken.items():
         found.append(f"It breaks {name}: the trained agents' mean is {number(mean)}.")
@@ -177,6 +260,7 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
         caption_justify="left",
         box=box.SIMPLE_HEAD,
         padding=0,
+        min_width=min(max(map(len, [title, *notes])), _NARROWEST_FOR_NOTES),
     )
     for index, heading in enumerate(rows[0]):
         table.add_column(
@@ -187,14 +271,20 @@ def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
     return table
 
 
-def terminal_table(task: str, outcomes: Sequence[Outcome]) -> Table:
-    notes = [f"{outcome.label}: {remark}" for outcome in outcomes for remark in remarks(outcome)]
-    if outcomes[0].run.measures:
-        notes.insert(0, "Metrics and constraints are sums over an episode, as means over the seeds")
-    if caution := outcomes[0].evidence.references.caution:
-        notes.append(f"Warning: {caution}.")
-    return rich_table(
-        f"{task}, intent: {outcomes[0].run.intent.formula}",
-        [final_row(each) for each in outcomes],
-        ["Last evaluation: the intent's interquartile mean and 95% interval, and medians", *notes],
-    )
+def terminal_table(task: str, standings: Standings) -> Table:
+    outcomes, marked = [design.outcomes[0] for design in standings.order], marks(standings)
+    rows = [
+        {"Design": each.label + "".join(f" [{word}]" for word in marked.get(each.label, ()))}
+        | {"Audit": each.audit.verdict}
+        | _solving(each, with_intervals=False)
+        | {"Final intent": with_interval(each.final_intent, brief=True).replace(" (", "\n(")}
+        | _medians(each)
+        for each in outcomes
+    ]
+    notes = ["Final intent: the interquartile mean over seeds (and its 95% interval)."]
+    solving = "" if all(each.seeds_solved is None for each in outcomes) else "Steps to solve, "
+    notes.append(f"{solving}length and own return: medians over seeds.".capitalize())
+    if standings.leader and not standings.winner:
+        notes.append("[leads]: first on these seeds, but not confirmed as the winner.")
+    title = f"{task}, intent: {outcomes[0].run.intent.formula}"
+    return rich_table(title, _without_empty_columns(rows), notes)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rewardlab.study.results.rankings import PairwiseTest, Ranking
 from rewardlab.study.results.statistics import CONFIDENCE, Estimate
 
-_MOST_NAMED = 3
+_MOST_NAMED = 6
 
 
 def number(value: float) -> str:
@@ -24,7 +24,7 @@ def with_interval(score: Estimate, brief: bool = False) -> str:
 
 def listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED:
-        return f"{listed(names[:1])} and {len(names) - 1} more"
+        return f"{listed(names[:1])} and {len(names) - 1} others"
     shown = [f"“{name}”" for name in names]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
@@ -63,14 +63,14 @@ def answer(ranking: Ranking, what: str) -> str:
                 + _sureness(max(shown, key=lambda each: (each.first in unbeaten, each.p)))
             )
         return (
-            f"On {what}, the data do not decide on one best. {listed(worse)} did worse than "
+            f"On {what}, the data do not decide which is best. {listed(worse)} did worse than "
             f"another, which leaves {listed(unbeaten)}. {highest} "
             + _sureness(min(shown, key=lambda each: each.p))
         )
     if ranking.has_too_few_seeds:
         reason = (
-            f"there are too few seeds. No difference could be shown with {ranking.seeds}; "
-            f"this many comparisons need at least {ranking.seeds_needed}"
+            f"there are too few seeds. This many comparisons need at least "
+            f"{ranking.seeds_needed}, not {ranking.seeds}"
         )
     else:
         reason = "no difference is larger than chance could give"

@@ -16,6 +16,7 @@ LEVEL = 0.05
 FEWEST_FOR_INTERVALS = 3
 RESAMPLES = 2000
 _MOST_EXACT = 60  # seeds of both designs together
+_ROUNDING = 1e-12  # of the largest score
 _TAILS = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
 
 Sample = Sequence[Sequence[float] | np.ndarray]
@@ -163,3 +164,10 @@ def seeds_needed(family: int, strata: int = 1) -> int:
     """Return the fewest seeds with which designs whose scores never overlap could be told apart."""
     # At best, only this order of the seeds and its reverse are as extreme.
     return next(n for n in range(1, 100) if family * (2 / math.comb(2 * n, n) ** strata) <= LEVEL)
+
+
+def without_rounding_noise(scores: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """Make scores equal that differ only by rounding, which would break ties by their units."""
+    distinct, places = np.unique(scores, return_inverse=True)
+    is_new = np.diff(distinct, prepend=-np.inf) > _ROUNDING * np.abs(distinct).max()
+    return distinct[is_new][np.cumsum(is_new) - 1][places]

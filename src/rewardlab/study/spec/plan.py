@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from rewardlab.core.errors import InputError, at
+from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.rewards.formula import parse_formula, parse_intent
@@ -24,7 +24,7 @@ from rewardlab.study.spec.definitions import (
     sweeps_in,
     with_facts,
 )
-from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run, TaskSpec
+from rewardlab.study.spec.runs import FactsSpec, FormulaSpec, Run, TaskSpec, design_label
 from rewardlab.study.spec.study_file import (
     MAX_RUNS,
     Layer,
@@ -32,6 +32,7 @@ from rewardlab.study.spec.study_file import (
     TaskEntry,
     TaskFile,
     check_not_misplaced,
+    noticing_a_misplaced_baseline,
 )
 from rewardlab.study.spec.trials import trial_batch, try_out
 from rewardlab.study.storage.tables import COLUMNS
@@ -52,6 +53,7 @@ class Plan:
     default_intents: Collection[str] = ()  # the tasks whose intent the study does not state
     text: str | None = None  # of the study's file, as it was written
     policies: Mapping[str, Any] = field(default_factory=dict)  # the user's own, by name
+    baseline: str | None = None  # the label of the design with which the others are compared
 
     @property
     def name(self) -> str:
@@ -59,6 +61,33 @@ class Plan:
 
 
 def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
+    with noticing_a_misplaced_baseline(study):
+        plan = _plan(study, seeds)
+    if plan.baseline is not None:
+        with at("baseline"):
+            _check_baseline(plan.baseline, study, plan.runs)
+    return plan
+
+
+def _check_baseline(baseline: str, study: Study, runs: Sequence[Run]) -> None:
+    """Check that the baseline is one row of each task's table, and that there are other rows."""
+    for task in study.tasks:
+        designs = {
+            design_label(run.design, run.swept): run.design for run in runs if run.task.name == task
+        }
+        if baseline not in designs:
+            points = [label for label, design in designs.items() if design == baseline]
+            if not points:
+                raise unknown(f"design{_on_task(study, task)}", baseline, designs)
+            raise InputError(
+                f"{baseline!r} is swept{_on_task(study, task)}; "
+                f"name one point of its sweep, such as {points[0]!r}"
+            )
+        if len(designs) == 1:
+            raise InputError(f"{baseline!r} is the only design; add another to compare with it")
+
+
+def _plan(study: Study, seeds: Sequence[int]) -> Plan:
     layers: dict[str, Layer] = {"": study.file}
     layers |= {f"task {name!r}: ": entry for name, entry in study.tasks.items()}
     layers |= {f"designs.{name}: ": design for name, design in study.designs.items()}
@@ -96,7 +125,7 @@ def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
         for name, entry in study.tasks.items()
         if entry.intent is None and study.file.intent is None
     }
-    about = defaults, study.text, study.file.policies
+    about = defaults, study.text, study.file.policies, study.file.baseline
     return Plan(study.path, study.file.description, runs, tables, tasks, {}, *about)
 
 

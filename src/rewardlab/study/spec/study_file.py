@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -52,6 +53,8 @@ class Layer(Settings):
     def unknown_key(cls, key: str) -> InputError:
         if key in PPOConfig.model_fields:
             return InputError(f"unknown key {key!r} here; it belongs under learner")
+        if key == "baseline":
+            return _misplaced(key)
         return super().unknown_key(key)
 
     def learner_settings(self) -> dict[str, Any]:
@@ -102,6 +105,8 @@ class StudyFile(_TaskDefaults):
     task: Any
     designs: dict[str, Any] = Field(default_factory=dict, min_length=1)
     description: str = ""
+    # It names one of the designs, so a copy of the study with other designs must not inherit it.
+    baseline: str | None = Field(None, exclude=True)
     seeds: Any = 5
     evaluations: dict[str, Any] = Field(default_factory=dict)
     facts: Any = Field(default_factory=dict)
@@ -208,8 +213,28 @@ def check_not_misplaced(key: str) -> None:
 
     TOML gives a key to the last table above it, where `seeds = 10` would pass unnoticed.
     """
-    if key in StudyFile.model_fields:
-        raise InputError(f"{key!r} is a key of the study; move it above the first [table]")
+    # `baseline` is also a natural name for a design, a parameter or a policy.
+    if key in StudyFile.model_fields and key != "baseline":
+        raise _misplaced(key)
+
+
+@contextmanager
+def noticing_a_misplaced_baseline(study: Study) -> Iterator[None]:
+    """Explain an error that comes from `baseline = "DESIGN"` standing inside a table."""
+    try:
+        yield
+    except InputError as error:
+        file = study.file
+        tables = [file.designs, file.parameters, file.learner, file.facts, file.metrics]
+        tables += [file.machines, *(entry.model_extra or {} for entry in study.tasks.values())]
+        names = list(study.designs)
+        if "baseline" in str(error) and any(table.get("baseline") in names for table in tables):
+            raise _misplaced("baseline") from None
+        raise
+
+
+def _misplaced(key: str) -> InputError:
+    return InputError(f"{key!r} is a key of the study; move it above the first [table]")
 
 
 def _table(value: Any, main_key: str) -> Mapping[str, Any]:
