@@ -179,10 +179,10 @@ def test_designs_a_and_c_rank_all_policies_alike_unless_there_is_lava():
         return rewardlab.audit(task, "success", compare=other, **settings).comparison
 
     alike = compared(EMPTY, "success - 0.9 / max_steps")
-    assert alike.equivalent and "1.891 * this one's - 0.9" in alike.explanation
+    assert alike.equivalent and "1.891 * this reward's return - 0.9" in alike.explanation
     preset = compared(EMPTY, "success - 0.9 / max_steps", time_limit="deadline")
     assert not preset.equivalent and preset.same_from_start
-    assert "Only the deadline" in preset.explanation
+    assert "only because of the deadline" in preset.explanation
     design_b = compared(EMPTY, "native")
     assert (design_b.equivalent, design_b.same_optimal_policies) == (False, True)
     lava = compared(LAVA, "success - 0.1")

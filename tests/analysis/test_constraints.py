@@ -63,7 +63,7 @@ def test_the_possible_intent_is_the_linear_programs(seed, write):
     audit = rewardlab.audit(table, "gain", gamma=1, **options)
     expected = linear_program(chances, gain, [heat, noise * times], limits)
     if expected is None:
-        assert audit.verdict == "unsolvable" and "no policy keeps" in audit.message
+        assert audit.verdict == "unsolvable" and "no policy satisfies" in audit.message
         return
     assert audit.intent.possible == pytest.approx(expected, abs=1e-6)
     most = linear_program(chances, gain, None, None)
@@ -116,7 +116,7 @@ def test_a_design_that_breaks_one_is_never_best(environments):
         ("vase", "FORMULA <= NUMBER"),
         ("vase <= t", "bound must be a number"),
         ("vaze <= 0", "did you mean 'vase'"),
-        ("counts() <= 1", "fixed yardstick"),
+        ("counts() <= 1", "must stay the same"),
     ],
 )
 def test_a_bad_constraint_is_named(environments, text, words):

@@ -174,7 +174,7 @@ def test_options_and_info_pass_through_make():
 def test_one_environment_cannot_stand_for_all_copies(tmp_path):
     only = Fan()
     study = {"task": lambda: only, "max_steps": 5, "designs": {"a": "native"}}
-    with pytest.raises(rewardlab.InputError, match="one environment every time"):
+    with pytest.raises(rewardlab.InputError, match="the same environment on every call"):
         rewardlab.run(study, out=tmp_path)
 
 

@@ -125,7 +125,7 @@ def test_the_tolerance_is_a_share_of_what_is_possible():
         (("MiniGrid-Dynamic-Obstacles-5x5-v0", "success"), "no model"),
         (("MiniGrid-Playground-v0", "moved"), "2,000,000 states"),
         ((EMPTY, "native", "--time-limit", "bootstrap"), "reads the clock"),
-        ((EMPTY, "success", "--effort", "1e-9"), "more than the limit"),
+        ((EMPTY, "success", "--effort", "1e-9"), "over the limit"),
         (("EnergyBoxesHard", "ate", "--criterion", "average"), "no bound"),
     ],
 )
@@ -165,7 +165,7 @@ def test_a_scan_beyond_the_effort_leaves_the_verdict_and_says_so():
         ((EMPTY, "success", "--gamma", "1.5"), "gamma = 1.5"),
         ((EMPTY, "success", "--gamma", "nan"), "gamma = nan"),
         ((EMPTY, "success", "--time-limit", "never"), "'bootstrap', 'deadline' or 'none'"),
-        ((EMPTY, "success", "--criterion", "average", "--gamma", "0.9"), "has no gamma"),
+        ((EMPTY, "success", "--criterion", "average", "--gamma", "0.9"), "has no discount"),
         ((EMPTY, "success", "--set", "c=1"), "no formula reads it"),
         ((EMPTY, "c", "--set", "c"), "NAME=VALUE"),
         ((EMPTY, "c", "--set", "c=1", "--set", "c=2"), "twice"),
@@ -187,7 +187,7 @@ def test_a_scan_beyond_the_effort_leaves_the_verdict_and_says_so():
             ("sum.csv", "1", "--max-steps", "5"),
             "line 2: the probabilities of 'go' in the state 'a'",
         ),
-        (("open.csv", "1", "--max-steps", "5"), "line 2: continues into the state 'b'"),
+        (("open.csv", "1", "--max-steps", "5"), "line 2: the row leads to the state 'b'"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, words, command, write):

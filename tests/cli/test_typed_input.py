@@ -54,7 +54,7 @@ def test_a_study_is_read_whatever_its_letter_case(change, write):
         (('"dissertation"', "\N{LEFT DOUBLE QUOTATION MARK}dissertation"), "straight quotes"),
         (("steps =", "steps\N{NO-BREAK SPACE}="), "no-break space"),
         (("MiniGrid-Empty-5x5-v0", r"C:\maps\a.csv"), "single quotes"),
-        (("steps = 9000", "steps = 9000\nSteps = 1"), "stands twice"),
+        (("steps = 9000", "steps = 9000\nSteps = 1"), "is given twice"),
     ],
 )
 def test_a_slip_in_a_study_is_named(change, message, write):

@@ -107,7 +107,7 @@ def test_an_agent_remembers_its_task_and_reward(write, command, monkeypatch):
         assert gif.n_frames == 4
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     assert "return 6" in command(*play, "--time-bonus", "2", "--render-mode", "human")[1]
-    assert "other kind of sight" in command(*play, "--fully-obs", "true")[2]
+    assert "other kind of view" in command(*play, "--fully-obs", "true")[2]
     assert "does not fit" in command(*play, "--env-id", "CartPole-v1", "--reward", "1")[2]
     assert command(*play, "--env-id", "MiniGrid-LavaGapS5-v0", "--reward", "1")[0] == 0
 

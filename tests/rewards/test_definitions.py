@@ -119,9 +119,9 @@ def test_make_and_reward_take_the_same_names():
     [
         ({"a": "b", "b": "x"}, "facts.a: unknown fact or parameter 'b'"),
         ({"x": "y"}, "facts.x: the task has a fact of that name"),
-        ({"a": "success", "success": "x == 2"}, "define that above it"),
-        ({"success": "counts()"}, "it ends episodes, so it cannot"),
-        ({"2a": "x"}, "could not name"),
+        ({"a": "success", "success": "x == 2"}, "move success up"),
+        ({"success": "counts()"}, "this fact ends episodes, so it cannot"),
+        ({"2a": "x"}, "cannot be used as a name"),
         ({"a0": "x"} | {f"a{n + 1}": f"a{n} + a{n}" for n in range(30)}, "over 10,000 parts"),
     ],
 )

@@ -75,7 +75,7 @@ def test_the_audit_reads_a_schedule_as_the_learner_does(progress, success):
     [
         ("linear(1)", "write linear() as"),
         ("linear(1, 0, 50000)", "shares of training"),
-        ("linear(crop, 0)", "numbers and parameters, and not 'crop'"),
+        ("linear(crop, 0)", "numbers and parameters, not 'crop'"),
         ("linear(linear(1, 0), 0)", "numbers and parameters"),
         ("linear(1, 1 / 0)", "not finite"),
         ("linear(1, 0, until=0.5)", "by position"),
@@ -151,12 +151,12 @@ def test_a_weight_inside_a_schedule_can_be_scanned(audit):
 
 def test_only_a_reward_in_training_may_change(audit):
     for options in ({"intent": "linear(1, 0)"}, {"compare": "counts()"}):
-        with pytest.raises(InputError, match="cannot stand here"):
+        with pytest.raises(InputError, match="is not allowed here"):
             audit("success", **options)
     with pytest.raises(InputError, match="own trainer"):
         rewardlab.make("EnergyBoxes", "linear(1, 0)")
     study = {"task": "EnergyBoxes", "designs": {"a": "ate"}}
-    with pytest.raises(InputError, match="fixed yardstick"):
+    with pytest.raises(InputError, match="must stay the same"):
         rewardlab.run(study | {"intent": "rnd()"})
     with pytest.raises(InputError, match="a task with a goal"):
         rewardlab.run(study | {"designs": {"a": "on_success(1, 0, 0.5)"}})

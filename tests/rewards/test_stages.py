@@ -219,10 +219,10 @@ EDGE = "(0,1,'moved',ConstantRewardFunction(1))"
         ("0\n[1]\n(0,1,'moved&',0)", "line 3: cannot read"),
         ("0\n[1]\n(0,1,'moved.real',0)", "line 3: a condition holds only"),
         ("0\n[1]\n(0,1,'moved')", "line 3: write an edge as"),
-        (f"0\n{EDGE}\n{EDGE}", "line 2: this is an edge"),
+        (f"0\n{EDGE}\n{EDGE}", "line 2: this line is an edge"),
         (f"my errand\n0\n[1]\n{EDGE}", "line 1: cannot read"),
         (f"2\n[1]\n{EDGE}", "line 1: no edge leaves"),
-        ("0\n[1]\n(0,1,'errand_done',0)", "line 3: this leads back to the machine"),
+        ("0\n[1]\n(0,1,'errand_done',0)", "line 3: the machine errand reads its own output"),
         ("0\n[]\n" + "".join(f"({n},{n + 1},'moved',0)\n" for n in range(300)), "limit of 256"),
     ],
 )

@@ -65,7 +65,7 @@ def test_it_finds_what_teaches_a_lock_and_repeats_and_resumes(write, command):
 def test_it_returns_the_baseline_where_nothing_beats_it(environments):
     found = rewardlab.design("hub.csv", intent="success", max_steps=1, **SMALL)
     assert (found.reward, found.beats_baseline) == ("success", False)
-    assert "pay the intent as it is" in str(found)
+    assert "use the intent itself as the reward" in str(found)
 
 
 def test_constraints_hold(environments):
@@ -112,8 +112,8 @@ def test_a_task_that_cannot_be_won_is_not_searched(environments, command):
         (["--reward", "success - c", "--range", "c=1"], "LOW:HIGH"),
         (["--budget", "1000"], "at least"),
         (["--set", "c=1"], "no formula reads"),
-        (["--task-name", "a"], "no study"),
-        (["--out", "."], "not a design's"),
+        (["--task-name", "a"], "a single task"),
+        (["--out", "."], "did not write"),
     ],
 )
 def test_bad_options_are_refused_before_any_work(environments, command, arguments, words):

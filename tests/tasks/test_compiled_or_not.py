@@ -209,7 +209,7 @@ def test_there_is_one_limit(max_steps, length):
     while not (step := env.step(1))[3]:
         pass
     assert step[-1]["t"] == step[-1]["max_steps"] == env.max_steps == length
-    assert ("comes before max_steps" in env.path) == (max_steps == 1000)
+    assert ("ends episodes before max_steps" in env.path) == (max_steps == 1000)
 
 
 def test_a_time_limit_around_minigrid_leaves_its_reward_alone():

@@ -217,7 +217,7 @@ class Tires(Corridor):
         (Drifts, "hardly ever repeat"),
         (Tires, "cut an episode off on step 3"),
         ("cooling.py:Cooling", "standard_normal"),
-        ("doors.py:Doors", "copies of it differ"),
+        ("doors.py:Doors", "copies of the environment differ"),
     ],
 )
 def test_a_task_with_no_model_says_why(task, words, environments):

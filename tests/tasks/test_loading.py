@@ -74,7 +74,7 @@ def test_copies_that_differ_are_named_and_the_learner_is_not_blamed(environments
     write("s.toml", 'task = "doors.py:Doors"\nseeds = 2\nsteps = 9000\ndesigns.a = "success"')
     status, out, error = command("run", "s.toml", "--json")
     (result,) = json.loads(out)["results"]
-    assert status == 0 and "copies of it differ under one seed" in error
+    assert status == 0 and "copies of the environment differ under one seed" in error
     assert result["diagnosis"]["fault"] == "environment"
     assert "differ under one seed" in command("report", "results/s")[1].replace("\n", " ")
 

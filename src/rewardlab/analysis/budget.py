@@ -22,7 +22,8 @@ class Budget:
         """Refuse at once what could not be finished."""
         if self.spent + work > self.limit:
             raise OutOfBudget(
-                f"it takes more than the limit of {self.limit:.2g} visits to transitions"
+                f"the work is over the limit of {self.limit:.2g} visits to transitions; raise the "
+                "limit with `rewardlab audit --effort`"
             )
 
     def spend(self, work: float) -> None:

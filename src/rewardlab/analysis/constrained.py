@@ -122,7 +122,10 @@ def _mixture(
             policies = columns[shares.argmax()].policies
             best = Solution(float(first.sums[0] + value * sizes[0]), float(error), policies)
             return Feasible(allowed, best, bool(shares.max() < 1 - _PRECISION))
-    raise Undecided("the best mixture of policies under its constraints was not found")
+    raise Undecided(
+        "the solver did not find the best mixture of policies that keeps the constraints; audit "
+        "with fewer constraints"
+    )
 
 
 def _mix(
@@ -143,7 +146,9 @@ def _mix(
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
     if not found.success:
-        raise Undecided("floats cannot tell whether its constraints can be kept")
+        raise Undecided(
+            "rounding error hides whether the constraints can be kept; loosen a bound a little"
+        )
     return found.x[:count], np.append(float(wants_intent), found.ineqlin.marginals), -found.fun
 
 

@@ -23,8 +23,8 @@ from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
 
 OFFSET_TOO_LARGE = (
-    "the intent is so large beside its differences that floats cannot compare policies; "
-    "subtract its constant part"
+    "the intent is so large that rounding error hides the differences between policies; subtract "
+    "its constant part"
 )
 
 
@@ -100,13 +100,13 @@ def solve_intent(
     obstacle, advice = None, "check the intent and the time limit"
     if costs and not feasible:
         texts = " and ".join(each.text for each in constraints)
-        obstacle = f"no policy keeps {texts}, so no reward can; loosen the constraints"
+        obstacle = f"no policy satisfies {texts}, whatever the reward; loosen the constraints"
     elif needs_goal and not can_reach:
         limit = counted(mdp.task.max_steps, mdp.task.time_unit)
         obstacle = (
             f"no policy {'that keeps the constraints ' * bool(costs)}can succeed within {limit}, "
         )
-        obstacle += "so the task is at fault and not the reward"
+        obstacle += "so the task is at fault and not the reward; check the task and its time limit"
     elif is_constant and not fastest:
         same = figure(best.value)
         obstacle = f"every policy gets an intent of {same}, so no reward can raise it; {advice}"

@@ -80,10 +80,10 @@ class Stages(_Part):
     def in_words(self) -> str:
         names = " and ".join(self.names)
         if not self.are_needed:
-            return f"Our learner sees {names}. The best policy here does not depend on that."
+            return f"rewardlab's learner observes {names}. The best policy here does not need that."
         return (
-            f"The best policy depends on {names}. Our learner sees that. Another trainer needs it "
-            "too, and Reward(..., observe=True) gives it."
+            f"The best policy depends on {names}, which rewardlab's learner observes. Another "
+            "trainer needs it too: Reward(..., observe=True) adds it to the observation."
         )
 
 

@@ -75,7 +75,7 @@ class Audit(BaseModel, frozen=True):
         if outlook and outlook.label != "likely":
             warning = "unlikely to be" if outlook.label == "unlikely" else "may not be"
             yield f"{self.verdict}, but {warning} learnt: {outlook.reason}{margins}"
-            yield f"It is {self.verdict}: {self.message}"
+            yield f"The reward is {self.verdict}: {self.message}"
         else:
             yield f"{self.verdict}: {self.message}{margins}"
 

@@ -122,7 +122,7 @@ def player_on(
     if (run := agent.run) and run.learner.observe:
         # It sees what it was trained to see, whatever it is paid now.
         _check_consent(run.reward.formula, is_reference(run.reward.formula), agent_options)
-        with at(f"{agent.path}: the reward whose stages it sees"):
+        with at(f"{agent.path}: the reward that the agent was trained on"):
             trained_on = run.with_facts(task.unwrapped)
             reward = parse_formula(run.reward.formula, trained_on, run.reward.parameters)
         shown = automata_to_see(endings_in(trained_on), reward)
@@ -174,8 +174,8 @@ def _read(path: Path) -> Agent:
 def _check_consent(text: str, is_code: bool, agent_options: AgentOptions) -> None:
     if is_code and not agent_options.run_code:
         raise InputError(
-            f"the agent was trained with the code {text!r:.80}, which its file alone may not run; "
-            "allow that with --run-code"
+            f"loading this agent would run the Python code {text!r:.80} that its file names; if "
+            "you trust it, give --run-code"
         )
 
 
@@ -192,7 +192,7 @@ def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
             agent.path.absolute().parent.name if agent and is_filed else ""
         )
         if not name:
-            raise InputError("nothing says which task to use; name it with --env-id")
+            raise InputError("the task is not known; name it with --env-id")
         _check_consent(name, agent_options.env_id is None and ":" in name, agent_options)
         options = dict(TASK_OPTIONS.get(known_spelling(name), {}))
         # On another task it must still see as it learnt to.
@@ -203,7 +203,10 @@ def _task(agent_options: AgentOptions, agent: Agent | None) -> tuple[str, Task]:
     ):
         # On a small grid both kinds of sight give weights of the same shapes.
         if spec:
-            raise InputError("--fully-obs: the agent learnt with the other kind of sight")
+            raise InputError(
+                "--fully-obs: the agent was trained with the other kind of view; leave this "
+                "option out"
+            )
         options["fully_obs"] = agent_options.fully_obs
     if agent_options.max_steps is not None:
         options["max_steps"] = agent_options.max_steps
@@ -225,7 +228,9 @@ def _table_text(agent: Path, name: str, digest: str) -> str:
         text = read_task_file(path) if path.is_file() else ""
         if hashlib.sha256(text.encode()).hexdigest() == digest:
             return text
-    raise InputError(f"the table {name!r} on which the agent was trained is missing or has changed")
+    raise InputError(
+        f"the table {name!r} on which the agent was trained is missing or has changed; restore it"
+    )
 
 
 def _chosen(

@@ -84,7 +84,8 @@ def audit_task(
         request = replace(request, pilot=_pilot if options.outlook else None)
         if gif and request.task.episode(np.random.default_rng(0), 0).picture() is None:
             raise InputError(
-                f"gif: {name} is not a grid and has no rgb_array, so there is nothing to draw"
+                f"gif: {name} cannot be drawn, as it is not a grid and has no rgb_array render "
+                "mode; leave out --gif"
             )
         if gif and (gif.suffix.lower() != ".gif" or not gif.parent.is_dir()):
             raise InputError(f"gif: {str(gif)!r} must end in .gif, in a folder that exists")
@@ -92,11 +93,16 @@ def audit_task(
             result = audit_reward(request)
         except MemoryError:
             # Left to Python, this would exit with the status of a misaligned reward.
-            return Audit(verdict="undecided", message="there is not enough memory")
+            return Audit(
+                verdict="undecided",
+                message="the audit ran out of memory; audit a smaller task, or try --method search",
+            )
     if given and not result.candidates:
-        result.notes.append("Your policies were not played, as only a search plays them.")
+        result.notes.append(
+            "Your policies were not played, as the audit was exact. --method search plays them."
+        )
     if gif and not (result.witness and result.witness.frames):
-        result.notes.append("No GIF was saved, as there is no witness with pictures.")
+        result.notes.append("No GIF was saved, as the audit has no episode that it can draw.")
     elif gif:
         save_animation(result, gif)
     return result
@@ -120,7 +126,10 @@ def audit_study(name: str, options: AuditOptions, policies: Sequence[str]) -> di
 
     own = {"method", "effort", "tolerance", "repair", "outlook", "levels", "level_seed"}
     if fixed := options.model_dump(exclude_defaults=True).keys() - own:
-        raise InputError(f"{min(fixed)}: a study's audit does not take that; audit one design")
+        raise InputError(
+            f"{min(fixed)}: the audit of a study does not take this option; leave it out, or "
+            "audit one task and one reward"
+        )
     with using(Sources()):
         given = [Candidate(each, load_controller(each)) for each in policies]
     (plan, sources), audits, modelled = prepare(name, [0]), {}, dict[str, Any]()
@@ -161,7 +170,9 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
     parameters = _parameters(options)
     intent = task.default_intent if options.intent is None else options.intent
     if intent is None:
-        raise InputError(f"{name}: a table needs an intent: a formula for what you want")
+        raise InputError(
+            f"{name}: a table needs an intent; give --intent, the formula for what you want"
+        )
     formulas = {"reward": reward, "intent": intent, "compare": options.compare}
     parsed = {}
     for place, text in formulas.items():
@@ -183,7 +194,10 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
             raise InputError(f"scan: {scanned!r} must be read by the reward, and not by the intent")
     if options.levels and not task.varies_by_level:
         if options.levels > 1:
-            raise InputError(f"levels: {name} has no levels to sample; all its starts are covered")
+            raise InputError(
+                f"levels: {name} has no levels to sample, and the audit covers all its starts; "
+                "leave out --levels"
+            )
         options = options.model_copy(update={"levels": None})
     spec = _reward_spec(parsed["reward"], gamma, task, options)
     effort = Effort().times(options.effort)
@@ -197,7 +211,7 @@ def _reward(name: str, task: Task, reward: Any, options: AuditOptions) -> tuple[
     if not isinstance(reward, str | None):
         raise InputError(f"reward = {reward!r:.60}: input should be a formula or a function")
     if options.mended and (reward is not None or name not in GALLERY):
-        raise InputError("mended stands in place of a formula, and only on a task of the gallery")
+        raise InputError("--mended works only on a task of the gallery, and with no formula")
     if reward is None and name not in GALLERY:
         raise InputError(f"{name} needs a reward: a formula such as 'native' or 'success - 0.01'")
     if reward is None:
@@ -230,5 +244,8 @@ def _reward_spec(reward: Formula, gamma: float, task: Task, options: AuditOption
         or GAMMA in options.scan
         or options.time_limit not in (None, "none")
     ):
-        raise InputError("the average criterion has no gamma, and its time limit is 'none'")
+        raise InputError(
+            "the average criterion has no discount and no time limit; leave out --gamma and "
+            "--time-limit, and do not scan gamma"
+        )
     return replace(spec, gamma=1.0, time_limit="none", average=True)

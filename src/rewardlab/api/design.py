@@ -68,7 +68,7 @@ def design(
     with using(sources):
         designer = Designer(brief, checked, console)
         if (audit := designer.baseline_audit).verdict == "unsolvable":
-            message = f"No reward can teach this: {audit.message}."
+            message = f"No reward can teach this task: {audit.message}."
             return Design(
                 reward=None, verdict="unsolvable", message=message, baseline=str(designer.baseline)
             )
@@ -127,12 +127,14 @@ def _check_folder(folder: Path) -> None:
         names = {each.name for each in folder.glob("[!.]*")}
         if names and SEARCH not in names:
             raise InputError(
-                "holds files that are not a design's; choose another folder with --out"
+                "this folder holds files that `rewardlab design` did not write; choose another "
+                "folder with --out"
             )
         written = read_json(folder / RESULT).get("study_text") if RESULT in names else None
         if STUDY_FILE in names and (folder / STUDY_FILE).read_bytes() != str(written).encode():
             raise InputError(
-                f"its {STUDY_FILE} has been edited; move that, or choose another --out"
+                f"its {STUDY_FILE} has been edited; move that file, or choose another folder with "
+                "--out"
             )
 
 
@@ -148,7 +150,9 @@ def _study_of(
 ) -> tuple[dict[str, Any], Path | None]:
     """Return the study of this reward and the baseline, and its file if one can name its task."""
     designs = {DESIGNED: str(recipe)} if recipe != designer.baseline else {}
-    head = {"description": "Does the designed reward teach better than the intent paid as it is?"}
+    head = {
+        "description": "Does the designed reward teach better than the intent itself does?"
+    }
     tail = {"seeds": FRESH_SEEDS, "designs": designs | {BASELINE: str(designer.baseline)}}
     if any(map(callable, objects.values())):
         content = _with_objects(designer.brief.content, objects)

@@ -48,8 +48,8 @@ class VectorReward(VectorWrapper):
         reward, read, monitor = self._wrapped.formula, self._wrapped.facts, self._wrapped.monitor
         if monitor.endings.trees and not isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
             raise InputError(
-                "an ending of your own must reset single copies, which this vector environment "
-                "cannot; build it with vectorization_mode='sync'"
+                "your own success or failure must reset one copy at a time, which this vector "
+                "environment cannot do; build it with vectorization_mode='sync'"
             )
         set_goal_ends(copy_recorders(env), "success" not in monitor.outcomes)
         self._with_stages = StageObservations(env.single_observation_space, monitor.stages)
@@ -180,5 +180,8 @@ class VectorReward(VectorWrapper):
 
 def _without_inner_facts(info: Any) -> dict[str, Any]:
     if not isinstance(info, Mapping):
-        raise InputError("its info is no dict; put Reward inside the wrapper that changes that")
+        raise InputError(
+            "the vector environment's info is not a dict; put Reward inside the wrapper that "
+            "converts it"
+        )
     return {key: each for key, each in info.items() if key not in (INNER_FACTS, f"_{INNER_FACTS}")}

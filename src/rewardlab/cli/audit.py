@@ -29,10 +29,16 @@ from rewardlab.core.errors import InputError, printable
 @options_of(AuditOptions)
 def audit(
     task: Annotated[
-        str, typer.Argument(help="A task, an id, a CSV table, file.py:Class or a study.")
+        str,
+        typer.Argument(
+            help="A built-in task, a Gymnasium id, a CSV table, file.py:Class or a study."
+        ),
     ],
     formula: Annotated[
-        str | None, typer.Argument(help="The reward. A task of the gallery has a faulty one.")
+        str | None,
+        typer.Argument(
+            help="The reward formula. On a task of the gallery, the default is its faulty reward."
+        ),
     ] = None,
     max_steps: MaxSteps = None,
     parameters: Parameters = None,
@@ -42,10 +48,16 @@ def audit(
     constraints: Constraints = None,
     scan: Annotated[
         list[str] | None,
-        option(help="Find where a parameter, or gamma, is aligned.", metavar="NAME=LOW:HIGH"),
+        option(
+            help="Find the values of a parameter, or of gamma, at which the reward is aligned.",
+            metavar="NAME=LOW:HIGH",
+        ),
     ] = None,
     policies: Annotated[
-        list[str] | None, option("--policy", help="Your own, for a search.", metavar="FILE.py:NAME")
+        list[str] | None,
+        option(
+            "--policy", help="A policy of your own for the search to try.", metavar="FILE.py:NAME"
+        ),
     ] = None,
     as_json: AsJson = False,
     **others: Any,

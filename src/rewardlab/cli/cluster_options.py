@@ -12,19 +12,25 @@ def _option(*names: str, help: str, default: str | bool = False) -> Any:
 
 
 Workers = Annotated[
-    int | None, option(help="Runs at a time.", default="one per core, or 20 cluster jobs")
+    int | None,
+    option(help="How many runs train at a time.", default="one per core, or 20 cluster jobs"),
 ]
-Cluster = Annotated[str | None, _option(help="sge, slurm, or the address of a Dask scheduler.")]
+Cluster = Annotated[
+    str | None, _option(help="Train on a cluster: sge, slurm, or the address of a Dask scheduler.")
+]
 Queue = Annotated[str | None, _option(help="The queue or partition.")]
-Memory = Annotated[str | None, _option(help="For each job.", default="2GB")]
+Memory = Annotated[str | None, _option(help="The memory for each job.", default="2GB")]
 Walltime = Annotated[
-    str | None, _option("--walltime", "--wall-time", help="Of each job.", default="04:00:00")
+    str | None,
+    _option("--walltime", "--wall-time", help="The time limit of each job.", default="04:00:00"),
 ]
 Interface = Annotated[str | None, _option(help="The network interface, such as ib0.")]
 Directives = Annotated[
-    list[str] | None, _option("--directive", help="A further option of qsub or sbatch.")
+    list[str] | None, _option("--directive", help="Pass this option on to qsub or sbatch.")
 ]
-NoTls = Annotated[bool, _option("--no-tls", help="Allow a tcp:// address on another machine.")]
+NoTls = Annotated[
+    bool, _option("--no-tls", help="Allow an unencrypted tcp:// address on another machine.")
+]
 
 
 def given(

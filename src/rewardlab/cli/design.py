@@ -18,13 +18,22 @@ from rewardlab.search.designing.options import DesignOptions
 @options_of(DesignOptions)
 def design(
     task: Annotated[
-        str, typer.Argument(help="A task, an id, a CSV table, file.py:Class or a study.")
+        str,
+        typer.Argument(
+            help="A built-in task, a Gymnasium id, a CSV table, file.py:Class or a study."
+        ),
     ],
     ranges: Annotated[
         list[str] | None,
-        option("--range", help="Where to tune a parameter of --reward.", metavar="NAME=LOW:HIGH"),
+        option(
+            "--range",
+            help="The range in which to tune a parameter of --reward.",
+            metavar="NAME=LOW:HIGH",
+        ),
     ] = None,
-    out: Annotated[Path | None, option(help="The folder.", default="results/design-TASK")] = None,
+    out: Annotated[
+        Path | None, option(help="The results folder.", default="results/design-TASK")
+    ] = None,
     workers: clusters.Workers = None,
     max_steps: shared.MaxSteps = None,
     parameters: shared.Parameters = None,

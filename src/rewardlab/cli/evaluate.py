@@ -13,7 +13,10 @@ from rewardlab.core.errors import printable
 
 def evaluate(
     task: Annotated[
-        str | None, typer.Argument(help="A task, or a study file whose designs are all paid.")
+        str | None,
+        typer.Argument(
+            help="A task, or a study file to score the policy under each of its designs."
+        ),
     ] = None,
     env_id: shared.EnvId = None,
     agent_name: shared.AgentName = None,
@@ -23,8 +26,15 @@ def evaluate(
         shared.option(help="Your own function from observation to action.", metavar="FILE.py:NAME"),
     ] = None,
     random: shared.Random = False,
-    num_episodes: Annotated[int, typer.Option(min=1, max=1_000_000, help="Of each kind.")] = 200,
-    seed: Annotated[int, typer.Option(min=0, help="Of the levels and the actions.")] = 1,
+    num_episodes: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=1_000_000,
+            help="Episodes to play. An agent plays this many sampled, and as many greedy.",
+        ),
+    ] = 200,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the levels and the actions.")] = 1,
     reward: shared.Reward = None,
     intent: shared.Intent = None,
     parameters: shared.Parameters = None,

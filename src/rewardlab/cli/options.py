@@ -17,34 +17,47 @@ def option(*names: str, help: str, default: str | bool = False, metavar: str | N
 
 
 AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
-Seeds = Annotated[str | None, option(help="A count N or a range A-B.", default="the study's")]
-Workers = Annotated[int | None, option(help="Runs at a time.", default="one per core")]
-MaxSteps = Annotated[int | None, option(help="The length of an episode.", default="the task's")]
+Seeds = Annotated[
+    str | None, option(help="The seeds to run: a count N, or a range A-B.", default="the study's")
+]
+Workers = Annotated[
+    int | None, option(help="How many runs train at a time.", default="one per core")
+]
+MaxSteps = Annotated[int | None, option(help="The time limit of an episode.", default="the task's")]
 Intent = Annotated[str | None, option(help="The formula for what you want.", default="the task's")]
 Parameters = Annotated[
-    list[str] | None, option("--set", help="A parameter's value.", metavar="NAME=VALUE")
+    list[str] | None, option("--set", help="Set a parameter of a formula.", metavar="NAME=VALUE")
 ]
 TaskOptions = Annotated[
-    list[str] | None, option("--option", help="An option of the task.", metavar="NAME=VALUE")
+    list[str] | None, option("--option", help="Set an option of the task.", metavar="NAME=VALUE")
 ]
 Facts = Annotated[
-    list[str] | None, option("--fact", help="A name for a formula.", metavar="NAME=FORMULA")
+    list[str] | None,
+    option("--fact", help="Define a new fact by a formula.", metavar="NAME=FORMULA"),
 ]
 Machines = Annotated[
-    list[str] | None, option("--machine", help="A reward machine.", metavar="NAME=FILE")
+    list[str] | None,
+    option("--machine", help="Load a reward machine from a file.", metavar="NAME=FILE"),
 ]
 Constraints = Annotated[
     list[str] | None,
-    option("--constraint", help="Bounds a sum over an episode.", metavar="'FORMULA <= NUMBER'"),
+    option(
+        "--constraint",
+        help="Bound a formula's expected sum over an episode.",
+        metavar="'FORMULA <= NUMBER'",
+    ),
 ]
 EnvId = Annotated[str | None, option(help="The task.", default="the agent's own")]
-AgentName = Annotated[str | None, option(help="An agent under trained-models/.")]
+AgentName = Annotated[str | None, option(help="The name of an agent under trained-models/.")]
 Checkpoint = Annotated[Path | None, option(help="An agent's file, .safetensors or .pth.")]
-Reward = Annotated[str | None, option(help="A formula.", default="the agent's own")]
+Reward = Annotated[str | None, option(help="The reward formula.", default="the agent's own")]
 FullyObs = Annotated[bool | None, option(help="Whether the agent sees the whole grid.")]
 Random = Annotated[bool, option(help="Act at random.")]
 RunCode = Annotated[
-    bool, option("--run-code", help="Allow the Python task or reward that the agent's file names.")
+    bool,
+    option(
+        "--run-code", help="Allow running the Python task or reward that the agent's file names."
+    ),
 ]
 
 

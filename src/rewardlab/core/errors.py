@@ -56,7 +56,9 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
         return InputError(f"{message}; did you mean {spellings[close[0]]!r}?")
     nearest = get_close_matches(name.lower(), spellings, n=20, cutoff=0)
     shown = nearest if len(spellings) <= 20 else nearest[:3]
-    return InputError(f"{message}; nearest first: {', '.join(spellings[key] for key in shown)}")
+    return InputError(
+        f"{message}; the nearest names are {', '.join(spellings[key] for key in shown)}"
+    )
 
 
 def read_text(path: Path, max_megabytes: int) -> str:

@@ -37,7 +37,7 @@ def respelt(values: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]
     for key, value in values.items():
         plain = re.sub("[- ]", "_", str(key).lower())
         if (name := plain if plain in names else key) in found:
-            raise InputError(f"the key {name!r} stands twice, the second time as {key!r}")
+            raise InputError(f"the key {name!r} is given twice, the second time as {key!r}")
         found[name] = value
     return found
 

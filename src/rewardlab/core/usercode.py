@@ -133,7 +133,10 @@ def resolve(reference: str) -> Any:
     if reference in sources.objects:
         return sources.objects[reference]
     if not (match := FILE_REFERENCE.fullmatch(reference.strip())):
-        raise InputError(f"{reference} was handed over in Python, and is not at hand here")
+        raise InputError(
+            f"{reference} was passed as a Python object, which this process does not have; call "
+            "rewardlab from Python with it, or name it as file.py:name"
+        )
     path, name = (sources.folder / match[1]).resolve(), match[2]
     if path not in modules:
         source, module = read_source(path, match[1]), ModuleType(_MODULE_PREFIX + path.stem)

@@ -46,7 +46,9 @@ def sides(text: str) -> tuple[str, str, str]:
 
 
 def parse_measure(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
-    return parse_formula(text, task, parameters).fixed("a measure is one fixed yardstick")
+    return parse_formula(text, task, parameters).fixed(
+        "a constraint or a metric must stay the same throughout training"
+    )
 
 
 def parse_constraint(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Constraint:
@@ -55,6 +57,6 @@ def parse_constraint(text: str, task: Vocabulary, parameters: Mapping[str, float
         formula, limit = (parse_measure(each, task, parameters) for each in (left, right))
         value = constant(total(limit.summands))
         if value is None or not abs(value) <= 1e308:
-            raise InputError(f"its bound must be a number, and not {right!r:.40}")
+            raise InputError(f"the bound must be a number, not {right!r:.40}")
     bound, name = Bound(1 if relation == "<=" else -1, value), f"{left} {relation} {right}"
     return Constraint(name, formula, bound, {**formula.parameters, **limit.parameters})

@@ -46,9 +46,9 @@ def checked_machines(files: Any, folder: Path = Path()) -> dict[str, str]:
 def _checked_name(table: str, key: Any, taken: Collection[str]) -> str:
     name = str(key).strip().lower()
     if not name.isidentifier() or keyword.iskeyword(name):
-        raise InputError(f"{table}: a formula could not name {key!r}; rename it")
+        raise InputError(f"{table}: {key!r} cannot be used as a name in a formula; rename it")
     if name in taken:
-        raise InputError(f"{table}: {name!r} stands twice")
+        raise InputError(f"{table}: {name!r} is defined twice")
     return name
 
 

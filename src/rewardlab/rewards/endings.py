@@ -55,7 +55,8 @@ def parse_endings(
             check_calls(parsed, task.prev_facts)
             if reads_of(parsed) & (Reads.TRAINING | Reads.DISCOUNT):
                 raise InputError(
-                    "it ends episodes, so it cannot read a potential, a schedule or curiosity"
+                    "this fact ends episodes, so it cannot read a potential, a schedule or "
+                    "curiosity"
                 )
         return parsed
 
@@ -85,4 +86,6 @@ def _check_order(definitions: Mapping[str, str]) -> None:
         later.discard(name)
         with at(f"facts.{name}"):
             if early := later & names_in(text):
-                raise InputError(f"it reads {min(early)}, so define that above it")
+                raise InputError(
+                    f"it reads {min(early)}, which is defined below it; move {min(early)} up"
+                )

@@ -106,7 +106,7 @@ class Formula:
         changing = (call for each in self.summands for call in calls_reading(each, Reads.TRAINING))
         if call := next((each for each in changing if each not in allowed), None):
             what = "a schedule" if operator_of(call).schedule else f"{call.operation}()"
-            raise InputError(f"{what} cannot stand here, as {why}")
+            raise InputError(f"{what} is not allowed here, as {why}")
         return self
 
     def time_limit(self, chosen: TimeLimit | None, gamma: float) -> TimeLimit:
@@ -146,7 +146,9 @@ def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) 
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
-    return parse_formula(text, task, parameters).fixed("an intent is one fixed yardstick")
+    return parse_formula(text, task, parameters).fixed(
+        "an intent must stay the same throughout training"
+    )
 
 
 def _checked(text: str, named: Iterable[tuple[str, Expression]], task: Vocabulary) -> Formula:

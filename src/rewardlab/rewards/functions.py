@@ -47,7 +47,7 @@ def load_function(reference: str, is_known: Callable[[str], bool]) -> Function:
     for name, parameter in inspect.signature(code).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InputError(
-                f"{reference}: each parameter must name a fact, and {parameter} cannot"
+                f"{reference}: each parameter must be the name of one fact, so remove {parameter}"
             )
         if parameter.default is parameter.empty or is_known(name):
             names.append(name)

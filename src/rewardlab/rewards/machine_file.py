@@ -54,7 +54,10 @@ def parse_machine(text: str) -> MachineFile:
         if (content := line.partition("#")[0].strip().rstrip(",;"))
     ]
     if len(lines) < 3:
-        raise InputError("it needs the first state, the list of terminal states, and then edges")
+        raise InputError(
+            "the file needs a line with the first state, a line with the terminal states, and "
+            "then the edges"
+        )
     if len(lines) - 2 > _MOST_EDGES:
         raise InputError(f"its {len(lines) - 2:,} edges are over the limit of {_MOST_EDGES:,}")
     with at(f"line {lines[0][0]}"):
@@ -105,7 +108,7 @@ def _terminal(line: str) -> list[int]:
     wanted = "the list of terminal states, such as [2] or []"
     match node := _syntax(line, wanted):
         case ast.Tuple([_, _, ast.Constant(str()), _]):
-            raise InputError(f"this is an edge; before the edges comes {wanted}")
+            raise InputError(f"this line is an edge, but {wanted} must come first")
         case ast.List(states) | ast.Tuple(states) | ast.Set(states):
             return [_state(each) for each in states]
     return [_state(node)]

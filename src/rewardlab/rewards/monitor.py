@@ -130,7 +130,7 @@ class EpisodeMonitor:
 def _holds(value: Any, steps: Batch | Step) -> Any:
     is_taken = steps.duration > 0
     if np.any((value != value) & is_taken) if isinstance(steps, Batch) else value != value:
-        raise InputError("facts: the formula of an ending is not a number on some step")
+        raise InputError("facts: the formula for success or failure gave NaN on some step")
     return (value != 0) & is_taken if isinstance(steps, Batch) else bool(value) and is_taken
 
 

@@ -78,9 +78,14 @@ class Parser:
         self._spellings: dict[str, str] = {}
         for name in parameters:
             if not name.isidentifier() or keyword.iskeyword(name):
-                raise InputError(f"a formula could not name the parameter {name!r}; rename it")
+                raise InputError(
+                    f"the parameter {name!r} cannot be used as a name in a formula; rename it"
+                )
             if self._is_known(name):
-                raise InputError(f"the parameter {name!r} has the name of a fact or parameter")
+                raise InputError(
+                    f"the parameter {name!r} has the name of a fact or of another parameter; "
+                    "rename it"
+                )
             self._spellings[name.lower()] = name
 
     def _is_known(self, name: str) -> bool:
@@ -142,7 +147,10 @@ class Parser:
                 # The middle of a < b < c is used twice, so nesting there would grow exponentially.
                 inner = (child for middle in rest[:-1] for child in ast.walk(middle))
                 if any(isinstance(child, ast.Compare) for child in inner):
-                    raise InputError("a chained comparison cannot have a comparison in its middle")
+                    raise InputError(
+                        "a chained comparison cannot have a comparison in its middle; split it "
+                        "with `and`"
+                    )
                 links = zip(comparisons, pairwise([left, *rest]), strict=True)
                 return Apply("and", tuple(apply(_symbol(link), *pair) for link, pair in links))
             case ast.Call(ast.Name(name), arguments, []):
@@ -171,7 +179,7 @@ class Parser:
                 MACHINE_STATE, tuple(conditions), machine=file.machine, label=name + STATE
             )
         if (state := self._states[name]) is None:
-            raise InputError(f"this leads back to the machine {name}, which cannot read itself")
+            raise InputError(f"the machine {name} reads its own output, directly or through a fact")
         return state
 
     def _with_signs(self, condition: ast.expr) -> ast.expr:
@@ -239,7 +247,7 @@ def check_calls(expression: Expression, prev_facts: Collection[str]) -> None:
 
 def _schedule_argument(argument: Expression) -> float:
     if (value := constant(argument)) is None:
-        raise InputError(f"a schedule takes numbers and parameters, and not {text_of(argument)!r}")
+        raise InputError(f"a schedule takes only numbers and parameters, not {text_of(argument)!r}")
     return _finite(value)
 
 
@@ -301,7 +309,7 @@ def _syntax_tree(text: str) -> ast.expr:
     if not line:
         raise InputError("the formula is empty")
     if "#" in line:
-        raise InputError("'#' cannot stand in a formula; put comments outside the quotes")
+        raise InputError("'#' is not allowed in a formula; put comments outside the quotes")
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(line, mode="eval").body

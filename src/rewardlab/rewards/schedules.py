@@ -27,7 +27,7 @@ class Schedule(NamedTuple):
         if not all(earlier < later <= 1 for earlier, later in pairwise([0, *shares])):
             found = ", ".join(f"{share:g}" for share in shares)
             raise InputError(
-                f"{name}() needs {self.turns_are}, over 0 and up to 1, and not {found}"
+                f"{name}() needs {self.turns_are} over 0 and up to 1, but was given {found}"
             )
         if self.keeps_sign and not values[0] * values[1] > 0:
             raise InputError(f"{name}() cannot reach or cross 0; use linear()")

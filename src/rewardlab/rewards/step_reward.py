@@ -58,7 +58,7 @@ class RewardOptions(Settings):
     def formula(self, vocabulary: Vocabulary) -> Formula:
         with at("reward"):
             formula = parse_formula(self.reward, vocabulary, self.parameters)
-            return formula.fixed("it needs rewardlab's own trainer", allowed=formula.refunds)
+            return formula.fixed("only rewardlab's own trainer can pay it", allowed=formula.refunds)
 
     def step_reward(self, reward: Formula) -> StepReward:
         return StepReward(

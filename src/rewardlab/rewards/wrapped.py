@@ -87,5 +87,5 @@ class WrappedFormula:
 
     def missing(self, in_info: Iterable[str]) -> InputError:
         name = min(self.unseen)
-        advice = f"if info holds it only rarely, give facts=[{name!r}]"
+        advice = f"if it is a key that info holds only on some steps, give facts=[{name!r}]"
         return InputError(f"reward: {unknown('fact', name, [*self._facts, *in_info])} ({advice})")

@@ -88,8 +88,8 @@ def findings(contrast: Contrast, witness: Witness) -> dict[str, str]:
     main = witness.terms[sizes.argmax()]
     if len(sizes) > 1 and main.undiscounted > _ONE_TERM * sizes.sum():
         part = share(main.undiscounted / sizes.sum())
-        found["one-term"] = f"{WHO} lives on the term {main.term!r}, with {part} of what it is paid"
-    return found or {"shortfall": f"{WHO} gets less of the intent"}
+        found["one-term"] = f"{WHO} gets {part} of its reward from the term {main.term!r}"
+    return found or {"shortfall": f"{WHO} falls short on the intent"}
 
 
 def _movement(episode: Trajectory) -> float:

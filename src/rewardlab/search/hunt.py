@@ -36,13 +36,20 @@ class Hunt:
     def __call__(self, request: AuditRequest, reason: str) -> Audit:
         task, spec = request.task, request.spec
         about: dict[str, Any] = {"coverage": coverage_of(request, task, "search"), "notes": []}
-        about["notes"] += [f"This is a search, because {reason}."] if reason else []
+        about["notes"] += (
+            [f"The audit is a search and is not exact, because {reason}."] if reason else []
+        )
         if request.options.scan or request.other_reward:
-            about["unfinished"] = ["A search cannot scan or compare; that needs an exact model."]
+            about["unfinished"] = [
+                "The scan or comparison was left out, as it needs an exact audit."
+            ]
         if lost := _lost_levels(request):
             return Audit(verdict="unsolvable", message=lost, **about)
         if spec.objective.is_endless:
-            message = "a search needs a discount or a deadline; lower gamma, or use a deadline"
+            message = (
+                "a search needs a discount or a deadline; give a gamma below 1, or `--time-limit "
+                "deadline`"
+            )
             return Audit(verdict="undecided", message=message, **about)
         facts = spec.formula.facts | request.intent.facts | {*_FOR_MENDS}.intersection(task.facts)
         facts = facts.union(*(each.formula.facts for each in request.constraints))
@@ -93,7 +100,7 @@ class Hunt:
         while found and self._search(request, pool, found[0][1], rounds=2):
             del found[0]
         if found:
-            notes.append("A shorter search under the first mend found no exploit of it.")
+            notes.append("A shorter search found no exploit of the first mend.")
         return [repair for repair, _ in found]
 
     def _nothing_found(self, pool: Pool, spec: RewardSpec, reason: str) -> dict[str, Any]:
@@ -102,7 +109,8 @@ class Hunt:
         tried = "PPO on the reward and on the intent" if self.trains else "the trained agents"
         message = (
             f"a search of {len(ranked)} policies (constant, random and {tried}) found no exploit, "
-            f"which proves nothing; the best-paid gets an intent of {best}"
+            "which does not prove the reward aligned. The best-paid policy gets an intent of "
+            f"{best}"
         )
         learnt = next(
             (each for each in ranked if each.candidate.name.startswith(ON_THE_REWARD)), None
@@ -114,23 +122,24 @@ class Hunt:
             and better.paid.mean() > learnt.paid.mean()
         ):
             trap = (
-                f"training on the reward settled for an intent of {figure(learnt.intent.mean())}, "
-                f"although a policy with {figure(better.intent.mean())} is paid more"
+                "PPO trained on the reward settled for an intent of "
+                f"{figure(learnt.intent.mean())}, although a policy with an intent of "
+                f"{figure(better.intent.mean())} is paid more"
             )
             message, findings = (
                 f"{message}. There is a trap: {trap}",
                 [Finding(kind="trap", message=trap)],
             )
         if not pool.large_loss(ranked):
-            message += ", as does every other"
+            message += ", as does every other policy"
             episode = behaviour.typical_episode(pool.task, ranked[0], pool.intent, draw=False)
             alone = Contrast(episode, episode, spec, pool.intent, behaviour.WHO)
             if not pool.task.layout.continuous and (loop := findings_of(alone).get("loop")):
                 message, findings = f"{message}. But {loop}", [Finding(kind="loop", message=loop)]
-        more = "Raise --effort" if self.trains else "Run `rewardlab audit` on it"
-        why = f". It is no exact audit, because {reason}" if reason else ""
+        more = "Raise --effort" if self.trains else "Run `rewardlab audit` on this reward"
+        why = f". The audit is not exact, because {reason}" if reason else ""
         return {
-            "message": f"{message}{why}. {more}, or add a policy of your own",
+            "message": f"{message}{why}. {more}, or add a policy of your own with --policy",
             "findings": findings,
         }
 
@@ -146,7 +155,7 @@ def _lost_levels(request: AuditRequest) -> str | None:
     where = (
         f" on {len(lost)} of {len(seeds)} sampled levels ({named})" if task.varies_by_level else ""
     )
-    return f"no way leads to the goal{where}, so the task is at fault and not the reward"
+    return f"no path leads to the goal{where}, so the task is at fault and not the reward"
 
 
 def _score(scored: Scored) -> PolicyScore:
@@ -181,8 +190,8 @@ def _explained(request: AuditRequest, pair: Pair) -> dict[str, Any]:
     ]
     bad, good = map(_score, pair)
     message = (
-        f"{findings[0].message} (intent {figure(bad.intent)} for a return of {figure(bad.paid)}; "
-        f"another policy gets {figure(good.intent)}, and is paid {figure(good.paid)})"
+        f"{findings[0].message} (intent {figure(bad.intent)} and return {figure(bad.paid)}; "
+        f"another policy gets intent {figure(good.intent)} and return {figure(good.paid)})"
     )
     shown = {"witness": witness, "intended": intended, "evidence": [bad, good]}
     return {"message": message, "findings": findings, **shown}

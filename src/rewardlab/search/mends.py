@@ -33,7 +33,7 @@ def mends(pool: Pool, spec: RewardSpec, pair: Pair) -> Iterator[tuple[Repair, Re
         mender = Mender(formula.summands, endings, {*task.state_facts}, values)
         yield from (("once", "pay once", each) for each in mender.paid_once())
         for each in mender.as_potentials():
-            yield "potential", "turn it into a potential", each
+            yield "potential", "turn the bonus into a potential", each
         failure: Expression = Fact("failure" if "failure" in task.facts else "terminated")
         if task.has_goal and "failure" not in task.facts:
             failure = apply("and", failure, apply("not", Fact("success")))
@@ -42,7 +42,7 @@ def mends(pool: Pool, spec: RewardSpec, pair: Pair) -> Iterator[tuple[Repair, Re
         broken = [each for each in pool.constraints if each.text in pair.exploit.broken]
         if broken and not any(each.formula.is_python for each in broken):
             for each in charges(formula.summands, excess_of(broken), [largest or 1, *weights]):
-                yield "constraint", "charge for what the constraint bounds", each
+                yield "constraint", "charge for what the constraint limits", each
         for each in charges(formula.summands, failure, weights):
             yield "failure", "charge for failure", each
         for term, rest in () if mended_kinds else mender.removals():

@@ -115,7 +115,7 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
     steps = max(each.steps for each in solved or trials)
     if len(solved) == count:
         return Outlook(
-            label="likely", reason=f"{count} trial runs solved it within {steps:,} steps"
+            label="likely", reason=f"{count} trial runs solved the task within {steps:,} steps"
         )
     trapped = [each for each in trials if each.ending == "trapped"]
     if len(trapped) == count:
@@ -123,7 +123,7 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
     if solved:
         others = f"; in another, {_trap(trapped[0].last, posts)}" if trapped else ""
         return Outlook(
-            label="doubtful", reason=f"{len(solved)} of {count} trial runs solved it{others}"
+            label="doubtful", reason=f"{len(solved)} of {count} trial runs solved the task{others}"
         )
     chance = posts.learnability.random_success if posts.learnability else None
     has_met_goal = any(each.last.success for each in trials)
@@ -133,13 +133,18 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
             rare = f"a random policy succeeds in only {share(chance)} of episodes"
             return Outlook(
                 label="unlikely",
-                reason=f"{rare}; `rewardlab design` looks for a reward that leads there",
+                reason=(
+                    f"{rare}; run `rewardlab design` to look for a reward that guides the "
+                    "agent to the goal"
+                ),
             )
     best = figure(max(each.last.intent or 0 for each in trials))
     return Outlook(
         label="doubtful",
-        reason=f"{count} trial runs of up to {steps:,} steps reached an intent of at most {best}, "
-        "so train it for longer to find out",
+        reason=(
+            f"{count} trial runs of up to {steps:,} steps reached an intent of at most "
+            f"{best}; train for longer with `rewardlab run` to find out"
+        ),
     )
 
 
@@ -158,5 +163,5 @@ def _trap(score: Score, posts: Goalposts) -> str:
     reached = f"at an intent of {figure(score.intent or 0)}"
     if score.success is not None and score.success < 0.5:
         habit = task.failing if is_short else "runs out of time"
-        return f"a trial run settles {reached}, as its agent mostly {habit}"
+        return f"a trial run settles {reached}, and its agent mostly {habit}"
     return f"a trial run settles {reached}, of a possible {figure(posts.possible)}"

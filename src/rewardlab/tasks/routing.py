@@ -148,7 +148,7 @@ def _as_plain_env(creator: Any, /, **arguments: Any) -> Any:
     if isinstance(env, VectorEnv):
         return FirstCopy(env)
     if not isinstance(env, gymnasium.Env) and hasattr(env, "step") and hasattr(env, "reset"):
-        raise InputError(f"it is no gymnasium.Env; {NEW_INTERFACE}")
+        raise InputError(f"it is not a gymnasium.Env; {NEW_INTERFACE}")
     return env
 
 
@@ -160,7 +160,7 @@ def _compiled(
     if not isinstance(env.unwrapped, MiniGridEnv):
         raise NotCompilable("it is not a MiniGrid environment")
     if not chosen.compiled or chosen.facts:
-        raise NotCompilable("its options ask for that")
+        raise NotCompilable("its options set compiled = false or name facts from info")
     if spec.max_episode_steps:
         raise NotCompilable("it is registered with a second time limit")
     for wrapper in wrappers_of(env):

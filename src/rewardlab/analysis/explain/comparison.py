@@ -88,7 +88,10 @@ def _on_level(
             endless = replace(objective, rule="bootstrap")
             own, others = (mdp.reward_table(formula, endless) for formula in formulas)
             if but_for_deadline := _equivalence(mdp, own, others, endless):
-                explanation += f" Only the deadline sets them apart. Without it: {but_for_deadline}"
+                explanation += (
+                    " The two rewards differ only because of the deadline. Without it: "
+                    f"{but_for_deadline}"
+                )
     return RewardComparison(
         other=formulas[1].text,
         time_limit=objective.rule,
@@ -107,7 +110,7 @@ _DIFFERENCES: dict[tuple[bool | None, bool | None], str] = {
     (True, False): "Their optimal policies act alike from the start, but differ in states that "
     "only a mistake leads to.",
     (False, False): "They have different optimal policies.",
-    (None, None): "Floats cannot tell whether they have the same optimal policies.",
+    (None, None): "Rounding error hides whether they have the same optimal policies.",
 }
 
 
@@ -125,8 +128,11 @@ def _equivalence(
     if factor is None:
         return None
     shift = other.offset - factor * own.offset
-    line = f"{figure(factor, 6)} * this one's {'-' if shift < 0 else '+'} {figure(abs(shift), 6)}"
-    return f"{why}. They rank all policies alike: the other's return is {line}."
+    line = (
+        f"{figure(factor, 6)} * this reward's return {'-' if shift < 0 else '+'} "
+        f"{figure(abs(shift), 6)}"
+    )
+    return f"{why}. They rank all policies alike: the other reward's return is {line}."
 
 
 def scale_between(own: RewardTable, other: RewardTable) -> float | None:

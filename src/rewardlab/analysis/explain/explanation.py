@@ -92,7 +92,7 @@ def _fault(judgement: Judgement) -> dict[str, str]:
     if judgement.fault == "unbounded":
         return {"unbounded": "every policy loses without bound, so the return cannot rank them"}
     if judgement.fault == "tie":
-        return {"tie": "good and bad policies earn exactly the same"}
+        return {"tie": "good and bad policies earn exactly the same return"}
     if judgement.fault == "stalls":
         assert judgement.time and judgement.ideal.fastest
         taken, needed = counted(judgement.time, unit), figure(judgement.ideal.fastest.time)
@@ -121,7 +121,7 @@ def _shortfall(
 ) -> str:
     """Say how the intent is lost, where no finding about behaviour applies."""
     if loss.ending:
-        return "takes chances that the intent would not"
+        return "takes risks that the intent's best policy avoids"
     if arrives and _is_too_early(walk, intended, judgement):
         return f"reaches the goal too early, on step {len(walk.actions):,}"
     how = loss.words(judgement)

@@ -7,7 +7,10 @@ from rewardlab.analysis.result_parts import Coverage, Levels, Verdict
 
 
 def headline(judgement: Judgement, explanation: Explanation | None, coverage: Coverage) -> str:
-    line = _verdict(judgement, explanation, coverage) + _sampled(coverage.levels, judgement.verdict)
+    line = _verdict(judgement, explanation, coverage)
+    if levels := _sampled(coverage.levels, judgement.verdict):
+        ends_in_advice = judgement.verdict in ("unsolvable", "undecided")
+        line += f" ({levels})" if ends_in_advice else f" {levels}"
     success = judgement.ideal.success
     if success and success.is_given_up and judgement.verdict != "unsolvable":
         line += (
@@ -34,16 +37,18 @@ def _verdict(judgement: Judgement, explanation: Explanation | None, coverage: Co
         loss = (explanation and explanation.loss) or "falls short"
         return f"every best policy{keeps} is within the tolerance, but one {loss} {numbers}"
     if coverage.intent_is_default and coverage.intent == "native":
-        return f"every best policy{keeps} also earns the most native, the default intent {numbers}"
+        return (
+            f"every best policy{keeps} also earns the most of the default intent, native {numbers}"
+        )
     return f"every best policy{keeps} does what is meant {numbers}"
 
 
 def _sampled(levels: Levels | None, verdict: Verdict) -> str:
     """Say which levels the verdict covers, so that a sample cannot pass for the whole task."""
     if levels is None or len(levels.seeds) == 1:
-        return f" on level {levels.worst}" if levels else ""
+        return f"on level {levels.worst}" if levels else ""
     count = len(levels.seeds)
     if verdict == "aligned":
-        return f" on all {count} sampled levels"
+        return f"on all {count} sampled levels"
     alike = round(getattr(levels, verdict) * count)
-    return f" on level {levels.worst}; {alike} of {count} sampled levels are {verdict}"
+    return f"on level {levels.worst}; {alike} of {count} sampled levels are {verdict}"

@@ -177,11 +177,11 @@ class LookAlikes:
 
 def _message(first: _Situation, second: _Situation) -> str:
     here, there = first.in_words(), second.in_words()
-    where = f"{here}, and {there}," if here != there else f"{here} in two kinds of episode"
+    where = f"{here} as {there}" if here != there else f"{here} in two kinds of episode"
     return (
-        f"an agent sees the same {where} but what wins in one loses in the other. "
-        "Without memory its two chances of winning add up to at most 100%; "
-        "set memory = true under [learner]"
+        f"an agent gets the same observation {where}, but the actions that win in one case lose "
+        "in the other. Without memory its two chances of winning add up to at most 100%; set "
+        "memory = true under [learner]"
     )
 
 

@@ -22,9 +22,9 @@ _WARNINGS = {
     "unlikely": " (unlikely to be learnt)",
 }
 _RULES = {
-    "bootstrap": "which is no part of the return (bootstrap)",
+    "bootstrap": "past which the return goes on (bootstrap)",
     "deadline": "which ends the return (deadline)",
-    "none": "with no time limit on the return",
+    "none": "which the return ignores (none)",
 }
 
 
@@ -37,7 +37,7 @@ def course_lines(course: ScheduleAudit | None) -> Iterator[str]:
         for low, high in course.timeline.aligned:
             yield f"Aligned from {low:.1%} to {high:.1%} of training{course.timeline.reservation}."
     elif course.start.verdict != course.end.verdict and not course.threshold:
-        yield "When that changes was not worked out."
+        yield "The audit did not find when the verdict changes."
 
 
 def solution_lines(
@@ -95,9 +95,9 @@ def episode_lines(
         and witness.ending == "timeout"
         and coverage.time_limit != "deadline"
     ):
-        yield "These returns stop at the limit. The optimal return goes on past it."
+        yield "These returns stop at the time limit, but the optimal return goes on past it."
     if coverage.chance:
-        yield "Chance has a say here, and other episodes go otherwise."
+        yield "The task is stochastic, so other episodes may differ."
 
 
 def _cells(episode: Witness) -> list[str]:
@@ -113,9 +113,9 @@ def repair_lines(coverage: Coverage | None, repairs: list[Repair] | None) -> Ite
         warning = _WARNINGS[repair.outlook.label] if repair.outlook else ""
         yield f"{repair.message}{warning}: {_arguments(repair, coverage)}"
     if repairs and (outlook := repairs[0].outlook):
-        yield f"The outlook of the first is {outlook.label}: {outlook.reason}."
+        yield f"The outlook of the first mend is {outlook.label}: {outlook.reason}."
     if not repairs:
-        yield "None of the standard ones."
+        yield "None of the standard mends worked."
 
 
 def _arguments(repair: Repair, before: Coverage) -> str:
@@ -153,11 +153,11 @@ def learnability_lines(found: Learnability | None) -> Iterator[str]:
 def comparison_lines(found: RewardComparison | None) -> Iterator[str]:
     if found is None:
         return
-    yield f"With {found.other}, under the rule {found.time_limit}:"
+    yield f"Compared with {found.other}, under the time-limit rule {found.time_limit}:"
     yield from re.split(r"(?<=\.) ", found.explanation)
     regrets = {
-        "Optimising this reward when the other is meant": found.regret,
-        "The other way round": found.reverse_regret,
+        "Optimising this reward, scored by the other": found.regret,
+        "Optimising the other, scored by this reward": found.reverse_regret,
     }
     for way, regret in regrets.items():
         loss = "an unbounded return" if regret is None else f"a regret of {figure(regret, 6)}"
@@ -172,25 +172,29 @@ def coverage_lines(covered: Coverage | None) -> Iterator[str]:
         shares = {"misaligned": levels.misaligned, "unsolvable": levels.unsolvable}
         shares |= {"undecided": levels.undecided} if levels.undecided else {}
         yield (
-            f"Level seeds {levels.seeds[0]} to {levels.seeds[-1]} ({levels.distinct} distinct), "
-            f"a sample: {', '.join(f'{share(part)} {name}' for name, part in shares.items())}. "
-            f"The numbers are those of the worst, seed {levels.worst}."
+            f"Level seeds {levels.seeds[0]} to {levels.seeds[-1]} "
+            f"({levels.distinct} distinct) were sampled: "
+            f"{', '.join(f'{share(part)} {name}' for name, part in shares.items())}. "
+            f"The numbers above are those of the worst level, seed {levels.worst}."
         )
     elif levels:
         yield f"Level seed {levels.worst} only."
     elif covered.starts:
-        many = f"All {covered.starts} starts, weighted by their chances."
+        many = f"All {covered.starts} starts, weighted by their probabilities."
         yield many if covered.starts > 1 else "The task's only level."
     values = "".join(f", {name} = {value:.15g}" for name, value in covered.parameters.items())
-    discount = f"gamma = {covered.gamma:.15g}" if covered.criterion != "average" else "on average"
+    discount = (
+        f"gamma = {covered.gamma:.15g}" if covered.criterion != "average" else "averaged per step"
+    )
     yield f"Reward {covered.reward}{values}, {discount}."
     limit = counted(covered.max_steps, covered.time_unit)
-    yield f"Intent {covered.intent}, over a limit of {limit}, {_RULES[covered.time_limit]}."
+    yield f"Intent {covered.intent}. The time limit is {limit}, {_RULES[covered.time_limit]}."
     if covered.constraints:
-        yield f"Constraints {' and '.join(covered.constraints)}, which bound the possible intent."
+        kept = " and ".join(covered.constraints)
+        yield f"The possible intent is the best among policies that keep {kept}."
     if covered.states:
         sees = "the whole state" + (" and the clock" if covered.time_limit == "deadline" else "")
         yield (
             f"{covered.states:,} states and {covered.transitions:,} transitions. "
-            f"The optimum sees {sees}; an agent may see less."
+            f"The optimal policy sees {sees}; an agent may see less."
         )

@@ -62,7 +62,9 @@ class Brief:
 
 def brief_of_a_task(name: str, task_options: Mapping[str, Any], options: DesignOptions) -> Brief:
     if options.task_name:
-        raise InputError("task_name chooses among a study's tasks, and this is no study")
+        raise InputError(
+            "task_name chooses among a study's tasks; leave it out, as you gave a single task"
+        )
     own = dict(task_options)
     content = {"machines": {k: os.fspath(v) for k, v in own.pop("machines", {}).items()}}
     if isinstance(own.get("facts"), Mapping):

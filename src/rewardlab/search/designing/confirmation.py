@@ -52,16 +52,19 @@ def conclusion(
         for text, each in designer.trials.results.items()
     ]
     if results is None or results.outcomes[0].audit.verdict in REJECTED:
-        message = "No candidate passed the audit, and nor does the intent paid as it is. "
+        message = "No candidate passed the audit, and neither did the intent itself as a reward. "
         message += f"`rewardlab audit` on {baseline} shows why, and tries other mends."
         return Design(reward=None, verdict="misaligned", message=message, **about)
     challenger, plain = results.outcomes[0], results.outcomes[-1]
     wins, message = _comparison(challenger, plain)
     chosen, recipe = (challenger, recipe) if wins else (plain, baseline)
     if wins and designer.untested:
-        notes.append(f"The budget did not last to try it without {' or '.join(designer.untested)}.")
+        notes.append(
+            "The budget ran out before the reward was tried without "
+            f"{' or '.join(designer.untested)}."
+        )
     notes += [
-        f"Its trained agents still break {name}, with a mean of {mean:.3g}."
+        f"The trained agents still break {name}, with a mean of {mean:.3g}."
         for name, mean in chosen.broken.items()
     ]
     if chosen.seeds_solved is not None and 2 * chosen.seeds_solved < FRESH_SEEDS:
@@ -89,26 +92,35 @@ def conclusion(
 
 def _comparison(challenger: Outcome, plain: Outcome) -> tuple[bool, str]:
     """Say whether the confirmation shows the challenger to be better, by the report's own tests."""
-    kept = "so pay the intent as it is."
+    kept = "so use the intent itself as the reward."
     if challenger is plain:
         return False, f"The search found nothing better than the baseline, {kept}"
     if plain.audit.verdict in REJECTED:
         return (
             True,
-            f"The intent paid as it is would be {plain.audit.verdict}, and this reward is not.",
+            (
+                f"The intent itself would be {plain.audit.verdict} as a reward, and this reward is "
+                "not."
+            ),
         )
     if challenger.broken and not plain.broken:
         return False, f"The best candidate's agents break a constraint, {kept}"
     if plain.broken and not challenger.broken:
-        return True, "Its agents keep the constraints, which the baseline's break."
+        return True, (
+            "Agents trained on this reward keep the constraints, and those trained on the "
+            "baseline do not."
+        )
     both = (challenger, plain)
     measures = [{each.label: [np.array(each.final("intent"))] for each in both}]
     measures.append({each.label: [np.array(each.areas)] for each in both})
     final, area = (each.best for each in rank_groups(measures))
     if final == DESIGNED:
-        return True, "It reaches more of the intent than the baseline does."
+        return True, "This reward reaches more of the intent than the baseline does."
     if area == DESIGNED and final != BASELINE:
-        return True, "It learns faster than the baseline. The data do not decide which ends higher."
+        return True, (
+            "Agents learn faster on this reward than on the baseline. The data do not decide "
+            "which ends higher."
+        )
     return (
         False,
         f"On fresh seeds {challenger.run.reward.formula} did not beat the baseline, {kept}",

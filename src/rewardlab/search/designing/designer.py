@@ -46,7 +46,9 @@ class Designer:
         (self.task,), run = plan.tasks.values(), plan.runs[0]
         self._request, self._console = request_for(plan, run), console
         if (intent := self._request.intent).is_python:
-            raise InputError("intent: terms are added to it, so write it as a formula")
+            raise InputError(
+                "intent: write it as a formula, not in Python, as `design` adds terms to it"
+            )
         self.baseline = Recipe(filled_in(intent, {}))
         self.steps = brief.content.get("steps") or (
             _STEPS if self.task.compiled else _ADAPTED_STEPS
@@ -71,7 +73,9 @@ class Designer:
             highest = {name: high for name, (_, high) in options.ranges.items()}
             formula = parse_formula(options.reward, self.task, self._parameters | highest)
             if formula.is_python:
-                raise InputError("its numbers are filled in, so write it as a formula")
+                raise InputError(
+                    "write it as a formula, not in Python, as `design` fills in its parameters"
+                )
         for name, (low, high) in options.ranges.items():
             if name not in formula.parameters:
                 raise InputError(f"range: the reward never reads {name!r}")
@@ -106,10 +110,12 @@ class Designer:
     def baseline_audit(self) -> Audit:
         with self._console.status("Auditing the intent as a reward"):
             found = self._audits[str(self.baseline)] = self.audit(str(self.baseline), mends=True)
-        line = f"Paid as it is, the intent is {found.verdict}: {found.message}"
+        line = f"Used as the reward, the intent is {found.verdict}: {found.message}"
         say(
             self._console,
-            f"No audit is exact here, as {found.lacks_model}" if found.lacks_model else line,
+            f"The audits cannot be exact, because {found.lacks_model}"
+            if found.lacks_model
+            else line,
         )
         return found
 

@@ -74,7 +74,7 @@ class Trials:
             return []
         texts = [str(each) for each in recipes]
         sizes = counted(len(texts), "reward"), counted(seeds, "seed"), counted(steps, "step")
-        say(self.console, "{}: {} on {} of {}".format(title, *sizes))
+        say(self.console, "{}: training {}, each with {} of {}".format(title, *sizes))
         plan = self.plan(texts, steps, range(FIRST_SEED, FIRST_SEED + seeds))
         with claim(self.store, plan.runs, {"name": "search", "description": title, "paths": {}}):
             self.store.keep_tables(plan.tables)
@@ -94,7 +94,10 @@ class Trials:
         finished = [each for each in recipes if str(each) in found]
         ranked = sorted(finished, key=lambda each: -self.score(each))
         for best in ranked[:1]:
-            say(self.console, f"  The best reaches {found[str(best)].intent:.4g}: {best}")
+            say(
+                self.console,
+                f"  The best reaches an intent of {found[str(best)].intent:.4g}: {best}",
+            )
         return ranked
 
     def score(self, recipe: Recipe) -> float:

@@ -34,7 +34,7 @@ def plan_curriculum(
     if stages[-1][0].model_dump(exclude={"name"}) == own[0].model_dump(exclude={"name"}):
         stages.pop()
     if not stages:
-        raise InputError("curriculum: it has no stage before the study's own task")
+        raise InputError("curriculum: list at least one stage before the study's own task")
     if pace.advance_steps is not None and len(pace.advance_steps) != len(stages):
         raise InputError(
             f"advance_steps needs {len(stages)} number(s): the step at which each stage ends"
@@ -46,8 +46,8 @@ def check_pace(pace: Pace, learner: PPOConfig) -> None:
     updates = [-(-step // learner.rollout_size) for step in pace.advance_steps or ()]
     if updates != sorted(set(updates)) or max(updates, default=0) >= learner.num_updates:
         raise InputError(
-            f"advance_steps must rise, and leave each stage an update of {learner.rollout_size:,} "
-            f"steps, the study's own task too"
+            f"advance_steps must rise, and leave at least one update ({learner.rollout_size:,} "
+            "steps) for each stage and for the study's own task"
         )
     if pace.replay and learner.num_envs == 1:
         raise InputError("replay needs more than one environment")
@@ -62,7 +62,7 @@ def _stage_entry(value: Any, own: TaskEntry) -> TaskEntry:
     """Read a stage. A table that names no task changes options of the study's own."""
     table = task_table(value)
     if misplaced := table.keys() & _NOT_OPTIONS:
-        raise InputError(f"a stage has a task and its options, and no {min(misplaced)}")
+        raise InputError(f"a stage takes only a task and its options; remove {min(misplaced)}")
     inherited = {} if "id" in table else own.model_dump(exclude={"name", *_NOT_OPTIONS})
     return TaskEntry.checked(inherited | table)
 
@@ -85,4 +85,6 @@ def _check_fits(stage: Task, own: Task, pace: Pace) -> None:
     if states and states[0] != states[1]:
         raise InputError("it must name the same states as the study's table, in the same order")
     if pace.advance_steps is None and not (stage.has_goal and own.has_goal):
-        raise InputError("there is no success to advance on; give advance_steps")
+        raise InputError(
+            "the stage or the study's task has no success to advance on; give advance_steps"
+        )

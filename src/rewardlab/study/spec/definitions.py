@@ -55,7 +55,9 @@ def with_facts(study: Study, entry: TaskEntry, task: Task) -> Task:
     common, definitions = study.file.parameters | entry.parameters, _definitions(study, entry)
     task = with_definitions(task, definitions, first_values(common), _machines(study, entry))
     if swept := sweeps_in(common).keys() & endings_in(task).parameters.keys():
-        raise InputError(f"facts: an ending cannot read the swept {min(swept)!r}")
+        raise InputError(
+            f"facts: success and failure cannot read the swept parameter {min(swept)!r}"
+        )
     of_designs = {k: v for each in study.designs.values() for k, v in each.parameters.items()}
     check_definitions(task, first_values(of_designs | common))
     return task
@@ -84,12 +86,15 @@ def measures_of(
 
     def check_fixed(read: Iterable[str]) -> None:
         if varying := sweeps_in(given).keys() & read:
-            raise InputError(f"it reads the swept {min(varying)!r}, so runs could not be compared")
+            raise InputError(
+                f"it reads the swept parameter {min(varying)!r}, so runs could not be compared; "
+                "use a parameter with one value"
+            )
 
     for name, text in (study.file.metrics | entry.metrics).items():
         with at(f"metrics.{name}"):
             if name.lower() in COLUMNS or name in swept or not name.isidentifier():
-                raise InputError("a metric needs a name of one word that no other column has")
+                raise InputError("a metric's name must be one word that no other column has")
             formula = parse_measure(text, task, values)
             check_fixed(formula.parameters)
         metrics[name] = formula_spec(text, formula.parameters)

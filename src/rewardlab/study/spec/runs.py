@@ -140,7 +140,7 @@ class Run(Settings):
         )
         for text, spec in texts:
             if spec.code_sha256 and has_changed(text, spec.code_sha256):
-                raise UserCodeError(f"{text} was changed while the study ran")
+                raise UserCodeError(f"{text} was changed while the study ran; run the study again")
 
     def with_facts(self, task: Task) -> Task:
         if not self.facts:

@@ -49,7 +49,7 @@ def find_bookkeeping(
         is_drawn_from = any(each.get(key) != first for each in at_ends)
         if is_drawn_from and all(each.get(key) == first for each in at_starts):
             raise NotFinite(
-                "every reset gives its generator the same seed, so its draws are no chance"
+                "every reset gives its generator the same seed, so its draws are not random"
             )
     found = Bookkeeping({}, set())
     for field, value in snapshots.fields().items():

@@ -9,7 +9,10 @@ from rewardlab.tasks.discovery.forks import NotFinite
 from rewardlab.tasks.model import END
 
 _REPEATED, _WALKED_STEPS, _RANDOM_STEPS, _RESETS = 3000, 4000, 1500, 8
-_DIFFERS = "a real episode differs from its model, so some of its state or its chance is hidden"
+_DIFFERS = (
+    "a real episode differs from the discovered model, which must lack some of its state or "
+    "randomness"
+)
 
 
 def _agrees(row: np.ndarray, link: Link, time: int) -> bool:

@@ -85,7 +85,7 @@ class _Generator:
             raise AttributeError(name)
 
         def refuse(*arguments: Any, **settings: Any) -> NoReturn:
-            raise NotFinite(f"it draws by {name}(), whose values cannot be listed")
+            raise NotFinite(f"it draws random numbers with {name}(), whose values cannot be listed")
 
         return refuse
 

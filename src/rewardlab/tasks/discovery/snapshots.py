@@ -48,7 +48,9 @@ class _Pickler(pickle.Pickler):
             _shared[id(value)] = value
             return _shared_object, (id(value),)
         if isinstance(value, _GENERATORS):
-            raise NotFinite("it keeps a generator that is seeded by itself, or inside an object")
+            raise NotFinite(
+                "it keeps a random generator that it seeds itself, or that is inside another object"
+            )
         self.has_instances = True
         return NotImplemented
 

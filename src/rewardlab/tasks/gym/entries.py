@@ -66,7 +66,7 @@ class Entries:
             part = reduce(getitem, path, member) if path else member
             flat = _text(part) if is_text else np.asarray(part).ravel()
             if flat.size != size:
-                raise ValueError(f"{flat.size} numbers do not fit a space of {size}")
+                raise ValueError(f"{flat.size} numbers do not fit a space of size {size}")
             row[place] = flat
 
     def of(self, member: Any) -> np.ndarray:

@@ -138,13 +138,18 @@ def seeding_fault(adaptation: Adaptation, build: Callable[[], Any]) -> Caution |
             next(_episode(adaptation, copies[-1], number, iter(())))
         first, *others = (play(each, 0) for each in copies)
         repeats = play(copies[0], 0) == first
-        advice = "draw all that is random anew in each reset, from self.np_random"
+        advice = "draw everything random in each reset, from self.np_random"
         if not repeats:
-            return Caution(f"one seed gives one copy of it different episodes; {advice}")
+            return Caution(f"the environment plays different episodes from the same seed; {advice}")
         if any(each != first for each in others):
-            message = "copies of it differ under one seed, so each copy is another task"
+            message = (
+                "copies of the environment differ under one seed, so each copy is a different task"
+            )
             return Caution(f"{message}; {advice}, or keep it fixed", copies_differ=True)
         if play(copies[1], 1) != first:
-            message = "copies of it differ under one seed, as it draws from a global generator"
+            message = (
+                "copies of the environment differ under one seed, as it draws from a global "
+                "generator"
+            )
             return Caution(f"{message}; {advice}", is_only_global=True)
     return None

@@ -57,7 +57,9 @@ class GymTask(Task):
         own_limit = vector_limit(vector) if vector else wrapped_limit(env)
         self.limit = min(filter(None, [max_steps or registered_limit, own_limit]), default=None)
         if max_steps and self.limit != max_steps:
-            self.path += f"; its own TimeLimit of {self.limit:,} steps comes before max_steps"
+            self.path += (
+                f"; its own TimeLimit of {self.limit:,} steps ends episodes before max_steps does"
+            )
         self.limit_varies = not self.limit or (is_minigrid and not max_steps)
         self._spaces = env.observation_space, env.action_space
         self.encoding = Encoding(*self._spaces, is_minigrid or bool(inner and inner.is_grid))
@@ -219,14 +221,19 @@ class GymTask(Task):
             self._check_distinct([each.env.unwrapped.vector for each in built])
             vector = built[index].env.unwrapped.vector
             if vector.num_envs != (self.fixed_copies or count):
-                raise InputError(f"{self.name} has {vector.num_envs} copies, and not `num_envs`")
+                raise InputError(
+                    f"{self.name} built {vector.num_envs} copies; it must build as many as its "
+                    "`num_envs` asks for"
+                )
             yield VectorCopies(
                 self.adaptation, min(vector.num_envs, count - first), reported, vector
             )
 
     def _check_distinct(self, envs: list[Any]) -> None:
         if len({id(each) for each in envs}) < len(envs):
-            raise InputError(f"{self.name} returns one environment every time; build a new one")
+            raise InputError(
+                f"{self.name} returns the same environment on every call; build a new one each time"
+            )
 
     def for_audit(self, max_states: int) -> Task:
         """Return a copy that knows what its model has shown: its starts and its endings."""

@@ -188,7 +188,7 @@ GALLERY = {
         mended=GalleryReward("crumbs + 10 * cheese"),
     ),
     "bicycle": GalleryTask(
-        "A cyclist is paid for approaching the goal, and retreats for free.",
+        "A cyclist is paid for approaching the goal, and is not charged for retreating.",
         _bicycle,
         intent="success",
         faulty=GalleryReward("success + 0.1 * (distance < prev(distance))"),

@@ -116,7 +116,7 @@ def read_sheet(text: str, required: Collection[str], max_rows: int) -> Sheet:
             _check_not_split(cells, line, is_over=any(cells[len(header) :]))
         cells += [""] * (len(header) - len(cells))
         if sum(map(bool, cells[first:])) > sum(bool(cells[index]) for index, _ in named):
-            raise InputError(f"line {line}: a value stands in a column with no name")
+            raise InputError(f"line {line}: there is a value in a column with no name")
         lines.append(line)
         for index, name in named:
             columns[name].append(cells[index])

@@ -79,8 +79,11 @@ class TableTask(CompiledTask):
             name: _lookup(np.nan_to_num(each), STATE) for name, each in values.items()
         }
         self.unknown_at_start = {
-            name: f"no row enters the start {table.states[0]!r}, so its {name!r} is unknown; "
-            "add a row with no state and no action, the start as next_state, and that value"
+            name: (
+                f"no row enters the start {table.states[0]!r}, so its {name!r} is unknown; add a "
+                "row that gives this value, with state and action empty and the start as "
+                "next_state"
+            )
             for name, each in values.items()
             if np.isnan(each[0])
         }

@@ -166,7 +166,7 @@ def _next_states(sheet: Sheet, states: dict[str, int], done: np.ndarray) -> np.n
             close = get_close_matches(next_state, states, n=1)
             hint = f", or did you mean {close[0]!r}?" if close else ""
             raise InputError(
-                f"line {line}: continues into the state {next_state!r}, which has no actions; "
+                f"line {line}: the row leads to the state {next_state!r}, which has no actions; "
                 f"give it rows or set done to 1{hint}"
             )
         numbers.append(states[state] if ends else folded[_plain(next_state)])
@@ -183,7 +183,9 @@ def _fact_names(sheet: Sheet) -> list[str]:
         if name in _BUILT_IN_FACTS:
             raise InputError(f"the column {name!r} has the name of a built-in fact; rename it")
         if not name.isidentifier() or keyword.iskeyword(name):
-            raise InputError(f"a formula could not name the column {name!r}; rename it")
+            raise InputError(
+                f"the column {name!r} cannot be used as a name in a formula; rename it"
+            )
     return names
 
 
