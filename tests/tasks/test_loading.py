@@ -1,9 +1,11 @@
 """Environments load as people write them, or are refused with the cause."""
 
 import json
+import os
 
 import gymnasium
 import numpy as np
+import pygame
 import pytest
 from gymnasium import spaces
 
@@ -167,3 +169,13 @@ def test_a_landing_is_a_success_and_a_crash_is_not():
         agrees = "success != (native == 100)"
         played = rewardlab.evaluate("LunarLander-v3", policy, reward=agrees, num_episodes=4)
         assert played["return"] == 0 and (played["success"] > 0.5) == (played["intent"] > 100)
+
+
+def test_drawing_with_no_screen_is_silent_and_leaves_the_driver_unset(monkeypatch, capfd):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "SDL_VIDEODRIVER"):
+        monkeypatch.delenv(name, raising=False)
+    pygame.display.quit()  # or SDL would keep the driver of an earlier test
+    task = load_task("FrozenLake-v1", {})
+    assert task.episode(np.random.default_rng(0), 0).picture().any()
+    task.close()
+    assert "XDG_RUNTIME_DIR" not in capfd.readouterr().err and "SDL_VIDEODRIVER" not in os.environ

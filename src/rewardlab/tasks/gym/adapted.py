@@ -1,7 +1,9 @@
 """One copy of a real environment, and an episode of it that is stepped by hand."""
 
-from collections.abc import Collection
-from contextlib import nullcontext, redirect_stdout
+import os
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,4 +108,24 @@ class GymEpisode(Episode):
         with blaming(self._adaptation.name):
             if isinstance(self.env.unwrapped, MiniGridEnv):
                 return self.env.unwrapped.get_frame()
-            return self.env.render() if self.env.render_mode == "rgb_array" else None
+            if self.env.render_mode != "rgb_array":
+                return None
+            with _offscreen_if_headless():
+                return self.env.render()
+
+
+@contextmanager
+def _offscreen_if_headless() -> Iterator[None]:
+    """Stop SDL from looking for a screen where there is none, as it prints an error when it does.
+
+    The setting is undone afterwards, so that a window can still tell whether it has a screen.
+    """
+    has_screen = sys.platform != "linux" or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")
+    if has_screen or "SDL_VIDEODRIVER" in os.environ:
+        yield
+        return
+    os.environ["SDL_VIDEODRIVER"] = "offscreen"
+    try:
+        yield
+    finally:
+        del os.environ["SDL_VIDEODRIVER"]
