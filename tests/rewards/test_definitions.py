@@ -107,6 +107,12 @@ def test_any_task_can_have_a_success(write):
     assert played["success"] > 0.8 and [*played["terms"]] == ["1", "-tilt"]
 
 
+def test_a_task_with_endings_refuses_a_second_monitor():
+    task = rewardlab.make("MiniGrid-Empty-5x5-v0", "success", facts={"success": "x == 2"}).task
+    with pytest.raises(ValueError, match="has a monitor already"):
+        task.environments(np.random.default_rng(0), 1, 1, FRESH_LEVELS, monitor=task.monitor)
+
+
 def test_make_and_reward_take_the_same_names():
     facts = {"east": "x > prev(x)", "success": "success and t < 5", "first": "once(east)"}
     ours = rewardlab.make(EMPTY, "first + 10 * success", facts=facts)

@@ -129,6 +129,8 @@ class MonitoredTask(Task):
         one_episode: bool = False,
         monitor: Monitor | None = None,
     ) -> Environments:
+        if monitor is not None:
+            raise ValueError("this task has a monitor already; give the new one to task.unwrapped")
         return self._task.environments(rng, num_envs, num_steps, levels, one_episode, self.monitor)
 
     def model(self, request: ModelRequest) -> Model:
