@@ -29,6 +29,13 @@ _MOST_SHOWN = 5
 
 
 class Audit(BaseModel, frozen=True):
+    """The result of an audit. Print it to read the whole explanation.
+
+    `verdict` is aligned, misaligned, suspect, unsolvable or undecided, and `message` says why.
+    `findings` name the faults, and `witness` is an episode that the reward prefers. `repairs`
+    lists the mended rewards that passed. `outlook` predicts whether PPO will learn the reward.
+    """
+
     verdict: Verdict
     message: str
     outlook: Outlook | None = None
@@ -58,7 +65,7 @@ class Audit(BaseModel, frozen=True):
 
     @property
     def mean_possible(self) -> float | None:
-        """The best intent, averaged over levels as training curves are."""
+        """The highest intent that a policy can reach, averaged over the audited levels."""
         levels = self.coverage and self.coverage.levels
         return levels.mean_possible if levels else self.intent.possible
 
@@ -68,6 +75,7 @@ class Audit(BaseModel, frozen=True):
         return levels.mean_stake if levels else self.stake
 
     def finding(self, kind: str) -> Finding | None:
+        """Return the first finding of this kind, such as "loop", or None if there is none."""
         return next((each for each in self.findings if each.kind == kind), None)
 
     def _first_lines(self) -> Iterator[str]:

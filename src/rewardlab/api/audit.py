@@ -40,9 +40,13 @@ Text = str | Callable[..., Any]  # a formula, or a function in its place
 def audit(
     task: str | os.PathLike[str] | Callable[..., Any], reward: Text | None = None, **options: Any
 ) -> Audit:
-    """Solve `task` under the formula `reward`, as `rewardlab audit` does.
+    """Find what the best policy under `reward` does, and whether that meets the intent.
 
-    The keywords are the command's options and the task's own, such as `max_steps` or `size`.
+    `task` is a name, a file, or a class or function that builds an environment. `reward` is a
+    formula or a function of the facts. The keywords are the options of `rewardlab audit`, such as
+    `intent`, and the task's own options, such as `max_steps` or `size`.
+
+    Print the result to read it, or test its `verdict`. Bad input raises `InputError`.
     """
     objects: dict[str, Any] = {}
     reward, name = referring(reward, objects), task_name(task, objects)

@@ -48,10 +48,12 @@ def design(
     cluster_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Design:
-    """Find the reward that teaches the intent best, as `rewardlab design` does.
+    """Search for a reward that teaches the intent well, and confirm it on fresh seeds.
 
-    `task` may be a study, as a file or a dict. The other keywords are the command's options, and
-    the task's own, such as `max_steps` or `facts`.
+    `task` is a task, or a study as a file or a dict. The other keywords are the options of
+    `rewardlab design`, such as `intent`, and the task's own options, such as `max_steps`.
+
+    The result's `reward` is the chosen formula, or None if no reward passed the audit.
     """
     own = {key: options.pop(key, None) for key in DesignOptions.model_fields}
     checked = DesignOptions.checked({key: each for key, each in own.items() if each is not None})
@@ -150,9 +152,7 @@ def _study_of(
 ) -> tuple[dict[str, Any], Path | None]:
     """Return the study of this reward and the baseline, and its file if one can name its task."""
     designs = {DESIGNED: str(recipe)} if recipe != designer.baseline else {}
-    head = {
-        "description": "Does the designed reward teach better than the intent itself does?"
-    }
+    head = {"description": "Does the designed reward teach better than the intent itself does?"}
     tail = {"seeds": FRESH_SEEDS, "designs": designs | {BASELINE: str(designer.baseline)}}
     if any(map(callable, objects.values())):
         content = _with_objects(designer.brief.content, objects)

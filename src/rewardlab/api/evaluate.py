@@ -56,9 +56,12 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a policy or a stored agent, and return what `rewardlab evaluate --json` prints.
 
-    `task` may be a study, as a .toml file or a dict: `designs` then has what each of its designs
-    pays. `policy` is a function from an observation to an action, a class of such functions, or a
-    model with a `predict` method. `options` are the task's own, such as `max_steps`.
+    `policy` is a function from an observation to an action, a class whose instances are such
+    functions, or a model with a `predict` method. To score a stored agent instead, give
+    `checkpoint` or `agent_name`. Other keywords are the task's own options, such as `max_steps`.
+
+    `task` may be a study, as a .toml file or a dict. The result's `designs` then holds the
+    policy's return under each design of the study.
     """
     objects: dict[str, Any] = {}
     name = task if task is None or isinstance(task, Mapping) else task_name(task, objects)

@@ -21,7 +21,7 @@ from rewardlab.tasks.task import Episode, Task
 
 
 class TaskEnv(gymnasium.Env):
-    """A task that pays a formula. Each step's `info` holds its facts."""
+    """A task as a Gymnasium environment that pays a formula. `info` holds each step's facts."""
 
     def __init__(self, task: Task, options: RewardOptions) -> None:
         self.task = task
@@ -102,9 +102,10 @@ def make(
 ) -> TaskEnv:
     """Build a Gymnasium environment for `task` that pays the formula `reward`.
 
-    `gamma` and `time_limit` are what `potential` needs to know about the trainer. `observe` adds
-    what the formula and the endings remember to the observation. `options` are `max_steps`,
-    `facts`, `machines` and the task's own, such as `size`.
+    Set `gamma` and `time_limit` to match your trainer, because `potential` depends on them.
+    With `observe=True`, the observation also shows the stages that the formula and the endings
+    track, such as whether a `once` bonus has been paid. Other keywords are `max_steps`, `facts`,
+    `machines` and the task's own options, such as `size`.
     """
     objects: dict[str, Any] = {}
     name = task_name(task, objects)

@@ -23,15 +23,20 @@ from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit, wrappers_of
 
 
 class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
-    """Replaces an environment's reward by a formula, in which its own is `native`.
+    """A Gymnasium wrapper that replaces an environment's reward with a formula.
 
-    `gamma` and `time_limit` are what `potential` needs to know about the trainer. Any other name in
-    the formula is looked for in `info`. If an episode or 1,000 steps go by without it, that is an
-    error, unless it is listed in `facts`. `facts` may instead be a dict that names formulas.
-    A `success` or `failure` among them ends the episode, and so do the reward `machines`, which are
-    files by name. `observe` adds what all these remember to the observation.
+    In the formula, `native` is the environment's own reward. A name that is not a known fact is
+    read from `info`. It is an error if that key is absent for a whole episode (or for 1,000 steps,
+    on a task with no time limit), so list rare keys in `facts`.
 
-    Each step's `info["reward_terms"]` has what each term paid.
+    Set `gamma` and `time_limit` to match your trainer, because `potential` depends on them.
+
+    `facts` may instead be a dict that defines new facts by formulas. A fact named `success` or
+    `failure` ends the episode. `machines` maps names to the files of reward machines, which can
+    also end it. With `observe=True`, the observation also shows the stages that the formula and
+    the endings track, such as whether a `once` bonus has been paid.
+
+    After each step, `info["reward_terms"]` holds what each term paid.
     """
 
     def __new__(cls, env: Any = None, *arguments: Any, **settings: Any) -> Any:

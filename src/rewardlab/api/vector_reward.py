@@ -26,6 +26,8 @@ Columns = dict[str, np.ndarray]  # by fact, each [copy]
 
 
 class VectorReward(VectorWrapper):
+    """What `Reward` returns for a vector environment. It pays all copies in one batch."""
+
     def __init__(
         self,
         env: VectorEnv,
