@@ -19,7 +19,7 @@ class Budget:
     spent: float = 0.0
 
     def require(self, work: float) -> None:
-        """Refuse at once what could not be finished."""
+        """Raise OutOfBudget if this much more work would pass the limit. Nothing is spent."""
         if self.spent + work > self.limit:
             raise OutOfBudget(
                 f"the work is over the limit of {self.limit:.2g} visits to transitions; raise the "

@@ -61,7 +61,7 @@ def costs_of(mdp: ProductMDP, constraints: Sequence[Constraint]) -> list[Cost]:
 def best_feasible(
     allowed: PolicySet, intent: RewardTable, costs: Sequence[Cost], budget: Budget
 ) -> Feasible | None:
-    """Return None if no policy keeps all the constraints."""
+    """Maximise the intent under the constraints. Return None if no policy keeps them all."""
     loose = []
     for cost in costs:
         negated, error, cheapest = best_within(allowed, -cost.table, budget)
@@ -81,7 +81,7 @@ def best_feasible(
 def _column(
     policies: PolicySet, intent: RewardTable, costs: Sequence[Cost], budget: Budget
 ) -> _Column:
-    """Narrow these policies down until all have the same sums."""
+    """Make a column of the linear program: policies with equal sums of intent and of each cost."""
     found: list[tuple[float, float]] = []
     for table in (intent, *(-cost.table for cost in costs)):
         value, error, policies = best_within(policies, table, budget)

@@ -12,7 +12,7 @@ MAX_LEVELS = 10_000
 
 
 class AuditOptions(Settings):
-    """Each field with a description is also an option of `rewardlab audit`."""
+    """An audit's settings. Each field with a description is an option of `rewardlab audit`."""
 
     intent: str | None = Field(
         None,
@@ -64,7 +64,7 @@ class AuditOptions(Settings):
 
     @property
     def level_seeds(self) -> range | None:
-        """The levels that were asked for. None leaves the sample to the effort."""
+        """The level seeds that the user asked for, or None if the audit is to choose a sample."""
         if self.level_seed is None and self.levels is None:
             return None
         first = self.level_seed or 0

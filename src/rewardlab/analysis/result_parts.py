@@ -105,7 +105,7 @@ class Outlook(_Part):
 
 
 def outlook_rank(outlook: Outlook | None) -> int:
-    """Return 0 for the best outlook. Having none is as good as a doubtful one."""
+    """Return a key that sorts outlooks from best to worst. A missing one counts as doubtful."""
     return ("likely", "doubtful", "unlikely").index(outlook.label) if outlook else 1
 
 

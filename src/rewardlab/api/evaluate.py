@@ -140,7 +140,7 @@ def _scores(
     agent_options: AgentOptions,
     sampling: _Sampling,
 ) -> dict[str, Any]:
-    """The means at the top are those under the first design."""
+    """Play the episodes and return their means. The top-level return is the first design's."""
     first = designs[0].problem
 
     def means(player: Policy | Controller, designs: Sequence[_Design]) -> dict[str, Any]:

@@ -12,7 +12,11 @@ _STAGES, _OWN = "stages", "observation"
 
 
 class StageObservations:
-    """A vector of floats grows, a dict gains `stages`, and anything else becomes such a dict."""
+    """Adds one-hot stages to observations.
+
+    They are appended to a vector of floats, and a dict gains the key `stages`. Any other
+    observation is put in such a dict.
+    """
 
     def __init__(self, own: Any, stages: Sequence[int]) -> None:
         """`stages` has the number of states of each automaton. With none, nothing changes."""

@@ -89,7 +89,10 @@ def state_digest(objects: Any, code: Any) -> str | None:
 
 class _StatePickler(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> str | None:
-        """A space's generator is unseeded, and whether equal things are one object is chance."""
+        """Stand in for the values whose pickles vary between equal states.
+
+        A space holds an unseeded generator, and equal strings may or may not be one object.
+        """
         if isinstance(value, Space):
             return "space"
         return value if type(value) is str else None

@@ -47,7 +47,7 @@ def set_global_generators(states: tuple[Any, Any]) -> None:
 
 @contextmanager
 def keeping_global_generators(seed: int = 0) -> Iterator[None]:
-    """Seed them for this block, and then give the caller's script its own states back."""
+    """Seed the global generators for this block, and restore the caller's states after it."""
     states = global_generators()
     seed_global_generators(seed)
     try:

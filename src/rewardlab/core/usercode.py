@@ -29,7 +29,7 @@ class UserCodeError(InputError):
 
 @dataclass(frozen=True)
 class Sources:
-    """Where references lead. It is sent to workers, and never stored."""
+    """Where to find the code that references name. It is sent to workers, and never stored."""
 
     folder: Path = field(default_factory=Path.cwd)
     objects: Mapping[str, Any] = field(default_factory=dict)  # handed over in Python, by reference

@@ -24,7 +24,10 @@ OUTCOMES = ("success", "failure")
 
 @dataclass(frozen=True)
 class Endings:
-    """Each tree reads the task's own facts, before any of these has replaced one."""
+    """The user's endings, as trees.
+
+    Each reads the task's own facts, even a `success` or `failure` that the user has redefined.
+    """
 
     outcomes: Mapping[str, Expression] = field(default_factory=dict)
     ends: Expression | None = None  # it terminates an episode where it is not 0
@@ -46,7 +49,7 @@ class Endings:
 def parse_endings(
     task: Vocabulary, definitions: Mapping[str, str], parameters: Mapping[str, float]
 ) -> Endings:
-    """`definitions` are all the user's, and `task` has the machines and its own facts."""
+    """Parse the endings among the user's `definitions` and the task's machines."""
     _check_order(definitions)
 
     def tree(name: str, place: str = "") -> Expression:

@@ -44,7 +44,7 @@ def automata_to_see(endings: Endings, reward: Formula) -> tuple[Apply, ...]:
 
 
 class FormulaMonitor(Monitor):
-    """Its state has one number for each of its `cells`, which are calls with an automaton."""
+    """Tracks a formula's automata. Its state has one number for each call in `cells`."""
 
     def __init__(
         self, task: FactNames, endings: Endings, shown: Sequence[Apply] = (), gamma: float = 1.0

@@ -320,7 +320,7 @@ def calls_reading(expression: Expression, reads: Reads) -> list[Apply]:
 
 
 def earlier_facts(expressions: Iterable[Expression]) -> frozenset[str]:
-    """Return the facts that they read from before a step."""
+    """Return the facts whose values before a step these expressions read."""
     reading = (call for each in expressions for call in calls_reading(each, Reads.BEFORE))
     return frozenset().union(*map(_facts_beside_stages, reading))
 

@@ -61,7 +61,10 @@ def _weights(expression: Expression, max_steps: int) -> Weights:
 
 
 def _scaled(operation: str, arguments: list[Weights]) -> Weights | None:
-    """Return the result, if it is a constant or a multiple of one argument."""
+    """Apply an operation to weighted sums.
+
+    Return None unless the result is a constant, or a multiple of one argument.
+    """
     constants = [each.get(ONE, Fraction(0)) if each.keys() <= {ONE} else None for each in arguments]
     match operation, constants:
         case "negate", _:

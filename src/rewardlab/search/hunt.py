@@ -28,7 +28,7 @@ _SETTLED = 0.85  # the ratio between two rounds' gaps that counts as no change
 
 @dataclass(frozen=True)
 class Hunt:
-    """An `AuditRequest` calls this where its task has no model."""
+    """Audits a reward by searching for exploits. It is used where a task has no model."""
 
     given: Sequence[Candidate] = ()  # the user's own policies, and a study's agents
     trains: bool = True
@@ -70,7 +70,11 @@ class Hunt:
     def _search(
         self, request: AuditRequest, pool: Pool, spec: RewardSpec, rounds: int
     ) -> Pair | None:
-        """Stop once longer training has stopped closing the gap, as short training can mislead."""
+        """Train agents for longer in each round, and return the evidence of an exploit, if any.
+
+        Short training can mislead, so the rounds go on until more training no longer closes the
+        gap.
+        """
         factor = request.options.effort * (_COMPILED if pool.task.compiled else 1)
         pair = None if self.trains else pool.evidence(spec)
         for number, length in enumerate(_ROUNDS[:rounds] if self.trains else ()):

@@ -26,7 +26,7 @@ _MOST_DESIGNS = 12  # on one task; each one's agent is scored under every other
 def searched(
     plan: Plan, trained: Sequence[TrainedDesign], audits: Mapping[Hashable, Audit], store: Store
 ) -> dict[Hashable, Audit]:
-    """Return the audits that a search has replaced."""
+    """Search the designs that have no model, and return their new audits."""
     found = {}
     for name, task in plan.tasks.items():
         designs = [each for each in trained if each.run.task.name == name]

@@ -72,7 +72,11 @@ def _quitters(judgement: Judgement, budget: Budget) -> PolicySet | None:
 
 
 def _inert(judgement: Judgement) -> np.ndarray:
-    """Mark the choices that do nothing. On a table, they stay at the start or leave it unpaid."""
+    """Mark the choices that do nothing.
+
+    A table has no idle action, so there a choice counts if it stays at the start, or ends the
+    episode at the start with no gain of intent.
+    """
     space, idle_action = judgement.mdp.space, judgement.mdp.task.idle_action
     graph = space.graph
     if idle_action is not None:

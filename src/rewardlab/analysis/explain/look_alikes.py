@@ -186,7 +186,11 @@ def _message(first: _Situation, second: _Situation) -> str:
 
 
 def _conflict(first: _Situation, second: _Situation, budget: Budget) -> bool:
-    """Play both alike, for as long as either could win without coming back to where it began."""
+    """Tell whether two situations look alike, and yet need different actions to win.
+
+    Both are played with the same actions, for as long as either could win without coming back to
+    where it began.
+    """
     pair = first, second
     waiting = [((first.state, second.state), (first.path, second.path))]
     met = {waiting[0][0]}

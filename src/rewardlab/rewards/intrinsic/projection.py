@@ -31,7 +31,11 @@ def new_projection(observed: Observed, rng: np.random.Generator) -> RandomProjec
 
 
 def _project(rows: np.ndarray, observed: Observed, chosen: np.ndarray) -> np.ndarray:
-    """Each number scales a row. Each other byte is a category, and picks one."""
+    """Project the chosen observations.
+
+    Each float in an observation scales one of `rows`. Each other byte is a category, and selects a
+    row.
+    """
     packed, count = observed.inputs[chosen], observed.num_numbers
     sums = packed[:, : 4 * count].copy().view(np.float32) @ rows[:count]
     _add_categories(packed, 4 * count, rows, sums)

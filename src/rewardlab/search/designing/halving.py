@@ -71,7 +71,7 @@ class Halving:
         return recipe
 
     def _offspring(self, ranked: Sequence[Recipe]) -> Iterator[Recipe]:
-        """Take turns between the best so far, and sums and variations of the very best."""
+        """Yield the best candidates so far, in turn with sums and variants of the very best."""
         if not ranked:
             return iter(())
         best = ranked[0]

@@ -6,7 +6,7 @@ from rewardlab.core.settings import Real, Settings, Whole
 
 
 class DesignOptions(Settings):
-    """Each field with a description is also an option of the command."""
+    """The settings of a search. Each field with a description is an option of the command."""
 
     intent: str | None = Field(
         None,

@@ -15,7 +15,10 @@ _NEIGHBOURHOOD = 0.08  # of a range
 
 
 class Ranges:
-    """A weight's order of size matters most, so a wide range is taken by its logarithm."""
+    """Generates values for the parameters of a user's formula.
+
+    A wide range is sampled on a log scale, because a weight's order of magnitude matters most.
+    """
 
     def __init__(self, formula: Formula, spans: Mapping[str, tuple[float, float]]) -> None:
         self._formula, self._spans = formula, spans

@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
         return (f"({self.base})" if added and is_test else self.base) + added
 
     def plus(self, addends: Iterable[Addend]) -> "Recipe":
-        """Add those of these terms that it does not have, with any weight."""
+        """Return the recipe with these terms added. A term that it has already keeps its weight."""
         joined = {each.core: each for each in (*addends, *self.addends)}
         order = dict.fromkeys(each.core for each in (*self.addends, *joined.values()))
         return self._replace(addends=tuple(joined[core] for core in order))
@@ -56,7 +56,7 @@ class Recipe(NamedTuple):
         return self._replace(addends=tuple(each for each in self.addends if each != addend))
 
     def rescaled(self) -> Iterator["Recipe"]:
-        """Yield it with all its added weights larger and smaller, and then with each alone."""
+        """Yield the recipe with its added weights scaled up and down: all together, then singly."""
         for changed in (self.addends, *((each,) for each in self.addends)) if self.addends else ():
             for factor in (_STEP, 1 / _STEP):
                 weights = {each: each.times(factor) for each in changed}

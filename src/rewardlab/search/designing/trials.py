@@ -52,7 +52,10 @@ class Trials:
 
     @property
     def spent(self) -> int:
-        """It counts stored runs too, so that a search which resumes decides as it first did."""
+        """The training steps that the search has used.
+
+        Stored runs count too, so that a resumed search makes the same decisions.
+        """
         return sum(steps for _, steps, _ in self._trained)
 
     def within(

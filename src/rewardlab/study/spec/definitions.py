@@ -66,7 +66,10 @@ def with_facts(study: Study, entry: TaskEntry, task: Task) -> Task:
 def facts_spec(
     study: Study, entry: TaskEntry, task: Task, formulas: Iterable[str]
 ) -> FactsSpec | None:
-    """Keep only what the run reads, so that adding a fact trains nothing anew."""
+    """Return the definitions that a run reads.
+
+    The others are left out, so that adding a fact to a study does not retrain its runs.
+    """
     definitions, roots = _definitions(study, entry), [*OUTCOMES, *propositions(task.machines)]
     used = definitions_used([*formulas, *roots], definitions) if definitions else {}
     if not (used or task.machines):

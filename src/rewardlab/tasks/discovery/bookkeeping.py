@@ -15,7 +15,10 @@ HIDDEN_STATE = "it keeps state in a global, a closure or its class"
 
 
 class Bookkeeping(NamedTuple):
-    """These are guesses. The enumeration proves each, or puts its field back into the state."""
+    """The fields that look like step counters or tallies.
+
+    These are guesses. The enumeration proves each, or puts its field back into the state.
+    """
 
     counters: dict[Field, tuple[int, int]]  # each one's first value, and its change in a step
     tallies: set[Field]

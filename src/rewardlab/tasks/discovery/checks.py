@@ -16,7 +16,7 @@ _DIFFERS = (
 
 
 def _agrees(row: np.ndarray, link: Link, time: int) -> bool:
-    """A fact that the model lacks is NaN there."""
+    """Tell whether a real step's facts match the model's. Facts that it lacks (NaN) are skipped."""
     expected = link.row if link.row.ndim == 1 else link.row[time]
     return bool(((row == expected) | np.isnan(expected)).all())
 
@@ -52,7 +52,7 @@ def check_repeats(found: Enumeration, rng: np.random.Generator) -> None:
 
 
 def check_forgets(found: Enumeration, rng: np.random.Generator) -> None:
-    """A reset must lead to the same state, whatever the episode before it did."""
+    """Check that a reset leads to the same state, whatever the episode before it did."""
     snapshots, start = found.snapshots, found.starts[0]
     for state in (len(found.states) - 1, *rng.integers(len(found.states), size=_RESETS)):
         snapshots.restore(found.states[state], found.at_reset)
@@ -77,7 +77,7 @@ def check_far_states(found: Enumeration, rng: np.random.Generator) -> None:
 
 
 def check_random_play(found: Enumeration, rng: np.random.Generator) -> None:
-    """With the real generators, each step must be one that the model knows."""
+    """Play at random with the real generators, and check that the model knows each step."""
     steps = 0
     while steps < _RANDOM_STEPS:
         row = found.stepper.reset(steps if found.level_seed is None else found.level_seed)

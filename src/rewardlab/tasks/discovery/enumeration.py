@@ -39,7 +39,10 @@ class Link(NamedTuple):
 
 @dataclass
 class Enumeration:
-    """One attempt. It raises `Needed` if it has left a field out of the state wrongly."""
+    """One attempt to list an environment's states and transitions.
+
+    It raises `Needed` if a field that it left out of the state turns out to matter.
+    """
 
     snapshots: Snapshots
     stepper: Stepper
@@ -167,7 +170,7 @@ class Enumeration:
         return stepped, snapshots.save()
 
     def _check_not_cut_off(self, truncated: Any, depth: int) -> None:
-        """A model's only timeout is that at the limit."""
+        """Refuse an environment that truncates early, as a model times out only at the limit."""
         cut = truncated.values != 0 if isinstance(truncated, Timed) else bool(truncated)
         if cut is False:
             return

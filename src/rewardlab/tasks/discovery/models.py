@@ -17,7 +17,7 @@ _WORK_OF_A_STEP = 20_000  # a Python step, in the units of the audit's budget
 def _batch(
     names: list[str], before: np.ndarray, after: np.ndarray, clock: np.ndarray, limit: float
 ) -> Batch:
-    """`before` and `after` are [environment, step, fact]."""
+    """Build a batch from the facts before and after each step, both [environment, step, fact]."""
     terminated = after[..., names.index("terminated")] != 0
     timed = {"t": clock + 1, "timeout": (clock + 1 >= limit) & ~terminated}
     return Batch(
@@ -30,7 +30,7 @@ def _batch(
 
 
 def model_of(found: Enumeration, facts: Collection[str], is_new: bool) -> Model:
-    """Steps that agree in these facts, before and after, are of one kind."""
+    """Build the model. Steps share a kind if they agree in `facts`, before and after."""
     names, limit, count = found.stepper.names, found.limit, found.num_actions
     read = [at for at, name in enumerate(names) if name in facts or name == "terminated"]
     links = [link for each in found.choices for link in each]

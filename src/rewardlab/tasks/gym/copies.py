@@ -18,7 +18,10 @@ NATIVE, TERMINATED, TRUNCATED, REPORTED = range(4)
 
 
 class Copies(ABC):
-    """After each call, `entries` hold the observations and `results` the rest, by copy."""
+    """Steps several copies of an environment together.
+
+    After each call, `entries` holds each copy's observation, and `results` its other outputs.
+    """
 
     def __init__(self, adaptation: Adaptation, count: int, reported: Sequence[str]) -> None:
         """`reported` are the facts to read from `info` or from inside the environment."""

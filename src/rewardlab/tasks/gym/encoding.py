@@ -63,7 +63,10 @@ def pack(codes: np.ndarray, entries: np.ndarray, packed: np.ndarray, numbers: np
 
 
 class Encoding:
-    """Observations become float32 numbers, unscaled. MiniGrid's view follows them as bytes."""
+    """Converts an environment's observations and actions for the network.
+
+    Observations become unscaled float32 numbers. MiniGrid's view follows them as bytes.
+    """
 
     def __init__(self, observations: Any, actions: Any, is_minigrid: bool) -> None:
         self._actions, shape = actions, (0, 0)

@@ -116,7 +116,11 @@ class GridFactRecorder:
         return getattr(self._at(*self._env.agent_pos), "type", None)
 
     def _has_won(self, reward: float) -> bool:
-        """A subclass may rewrite the reward, but every family calls `_reward` when it is won."""
+        """Tell whether the episode was won.
+
+        A subclass may change the reward, so a call of `_reward` counts too: every family makes one
+        on a win.
+        """
         underfoot = self._underfoot()
         return underfoot == "goal" or (underfoot != "lava" and (self._is_rewarded or reward > 0))
 

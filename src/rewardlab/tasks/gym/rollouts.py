@@ -386,7 +386,7 @@ def _close_step(present: _Present, past: _Past, now: int) -> int:
 
 @kernel
 def _end_step(present: _Present, past: _Past, now: int) -> tuple[int, int, int]:
-    """Do both of those in one call, where no monitor comes between them."""
+    """Run `_take_step` and `_close_step` in one call, for tasks with no monitor between them."""
     copy, entry = _take_step(present)
     return 0 if entry >= 0 else _close_step(present, past, now), copy, entry
 
