@@ -11,7 +11,8 @@ from scipy import stats
 
 from rewardlab.dissertation.verdicts import about, alike, larger
 from rewardlab.study.results.answers import answer
-from rewardlab.study.results.rankings import rank_groups
+from rewardlab.study.results.rankings import EndAndSpeed, rank_against, rank_groups
+from rewardlab.study.results.standings import tie_at_the_end
 from rewardlab.study.results.statistics import (
     estimate,
     holm,
@@ -20,6 +21,7 @@ from rewardlab.study.results.statistics import (
     median_band,
     rank_test,
     seeds_needed,
+    share,
 )
 
 SEEDS = st.lists(st.integers(0, 4), min_size=2, max_size=5)
@@ -79,6 +81,12 @@ def test_the_rank_test_is_scipys(count, method):
     assert rank_test([first], [second]) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("count", "total"), [(0, 5), (5, 5), (1, 1), (17, 60)])
+def test_the_interval_of_a_share_is_scipys(count, total):
+    expected = stats.binomtest(count, total).proportion_ci(0.95, "wilson")
+    assert share(count, total).interval == pytest.approx(expected)
+
+
 def test_holms_correction_by_hand():
     assert holm([0.04, 0.01, 0.03], 3) == pytest.approx([0.06, 0.03, 0.06])
     assert holm([0.01, 0.3], 5) == pytest.approx([0.05, 1])
@@ -110,6 +118,22 @@ def test_identical_designs_are_seldom_called_different(draw):
 
     # With a true rate of 5%, more than 15 of 150 has a chance of 1 in 300.
     assert sum(is_wrong() for _ in range(150)) <= 15
+
+
+def test_identical_designs_are_seldom_called_different_from_a_baseline(monkeypatch):
+    monkeypatch.setattr("rewardlab.study.results.statistics.RESAMPLES", 1)
+    rng, names = np.random.default_rng(0), "abcdefg"
+
+    def is_wrong():
+        ends, speeds = ({name: [rng.normal(1, 0.09, 5)] for name in names} for _ in range(2))
+
+        def tie(*pair):
+            return tie_at_the_end([(0, end) for name in pair for end in ends[name][0]], False)
+
+        return any(each.differences for each in rank_against("a", [EndAndSpeed(ends, speeds, tie)]))
+
+    # Testing both measures at the level of one would be wrong about twice as often.
+    assert 5 <= sum(is_wrong() for _ in range(400)) <= 25
 
 
 def told(**groups):

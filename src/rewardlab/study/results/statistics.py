@@ -1,15 +1,16 @@
 """Statistics over seeds. Estimates and intervals follow Agarwal et al. (2021), as `rliable` does.
 
 A *sample* is a list of strata, one for each task, each with a score for each seed.
+The tests compare each function with SciPy's, whose import would slow every report down.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # which loads `stats` on first use, after the workers have started
 
 CONFIDENCE = 0.95
 LEVEL = 0.05
@@ -35,7 +36,8 @@ class Estimate(NamedTuple):
 
 def interquartile_mean(scores: np.ndarray) -> np.ndarray:
     # Sorting first makes the rounding, and so a tie, independent of the seeds' order.
-    return scipy.stats.trim_mean(np.sort(scores), 0.25, axis=-1)
+    count = np.shape(scores)[-1]
+    return np.sort(scores)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def lower_median(scores: np.ndarray) -> np.ndarray:
@@ -45,15 +47,10 @@ def lower_median(scores: np.ndarray) -> np.ndarray:
 
 def _bootstrap(statistic: Callable[..., Any], strata: Sample) -> np.ndarray:
     """Return the statistic of each resample. It takes an array [..., seed] for each stratum."""
-    # SciPy also works out an interval, by interpolation, which fails on infinite scores.
-    with warnings.catch_warnings(action="ignore"):
-        return scipy.stats.bootstrap(
-            strata,
-            lambda *resampled, axis: statistic(*resampled),
-            n_resamples=RESAMPLES,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).bootstrap_distribution
+    rng = np.random.default_rng(0)
+    return statistic(
+        *(np.asarray(each)[rng.integers(0, len(each), (RESAMPLES, len(each)))] for each in strata)
+    )
 
 
 def _has_enough(*samples: Sample) -> bool:
@@ -104,8 +101,10 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
 
 def share(count: int, total: int) -> Estimate:
     """Estimate a share, with Wilson's interval, which holds even when every trial goes one way."""
-    low, high = scipy.stats.binomtest(count, total).proportion_ci(CONFIDENCE, "wilson")
-    return Estimate(count / total, (float(low), float(high)))
+    z = NormalDist().inv_cdf(_TAILS[1])
+    centre, reach = count + z**2 / 2, z * math.sqrt(count * (1 - count / total) + z**2 / 4)
+    low, high = ((centre + side * reach) / (total + z**2) for side in (-1, 1))
+    return Estimate(count / total, (low if count else 0.0, high if count < total else 1.0))
 
 
 def improvement(first: Sample, second: Sample) -> Estimate:
@@ -127,7 +126,7 @@ def rank_test(first: Sample, second: Sample) -> float:
     It is exact, ties included, because a bootstrap over few seeds is too sure of itself.
     """
     strata = [
-        (np.rint(2 * scipy.stats.rankdata(np.concatenate([ours, theirs]))).astype(int), len(ours))
+        (_doubled_ranks(np.concatenate([ours, theirs])), len(ours))
         for ours, theirs in zip(first, second, strict=True)
     ]
     expected = sum(count * (len(ranks) + 1) for ranks, count in strata)
@@ -136,16 +135,23 @@ def rank_test(first: Sample, second: Sample) -> float:
         return 1.0
     if max(len(ranks) for ranks, _ in strata) > _MOST_EXACT:
         variance = sum(n * (1 - n / len(ranks)) * ranks.var(ddof=1) for ranks, n in strata)
-        return float(2 * scipy.stats.norm.sf((gap - 1) / math.sqrt(variance)))
+        return math.erfc((gap - 1) / math.sqrt(2 * variance))
     chances = np.ones(1)
     for ranks, count in strata:
-        chances = np.convolve(chances, _rank_sums(ranks, count))
+        chances = np.convolve(chances, _rank_sums(tuple(np.sort(ranks).tolist()), count))
     return min(1.0, float(chances[np.abs(np.arange(len(chances)) - expected) >= gap].sum()))
 
 
-def _rank_sums(ranks: np.ndarray, count: int) -> np.ndarray:
+def _doubled_ranks(scores: np.ndarray) -> np.ndarray:
+    """Return twice each score's rank, which is whole even where tied scores share their ranks."""
+    _, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    return (2 * np.cumsum(counts) - counts + 1)[places]
+
+
+@lru_cache(maxsize=256)  # pairs without ties all have the same ranks
+def _rank_sums(ranks: tuple[int, ...], count: int) -> np.ndarray:
     """Return the chance of each sum of `count` of these ranks."""
-    ways = np.zeros((count + 1, ranks.sum() + 1))
+    ways = np.zeros((count + 1, sum(ranks) + 1))
     ways[0, 0] = 1
     for rank in ranks:
         ways[1:, rank:] += ways[:-1, :-rank].copy()
