@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -49,8 +50,10 @@ def test_the_tables_are_the_studys_with_numbers_and_plain_names(folder):
     results = rewardlab.load(folder)
     assert_same_as_the_file(results.curves, folder / "curves.csv")
     assert_same_as_the_file(results.evaluations, folder / "evaluations.csv")
-    first = results.evaluations[0]
-    assert (first["design"], first["c"], type(first["intent"])) == ("=_$own$", None, float)
+    assert (results.evaluations[0]["design"], results.evaluations[0]["c"]) == ("=_$own$", None)
+    for rows, name in ((results.curves, "curves.csv"), (results.evaluations, "evaluations.csv")):
+        ours, theirs = pd.DataFrame(rows), pd.read_csv(folder / name)
+        pd.testing.assert_frame_equal(ours.drop(columns="design"), theirs.drop(columns="design"))
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -103,7 +106,8 @@ def test_the_methods_name_the_hardware_that_trained_each_run(folder, tmp_path):
     methods = rewardlab.load(moved).methods()
     for words in ("Z80 for 8 runs", "6502 for 1 run", "3 seeds (1 to 3)", "for 12,288 steps"):
         assert words in methods
-    assert "0.9 for priced (c = 0.5) and priced (c = 2)" in methods and "num_envs = 16" in methods
+    for words in ("0.9 for priced.", "swept c over 0.5 and 2 for priced.", "num_envs = 16"):
+        assert words in methods
 
 
 def test_unfinished_runs_are_left_out_with_a_warning_and_damage_is_named(folder, tmp_path):

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rewardlab.core.errors import InputError, printable, unknown
 from rewardlab.study.storage.listing import ListedRun, Listing, Row
@@ -135,9 +135,6 @@ class StoredResults:
         return plot_curves(ax, curves, measure, mean)
 
     def _chosen(self, task: str | None, designs: str | Sequence[str] | None) -> list[ListedRun]:
-        def names(run: ListedRun) -> tuple[Any, ...]:
-            return run.design, run.settings.get("design", run.design)
-
         runs = self._listing.finished
         if not runs:
             raise InputError(f"{self.folder}: no run has finished, so there is nothing to plot")
@@ -149,8 +146,8 @@ class StoredResults:
             return runs
         chosen: dict[str, ListedRun] = {}
         for name in [designs] if isinstance(designs, str) else designs:
-            if not (own := {run.folder: run for run in runs if name in names(run)}):
-                raise unknown("design", name, {each: None for run in runs for each in names(run)})
+            if not (own := {run.folder: run for run in runs if name in (run.name, run.design)}):
+                raise unknown("design", name, [run.design for run in runs])
             chosen |= own
         if not chosen:
             raise InputError("designs: name at least one")

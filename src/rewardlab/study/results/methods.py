@@ -3,8 +3,9 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from rewardlab.study.results.statistics import CONFIDENCE, FEWEST_FOR_INTERVALS, LEVEL, RESAMPLES
@@ -34,7 +35,7 @@ def methods_paragraphs(listing: Listing) -> list[str]:
         else:
             tasks = _grouped(runs, lambda run: run.task).values()
             parts = [*(_task(own, listing) for own in tasks), _designs(runs), _learner(runs)]
-            parts += [_seeds(listing, "design"), _statistics(listing)]
+            parts.append(chain(_seeds(listing, "design"), _statistics(listing)))
         return [" ".join(sentences) for sentences in (*parts, _software(listing))]
 
 
@@ -62,18 +63,17 @@ def _assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {_value(value)}" for key, value in values.items())
 
 
-def _formula(spec: Mapping[str, Any]) -> str:
-    values = f" with {_assignments(spec['parameters'])}" if spec["parameters"] else ""
-    return f"“{spec['formula']}”{values}"
+def _formula(spec: Mapping[str, Any], swept: Container[str] = ()) -> str:
+    fixed = {key: value for key, value in spec["parameters"].items() if key not in swept}
+    return f"“{spec['formula']}”" + (f" with {_assignments(fixed)}" if fixed else "")
 
 
 def _which(own: Sequence[ListedRun], runs: Sequence[ListedRun]) -> str:
     """Name some of the runs, by their designs or their tasks if those are enough."""
-    designs, tasks = ({getattr(run, key): None for run in own} for key in ("design", "task"))
-    if len(own) == sum(run.design in designs for run in runs):
-        return f"for {_joined(designs)}"
-    if len(own) == sum(run.task in tasks for run in runs):
-        return f"on {_joined(tasks)}"
+    for link, key in (("for", "name"), ("on", "task"), ("for", "design")):
+        names = {getattr(run, key): None for run in own}
+        if len(own) == sum(getattr(run, key) in names for run in runs):
+            return f"{link} {_joined(names)}"
     return f"for {_joined(dict.fromkeys(f'{run.design} on {run.task}' for run in own))}"
 
 
@@ -112,18 +112,25 @@ def _task(runs: Sequence[ListedRun], listing: Listing) -> Iterator[str]:
 
 def _designs(runs: Sequence[ListedRun]) -> Iterator[str]:
     def reward(run: ListedRun) -> str:
-        words = _formula(run.settings["reward"])
+        words = _formula(run.settings["reward"], run.settings["swept"])
         if curriculum := run.settings.get("curriculum"):
             stages = _joined(map(_task_words, curriculum["stages"]))
             pace = {key: each for key, each in curriculum["pace"].items() if each is not None}
             words += f", after a curriculum of {stages}, paced by {_assignments(pace)}"
         return words
 
-    for design, own in _grouped(runs, lambda run: run.design).items():
+    for design, own in _grouped(runs, lambda run: run.name).items():
         groups = _grouped(own, reward)
         for text, some in groups.items():
             where = f" on {_joined({run.task: None for run in some})}" if len(groups) > 1 else ""
-            yield f"The design {design} paid {text}{where}."
+            yield f"The design “{design}” paid {text}{where}."
+    sweeps: dict[str, dict[str, None]] = {}
+    for key, value in (each for run in runs for each in run.settings["swept"].items()):
+        sweeps.setdefault(key, {})[_value(value)] = None
+    for key, values in sweeps.items():
+        own = [run for run in runs if key in run.settings["swept"]]
+        where = f" {_which(own, runs)}" if len(own) < len(runs) else ""
+        yield f"We swept {key} over {_joined(values)}{where}."
 
 
 def _updates(run: ListedRun) -> tuple[int, int]:
@@ -146,7 +153,7 @@ def _evaluations(run: ListedRun) -> str:
 
 def _learner(runs: Sequence[ListedRun]) -> Iterator[str]:
     def setting(run: ListedRun, key: str) -> str:
-        value = run.settings["learner"].get(key)
+        value = "swept" if key in run.settings["swept"] else run.settings["learner"].get(key)
         return _UNSET.get(key, "none") if value is None else _value(value)
 
     runs = [seeds[0] for seeds in _grouped(runs, lambda run: (run.task, run.design)).values()]
@@ -192,16 +199,17 @@ def _statistics(listing: Listing) -> Iterator[str]:
         return
     pairs = "every pair of designs"
     if listing.baseline is not None:
-        pairs = f"each design with the baseline, {listing.baseline},"
+        pairs = f"each design with the baseline, “{listing.baseline}”,"
     yield (
         f"We compared {pairs} on the final intent and on its mean over training, by two-sided "
         f"Mann-Whitney tests with Holm's correction, at a family-wise level of {LEVEL:.0%}."
     )
-    if listing.baseline is not None:
+    tasks = listing.store.last_summary().get("comparisons", {}).values()
+    tests = (test for task in tasks for each in task.values() for test in each["comparisons"])
+    if not all(test.get("tested", True) for test in tests):
         yield (
-            "If the seeds were too few for both tests, each pair had only one. That was on the "
-            "mean over training if the two designs tied at the end, and otherwise on the final "
-            "intent."
+            "As the seeds were few, each pair had only one of the two tests. That was on the mean "
+            "over training if the two designs tied at the end, and otherwise on the final intent."
         )
 
 
@@ -209,6 +217,8 @@ def _exploration(runs: Sequence[ListedRun]) -> Iterator[str]:
     variants, settings = _joined(_grouped(runs, lambda run: run.design)), runs[0].settings
     unit = "cycles" if settings["experiment"].startswith("key-door") else "steps"
     yield f"We ran the explorer's {runs[0].task} for {settings['steps']:,} {unit}."
+    if layout := settings.get("layout"):
+        yield f"The keys and doors had layout {layout}."
     yield f"The variants were {variants}."
 
 

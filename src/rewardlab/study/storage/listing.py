@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,11 @@ class ListedRun:
         else:
             names = settings["task"]["name"], design_label(settings["design"], settings["swept"])
         return cls(settings, settings["folder"], *names, settings["seed"])
+
+    @property
+    def name(self) -> str:
+        """The design's name, without its point of a sweep."""
+        return self.settings.get("design", self.design)
 
     @property
     def is_exploration(self) -> bool:
@@ -83,29 +88,29 @@ class Listing:
             if not lines or {*map(len, lines)} != {len(header)}:
                 raise damaged(path)
             read = self._counts if run.is_exploration else self._scores
-            return list(read(run, header, lines))
+            return read(run, header, lines)
 
     @staticmethod
-    def _counts(run: ListedRun, header: list[str], lines: list[list[str]]) -> Iterator[Row]:
+    def _counts(run: ListedRun, header: list[str], lines: list[list[str]]) -> list[Row]:
         names = {"variant": run.design, "seed": run.seed}
-        return (names | dict(zip(header, map(int, line), strict=True)) for line in lines)
+        return [names | dict(zip(header, map(int, line), strict=True)) for line in lines]
 
-    def _scores(self, run: ListedRun, header: list[str], lines: list[list[str]]) -> Iterator[Row]:
+    def _scores(self, run: ListedRun, header: list[str], lines: list[list[str]]) -> list[Row]:
         # Names come from the listing, as the file's are escaped for spreadsheets.
         settings, last = run.settings, len(header) - len(run.settings["swept"])
-        first = header.index("episodes") + 1
-        means = [*header[first : last - len(run.measures)], *run.measures]
+        names = [*header[_NAME_COLUMNS : last - len(run.measures)], *run.measures]
         values = {**settings["learner"], **settings["reward"]["parameters"], **settings["swept"]}
-        blank = {"task": run.task, "design": settings["design"], "seed": run.seed}
-        blank |= dict.fromkeys([*header[_NAME_COLUMNS : last - len(run.measures)], *self._measures])
-        blank |= {key: values.get(key) for key in self.swept}
-        for line in lines:
-            row = blank.copy()
-            row["step"], row["episodes"] = map(int, line[_NAME_COLUMNS:first])
-            for name, cell in zip(means, line[first:last], strict=True):
+        same = {"task": run.task, "design": settings["design"], "seed": run.seed}
+        same |= dict.fromkeys([*header[_NAME_COLUMNS : last - len(run.measures)], *self._measures])
+        same |= {key: values.get(key) for key in self.swept}
+        rows = [same.copy() for _ in lines]
+        columns = list(zip(*lines, strict=True))[_NAME_COLUMNS:last]
+        for name, cells in zip(names, columns, strict=True):
+            parse = int if name in ("step", "episodes") else float
+            for row, cell in zip(rows, cells, strict=True):
                 if cell:
-                    row[name] = float(cell)
-            yield row
+                    row[name] = parse(cell)
+        return rows
 
     @cached_property
     def _measures(self) -> list[str]:
