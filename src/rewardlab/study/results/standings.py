@@ -273,7 +273,9 @@ def _scale(designs: Sequence[ComparedDesign]) -> tuple[Any, Any]:
         if outcome.of_optimum is not None:
             return outcome.evidence.random_intent, outcome.possible
     finals = np.concatenate([design.finals[0] for design in designs])
-    return finals.min(), finals.max()
+    areas = np.concatenate([design.areas[0] for design in designs])
+    # If every seed ends level, the areas must still lose their units.
+    return finals.min(), finals.max() if np.ptp(finals) else finals.min() + np.ptp(areas)
 
 
 def _scaled(low: float, high: float, scores: np.ndarray) -> np.ndarray:
