@@ -1,4 +1,4 @@
-"""What `rewardlab design` returns. docs/design.md describes each field."""
+"""What `rewardlab design` returns."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,12 +18,11 @@ from rewardlab.tasks.facts import is_action_fact
 from rewardlab.tasks.task import Task
 
 Assurance = Literal["exact", "same-optimum", "search"]
-_ASSURANCES: dict[Assurance, str] = {
-    "exact": "The exact audit covers it",
-    "same-optimum": "There is no exact verdict. It adds only potentials and terms that fade to "
-    "nothing, so at the end of training it has the optimum of the intent paid as it is",
-    "search": "There is no exact verdict, and a term that lasts may change the optimum. "
-    "A search found no exploit, which proves nothing",
+_WITHOUT_A_VERDICT = {
+    "same-optimum": "There is no exact verdict. The reward adds only potentials, and terms that "
+    "fade to nothing. So by the end of training it has the same best policies as the baseline.",
+    "search": "There is no exact verdict, and the reward has a lasting term that may change the "
+    "best policy. A search found no exploit, but it cannot show that there is none.",
 }
 _ALWAYS_SEEN = {"success", "failure", "terminated", "native", "max_steps", "duration"}
 _SEEN_ON_A_GRID = {"moved", "bumped", "picked_up", "dropped", "opened", "closed", "carrying"}
@@ -55,8 +54,8 @@ class Scores(BaseModel):
 
     def in_words(self) -> str:
         parts = [
-            f"intent {figure(self.intent, 3)}",
-            f"{figure(self.mean_over_training, 3)} over training",
+            f"final intent {figure(self.intent, 3)}",
+            f"mean over training {figure(self.mean_over_training, 3)}",
         ]
         if self.solved is not None:
             when = (
@@ -112,14 +111,19 @@ class Design(BaseModel):
             yield f"\nOn {found.seeds} fresh seeds of {found.steps:,} steps"
             if self.reward != self.baseline:
                 yield f"  this reward: {found.in_words()}"
-            yield f"  {self.baseline}: {found.baseline.in_words()}\n"
-        if self.assurance == "exact" or (self.assurance and self.reward != self.baseline):
-            detail = f": {self.verdict}, as {self.audit}" if self.assurance == "exact" else ""
-            yield f"{_ASSURANCES[self.assurance]}{detail}."
-        for term, facts in self.unseen.items():
-            yield f"The agent cannot see {', '.join(facts)}, which {term} reads."
-        yield from self.notes
+            yield f"  the baseline, {self.baseline}: {found.baseline.in_words()}\n"
+        yield from self.caveats()
         yield from (f"{k}: {v}" for k, v in (("Study", self.study), ("Report", self.report)) if v)
+
+    def caveats(self) -> Iterator[str]:
+        """Yield what the audit assures, what the agent cannot see, and the search's notes."""
+        if self.assurance == "exact":
+            yield f"The exact audit says that this reward is {self.verdict}: {self.audit}."
+        elif self.assurance and self.reward != self.baseline:
+            yield _WITHOUT_A_VERDICT[self.assurance]
+        for term, facts in self.unseen.items():
+            yield f"The term {term} reads {', '.join(facts)}, which the agent cannot see."
+        yield from self.notes
 
 
 def unseen_facts(reward: Formula, intent: Formula, task: Task) -> dict[str, list[str]]:

@@ -16,7 +16,7 @@ def number(value: float) -> str:
 
 
 def with_interval(score: Estimate, brief: bool = False) -> str:
-    if score.interval is None or score.interval == (score.value,) * 2:
+    if score.interval is None or {*map(number, score.interval)} == {number(score.value)}:
         return number(score.value)
     named = "" if brief else f"{CONFIDENCE:.0%} interval "
     return f"{number(score.value)} ({named}{' to '.join(map(number, score.interval))})"
@@ -50,9 +50,9 @@ def answer(ranking: Ranking, what: str) -> str:
             f"{listed([best])} did best on {what}, with {with_interval(scores[best])}. "
             + _sureness(closest)
         )
-    highest = f"The highest score is {with_interval(scores[leader])}"
+    highest = f"The highest score on {what} is {with_interval(scores[leader])}"
     equals = [name for name, score in scores.items() if score.value == scores[leader].value]
-    highest += f", of {listed(equals)}."
+    highest += f", for {listed(equals)}."
     if shown := ranking.differences:
         worse = list(dict.fromkeys(each.second for each in shown))
         unbeaten, wins = ranking.unbeaten, {(each.first, each.second) for each in shown}
@@ -73,8 +73,8 @@ def answer(ranking: Ranking, what: str) -> str:
             f"{ranking.seeds_needed}, not {ranking.seeds}"
         )
     else:
-        reason = "no difference is larger than chance could give"
-    return f"On {what}, the data do not decide: {reason}. {highest}"
+        reason = "none is larger than chance could give"
+    return f"{highest} No difference is confirmed, as {reason}."
 
 
 def answers(main: tuple[Ranking, str], further: tuple[Ranking, str]) -> list[str]:

@@ -25,9 +25,11 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
     is_unsolved = solved is not None and 2 * solved < len(outcome.seeds)
     references = outcome.evidence.references
     if references.copies_differ and _falls_short(outcome, is_unsolved):
-        return Diagnosis("environment", f"The check before training found: {references.caution}.")
+        return Diagnosis(
+            "environment", f"A check before training found this: {references.caution}."
+        )
     if outcome.audit.verdict == "suspect":
-        return Diagnosis("reward", f"A search has a witness: {outcome.audit.message}.")
+        return Diagnosis("reward", f"A search found an exploit: {outcome.audit.message}.")
     if outcome.broken and (violates := outcome.audit.finding("violates")):
         return Diagnosis("reward", f"The audit says: {violates.message}.")
     level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
@@ -73,7 +75,7 @@ def _reward(outcome: Outcome) -> Diagnosis | None:
         missed = (outcome.possible or 0) - outcome.final_intent.value
         # A reward that is a little off does not explain an agent that is far off.
         if audit.value is None or 2 * asked_away >= missed:
-            return Diagnosis("reward", f"Even its optimum fails: {audit.message}.")
+            return Diagnosis("reward", f"Even the reward's best policy fails: {audit.message}.")
     return None
 
 
@@ -84,8 +86,10 @@ def _memory(outcome: Outcome) -> Diagnosis | None:
     if found := outcome.audit.finding("needs-memory"):
         return Diagnosis("memory", f"The audit finds needs-memory: {found.message}.")
     if stages and stages.are_needed and not learner.observe:
-        unseen = f"The best policy depends on {' and '.join(stages.names)}, which it cannot see"
-        return Diagnosis("memory", f"{unseen}; set observe = true under [learner].")
+        unseen = (
+            f"The best policy depends on {' and '.join(stages.names)}, which the agent cannot see"
+        )
+        return Diagnosis("memory", f"{unseen}. Set observe = true under [learner].")
     return None
 
 
@@ -94,7 +98,7 @@ def stored_exploration(outcome: Outcome) -> Diagnosis | None:
     if outcome.seeds_solved is None:
         found = sum((outcome.scaled(each) or 0) >= _FOUND for each in outcome.final("intent"))
         if found:
-            words = f"{found} of {count} seeds found a good way, and most others settled for less."
+            words = f"{found} of {count} seeds came near the optimum, and the others did not."
             return Diagnosis("exploration", words)
         flat = sum(not each.returns_varied for each in training_stats)
         words = f"On {flat} of {count} seeds the training return never changed."
@@ -108,8 +112,8 @@ def stored_exploration(outcome: Outcome) -> Diagnosis | None:
     episodes = sum(each.episodes for each in starved)
     return Diagnosis(
         "exploration",
-        f"{len(starved)} of {count} seeds hardly met the goal: {successes:,} successes in their "
-        f"{episodes:,} training episodes on this task.",
+        f"{len(starved)} of {count} seeds rarely reached the goal: they had {successes:,} "
+        f"successes in their {episodes:,} training episodes on this task.",
     )
 
 
@@ -119,12 +123,16 @@ def _learner(outcome: Outcome) -> Diagnosis:
         any(map(outcome.is_solved, each)) and not outcome.is_solved(each[-1]) for each in runs
     )
     if lost and 2 * lost >= len(runs) - (outcome.seeds_solved or 0):
-        return Diagnosis("learner", f"{lost} of {len(runs)} seeds solved it and then lost it.")
+        return Diagnosis(
+            "learner", f"{lost} of {len(runs)} seeds solved the task but ended unsolved."
+        )
     curve = np.median(outcome.curves("intent"), axis=0)
     earlier, last = curve[3 * (len(curve) - 1) // 4], curve[-1]
     if rises(earlier, last):
-        change = f"from {figure(earlier, 3)} to {figure(last, 3)}"
-        return Diagnosis("learner", f"It may need more steps: the last quarter rose {change}.")
+        change = f"from {figure(earlier, 3)} to {figure(last, 3)} in the last quarter"
+        return Diagnosis(
+            "learner", f"It may need more steps: its intent was still rising, {change}."
+        )
     if outcome.audit.verdict == "undecided":
         return Diagnosis(
             "unknown",
