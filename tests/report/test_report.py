@@ -25,9 +25,17 @@ STUDY = {
     "task": ["MiniGrid-LavaGapS5-v0", {"id": "EnergyBoxesHard", "steps": 20_000}],
     "steps": 60_000,
     "seeds": 6,
+    "description": "Is <i>this</i> fair?",
     "designs": {"fair": "native + 0.1 * (prev(distance) - distance)", NAME: "failure"},
     "evaluations": {"count": 4, "episodes": 20},
 }
+CLIPPED = """width => [...document.querySelectorAll("body *")].filter(each =>
+    each.getBoundingClientRect().right > width || each.scrollWidth > (each.clientWidth || width) + 1
+).map(each => each.tagName)"""
+CLIPPED_LABELS = """[...document.querySelectorAll("text")].filter(each => {
+    const [text, all] = [each, document.documentElement].map(one => one.getBoundingClientRect())
+    return Math.min(text.left, text.top, all.right - text.right, all.bottom - text.bottom) < -1
+}).map(each => each.textContent)"""
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
 )
@@ -65,11 +73,15 @@ def test_every_figure_is_saved_twice_and_shows_every_seed(results):
     assert len(drawings) == 2 * 2 + 4 * 2 + 2  # by task, by design, and of meals
     for path in drawings:
         assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
-        ElementTree.parse(path)
+        assert ElementTree.parse(path).find(".//*[@id='legend_1']") is not None
+        assert b"Rewardlab Sans" not in path.read_bytes()
     (overlay,) = results.folder.glob("figures/EnergyBoxesHard_??????_curves.svg")
     text = overlay.read_text(encoding="utf-8")
     assert [text.count(f'id="{part}"') for part in ("seed", "band", "middle")] == [12, 2, 2]
     assert "best possible" in text and "random policy" in text and "&lt;/td&gt;" in text
+    for path in results.folder.glob("figures/MiniGrid*_visits.svg"):
+        text = path.read_text(encoding="utf-8")
+        assert all(f'id="{kind}"' in text for kind in ("wall", "lava", "goal", "start"))
     for path in results.folder.glob("evidence/*.gif"):
         with Image.open(path) as gif:
             assert gif.n_frames > 1 and gif.width > 1.5 * gif.height
@@ -147,7 +159,7 @@ def test_behaviour_is_counted_over_whole_episodes_only():
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium or Chrome on the PATH")
-@pytest.mark.parametrize("width", [1366, 375])
+@pytest.mark.parametrize("width", [1200, 390])
 def test_the_page_in_a_browser_without_a_network(results, tmp_path, width):
     alone, requests = Path(shutil.copy(results.report, tmp_path)), []
     with sync_playwright() as playwright:
@@ -158,10 +170,20 @@ def test_the_page_in_a_browser_without_a_network(results, tmp_path, width):
         assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
         assert page.title() == "study · rewardlab"
         assert page.locator(".answer").bounding_box()["y"] < 200
-        assert NAME in page.locator("td").all_text_contents()
+        assert page.locator("h1").text_content() == STUDY["description"]
+        assert page.locator("tbody tr").first.locator("td").first.text_content() == "fairwinner"
+        assert NAME in page.locator("td span").all_text_contents()
+        assert page.locator("picture img").first.bounding_box()["width"] > 0.9 * width
+        methods = rewardlab.load(results.folder).methods().split("\n\n")
+        assert page.locator(".methods p").all_text_contents() == methods
+        terms = set(page.locator("dt").all_text_contents())
+        assert {"Winner", "Heat map"} <= terms and not {"Against baseline", "Suspect"} & terms
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) == 14 + 4 and min(widths) > 100
         for summary in page.locator("summary").all():
             summary.click()
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CLIPPED, width) == []
+        for path in results.folder.glob("figures/*.svg") if width == 1200 else ():
+            page.goto(path.as_uri())
+            assert page.evaluate(CLIPPED_LABELS) == [], path.name
         browser.close()

@@ -1,7 +1,7 @@
 """`rewardlab.rebuild`: a folder's summary and report, made without running a user's code."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,26 +16,37 @@ from rewardlab.dissertation.meal_report import MEALS
 from rewardlab.explorer.page import conclude_exploration
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import stored_exploration
+from rewardlab.report.audit_page import AuditPage, write_audit_page
 from rewardlab.report.conclusion import conclude
 from rewardlab.report.display import Results
+from rewardlab.search.designing.result import Design
 from rewardlab.study.execution.worker import stored_task
 from rewardlab.study.results.audits import audit_designs, audit_key
 from rewardlab.study.results.scores import stored_scores
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import Run, conditions
 from rewardlab.study.storage.evidence import Evidence, read_evidence
-from rewardlab.study.storage.store import STUDY, Store, reading
+from rewardlab.study.storage.store import CONFIRMATION, DESIGN, STUDY, Store, read_json, reading
 
 CURVE_STYLES = ("median", "mean")
 
 
 def rebuild(
     folder: str | os.PathLike[str], *, curves: str = "median", progress: bool = True
-) -> Results | ExplorerResults:
-    """Rebuild the summary, report and figures from stored results, as `rewardlab report` does."""
+) -> Results | ExplorerResults | AuditPage:
+    """Rebuild the summary, report and figures from stored results, as `rewardlab report` does.
+
+    `folder` may also be a file that holds what `rewardlab audit --json` printed. Its page is
+    written beside it.
+    """
     if curves.lower() not in CURVE_STYLES:
         raise unknown("style of curves", curves, CURVE_STYLES)
-    store, mean = Store(Path(folder)), curves.lower() == "mean"
+    path, mean = Path(folder), curves.lower() == "mean"
+    if path.is_file():
+        if mean:
+            raise InputError("curves: an audit's page has no curves, so leave that out")
+        return write_audit_page(path)
+    store = Store(path / CONFIRMATION if (path / DESIGN).is_file() else path)
     store.study()  # before the lock, which would make the folder
     with store.locked(), using(Sources()):
         study = store.study()
@@ -76,7 +87,19 @@ def rebuild(
             [MEALS],
             {},
             mean,
+            _design_confirmed_by(store, runs),
         )
+
+
+def _design_confirmed_by(store: Store, runs: Sequence[Run]) -> Design | None:
+    """Return the result of `rewardlab design`, if this study is still its confirmation."""
+    path = store.folder.resolve().parent / DESIGN
+    if store.folder.resolve().name != CONFIRMATION or not path.is_file():
+        return None
+    content = read_json(path)
+    with reading(path):
+        design = Design.model_validate(content) if content.get("confirmation") else None
+    return design if design and design.reward in {run.reward.formula for run in runs} else None
 
 
 def _stored_evidence(plan: Plan, store: Store) -> tuple[dict[str, Evidence], list[Run]]:

@@ -10,9 +10,12 @@ from rewardlab.cli.results import show, stoppable
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(help="The results of `run`, `train` or `explore`.")],
+    folder: Annotated[
+        Path, typer.Argument(help="A results folder, or a file with the output of `audit --json`.")
+    ],
     curves: Annotated[
-        str, typer.Option(help="median, in its interval, or mean, in one standard deviation.")
+        str,
+        typer.Option(help="Draw the seeds' median and its interval, or their mean and deviation."),
     ] = "median",
     as_json: shared.AsJson = False,
 ) -> None:

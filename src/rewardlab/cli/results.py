@@ -15,6 +15,7 @@ from rewardlab.core.errors import printable
 
 if TYPE_CHECKING:
     from rewardlab.explorer.results import ExplorerResults
+    from rewardlab.report.audit_page import AuditPage
     from rewardlab.report.display import Results
 
 _MOST_NAMED = 20
@@ -35,7 +36,9 @@ def stoppable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, usual)
 
 
-def show(results: "Results | ExplorerResults", as_json: bool, agent: Path | None = None) -> None:
+def show(
+    results: "Results | ExplorerResults | AuditPage", as_json: bool, agent: Path | None = None
+) -> None:
     from rich.console import Console
 
     paths = {"report": str(results.report)} | ({"agent": str(agent)} if agent else {})

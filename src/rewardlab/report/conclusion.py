@@ -7,6 +7,7 @@ from rewardlab.report.display import Results
 from rewardlab.report.evidence import gather_evidence
 from rewardlab.report.page import write_report
 from rewardlab.report.plugins import BehaviourPlugin
+from rewardlab.search.designing.result import Design
 from rewardlab.study.results.scores import Scores
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.evidence import Evidence, References
@@ -23,6 +24,7 @@ def conclude(
     plugins: Sequence[BehaviourPlugin],
     references: Mapping[str, References],
     mean: bool = False,
+    design: Design | None = None,
 ) -> Results:
     outcomes = gather_evidence(
         scores.designs, known, audits, plan.tasks, store, plugins, references
@@ -31,5 +33,5 @@ def conclude(
         plan.name, plan.description, store.folder, outcomes, scores.unfinished, paths, plan.baseline
     )
     write_json(store.folder / SUMMARY, results.to_json())
-    write_report(results, plugins, mean)
+    write_report(results, plugins, mean, design)
     return results

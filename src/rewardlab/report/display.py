@@ -10,9 +10,7 @@ from rich.text import Text
 
 from rewardlab.core.errors import printable
 from rewardlab.report.tables import (
-    MEASURES_NOTE,
-    POLICIES_NOTE,
-    TRAINING_NOTE,
+    NOTES,
     measure_tables,
     policy_rows,
     remarks,
@@ -66,14 +64,14 @@ class Results(Summary, Shown):
         yield terminal_table(task, self.standings[task])
         tables = [
             *(
-                ("Metrics and constraints", rows, MEASURES_NOTE)
+                ("Metrics and constraints", rows, NOTES["measures"])
                 for rows in measure_tables(outcomes)
             ),
             *(
-                ("Constraints during training", rows, TRAINING_NOTE)
+                ("Constraints during training", rows, NOTES["training"])
                 for rows in training_tables(outcomes)
             ),
-            ("Your own policies", policy_rows(outcomes), POLICIES_NOTE),
+            ("Your own policies", policy_rows(outcomes), NOTES["policies"]),
         ]
         for title, rows, note in tables:
             if rows:

@@ -1,7 +1,8 @@
 """Gathers a report's evidence: each design's audit, the random policy, and the agents at play."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rewardlab.report.animation import save_agent_animation
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
+from rewardlab.study.results.landmarks import extent_of, landmarks_of
 from rewardlab.study.results.networks import stored_network
 from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence
 from rewardlab.study.spec.runs import Run
@@ -26,8 +28,7 @@ from rewardlab.study.storage.evidence import (
     save_evidence,
 )
 from rewardlab.study.storage.store import Store
-from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
-from rewardlab.tasks.model import Scene
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
 from rewardlab.tasks.policy import Policy
 from rewardlab.tasks.task import Task
 
@@ -110,28 +111,39 @@ def _behaviour(
     def policy(seed: int) -> Policy:
         return stored_network(store, run, seed, problem.task)
 
-    def play(seed: int) -> Episodes:
-        rng = np.random.default_rng(seed)
-        return whole_episodes(watched, policy(seed), rng, count, EVALUATION_LEVELS)
+    def play(seed: int, levels: LevelSeeds = EVALUATION_LEVELS) -> Episodes:
+        return whole_episodes(watched, policy(seed), np.random.default_rng(seed), count, levels)
 
+    audited = audit.coverage and audit.coverage.levels
+    level = audited.worst if audited else 0  # the witness's own
     found: dict[str, Any] = {"median_seed": median}
     picture = (
         problem.task.episode(np.random.default_rng(0), 0).picture() if task.draws_safely else None
     )
     if picture is not None:
-        levels = audit.coverage and audit.coverage.levels
-        level = levels.worst if levels else 0  # the witness's own
         course = behaviour.play_steps(
             problem, run.final_context, policy(median), level, _GIF_STEPS, True
         )
         title, path = f"Median agent, seed {median}", evidence_path(store, run, ".gif")
         save_agent_animation(title, list(course), audit, _GIF_STEPS, path)
-    scene = picture if isinstance(picture, Scene) else None
-    if behaviour.is_spatial(task) and (
-        heat := behaviour.heat_map(behaviour.places_visited(play(median)), scene)
-    ):
-        is_grid = task.layout.num_cells > 0
-        found["visits"] = Visits(shares=heat[0].round(6).tolist(), edges=heat[1], is_grid=is_grid)
+    if behaviour.is_spatial(task):
+        found["visits"] = visits_of(task, level, partial(play, median))
     return Behaviour.model_validate(
         found | {each.key: each.measure(task, trained.seeds, play) for each in plugins}
+    )
+
+
+def visits_of(task: Task, level: int, play: Callable[[LevelSeeds], Episodes]) -> Visits | None:
+    """Count where an agent goes. If walls move between levels, every episode is on one level."""
+    landmarks = landmarks_of(task, level)
+    is_on_one = bool(landmarks) and task.varies_by_level
+    episodes = play(LevelSeeds(level, 1) if is_on_one else EVALUATION_LEVELS)
+    if not (heat := behaviour.heat_map(behaviour.places_visited(episodes), extent_of(landmarks))):
+        return None
+    return Visits(
+        shares=heat[0].round(6).tolist(),
+        edges=heat[1],
+        is_grid=task.layout.num_cells > 0,
+        landmarks=landmarks,
+        level=level if is_on_one else None,
     )

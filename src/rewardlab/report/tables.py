@@ -11,6 +11,7 @@ from rich.text import Text
 
 from rewardlab.core.errors import printable
 from rewardlab.report.plugins import BehaviourPlugin
+from rewardlab.search.designing.result import Design
 from rewardlab.study.results.answers import number, with_interval
 from rewardlab.study.results.diagnosis import diagnose
 from rewardlab.study.results.outcomes import Outcome
@@ -20,13 +21,11 @@ from rewardlab.study.results.statistics import Estimate, estimate, share
 
 Row = dict[str, str]  # by heading
 
-MEASURES_NOTE = (
-    "Each is summed over an episode of the last evaluation, and averaged over the seeds."
-)
-TRAINING_NOTE = (
-    "Each is summed over all of a seed's training episodes, and averaged over the seeds."
-)
-POLICIES_NOTE = "Each number is a mean over episodes. The intent has its 95% interval."
+NOTES = {  # which stand under the tables
+    "measures": "Each is summed over an episode of the trained agent, and averaged over the seeds.",
+    "training": "Each is summed over all of a seed's training, and averaged over the seeds.",
+    "policies": "Each number is a mean over episodes. The intent has its 95% interval.",
+}
 
 _MOST_MEASURES = 6  # in one table
 _NARROWEST_FOR_NOTES = 72  # characters
@@ -42,7 +41,7 @@ _FAULTS = {
 
 def marks(standings: Standings) -> dict[str, list[str]]:
     """Return the words that stand beside designs' names, by label."""
-    found: dict[str, list[str]] = {}
+    found = {each.label: ["disqualified"] for each in standings.order if each.is_barred}
     if standings.leader:
         found[standings.leader] = ["winner" if standings.winner else "leads"]
     if standings.baseline in standings.designs:
@@ -218,6 +217,16 @@ def policy_rows(outcomes: Sequence[Outcome]) -> list[Row]:
 def _pair(means: Mapping[str, Any]) -> tuple[float, float] | None:
     interval = means["intervals"]["intent"]
     return interval and (interval[0], interval[1])
+
+
+def candidate_rows(design: Design) -> list[Row]:
+    """List the rewards that a design's search trained, those that lasted longest first."""
+    ranked = sorted(design.candidates, key=lambda each: (-each.steps, -each.seeds, -each.intent))
+    return [
+        {"Reward": each.reward, "Steps": f"{each.steps:,}", "Seeds": str(each.seeds)}
+        | {"Intent reached": number(each.intent)}
+        for each in ranked
+    ]
 
 
 def remarks(outcome: Outcome) -> list[str]:

@@ -8,20 +8,22 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from rewardlab.report.style import INK, Pen, add_legend, grid_of_axes, shortened
+from rewardlab.report.style import GREY, INK, PHONE_WIDTH, Pen, add_legend, grid_of_axes, shortened
 from rewardlab.study.results.outcomes import Outcome
 
 _MOST_PANELS, _MOST_LABELLED = 9, 24
 _NEAR = 0.06  # of an axis; closer points share one label
 
 
-def trade_off_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen]) -> Any:
-    """A line joins the points of each design's sweep. Each seed is a faint dot."""
+def trade_off_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen], is_narrow: bool) -> Any:
+    """Draw a panel for each measure. A line joins the points of each design's sweep."""
     run = outcomes[0].run
     names = list(run.measures)[:_MOST_PANELS]
     if len(outcomes) < 2 or not names:
         return None
-    grid = grid_of_axes(len(names), 3, (4.6 if len(names) == 1 else 3.3, 2.7), sharey=True)
+    columns = 1 if is_narrow else min(len(names), 3)
+    width = PHONE_WIDTH - 0.5 if is_narrow else min(8 / columns, 5)
+    grid = grid_of_axes(len(names), columns, (width, 2.5), sharey=True)
     limits = {each.name: each.bound.limit for each in run.constraints}
     bound: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": (0, (6, 2))}
     for axes, name in zip(grid, names, strict=True):
@@ -37,7 +39,7 @@ def trade_off_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen]) -> An
             axes.axvline(limits[name], **bound)
         axes.set(
             xlabel=shortened(
-                f"{run.measures[name].formula if name in limits else name} in an episode"
+                f"{run.measures[name].formula if name in limits else name} in an episode", 32
             )
         )
         axes.margins(0.12, 0.2)
@@ -46,6 +48,9 @@ def trade_off_figure(outcomes: Sequence[Outcome], pens: Mapping[str, Pen]) -> An
     figure: Any = grid[0].figure
     figure.supylabel("intent", fontsize=9)
     others = [Line2D([], [], label="the constraint's bound", **bound)] if limits else []
+    dot: dict[str, Any] = {"color": GREY, "linestyle": ""}
+    others.append(Line2D([], [], marker="o", label="mean of seeds", **dot))
+    others.append(Line2D([], [], marker=".", alpha=0.4, label="one seed", **dot))
     add_legend(figure, {each.run.design: pens[each.run.design] for each in outcomes}, others)
     return figure
 

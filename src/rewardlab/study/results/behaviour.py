@@ -11,6 +11,7 @@ from rewardlab.learn.episodes import Problem
 from rewardlab.learn.evaluation import Episodes
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.step_reward import StepReward
+from rewardlab.study.storage.evidence import Box
 from rewardlab.tasks.facts import Step
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.policy import Policy, sample_actions
@@ -33,15 +34,17 @@ def places_visited(episodes: Episodes) -> np.ndarray:
     )
 
 
-def heat_map(places: np.ndarray, scene: Scene | None) -> tuple[np.ndarray, Any] | None:
+def heat_map(places: np.ndarray, extent: Box | None) -> tuple[np.ndarray, Any] | None:
     """Return each cell's share [x, y] of the steps, and the map's edges: two in x, two in y."""
     places = places[np.isfinite(places).all(axis=1)]
     if not len(places):
         return None
     low, high = places.min(axis=0) - 0.5, places.max(axis=0) + 0.5
-    if scene:
-        low, high = np.full(2, -0.5), np.array(scene.cells.shape) - 0.5
     is_whole = (places == places.round()).all()
+    if extent:
+        low, high = np.reshape(extent, (2, 2)).T
+    if extent and is_whole:  # thin walls reach a little beyond their cells
+        low, high = np.round(low + 0.5) - 0.5, np.round(high + 0.5) - 0.5
     bins = np.minimum(high - low, _MOST_CELLS).astype(int) if is_whole else _MOST_CELLS // 2
     edges = np.stack([low, high], axis=1)
     return np.histogramdd(places, bins, edges.tolist())[0] / len(places), edges.ravel().tolist()

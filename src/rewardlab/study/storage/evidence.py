@@ -12,12 +12,24 @@ from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import Store, read_json, write_json
 
 EVIDENCE = "evidence"
+Box = tuple[float, float, float, float]  # the least and most x, and the least and most y
+
+
+class Landmark(BaseModel):
+    """A wall or an object of a level."""
+
+    kind: str  # such as "wall", "key" or "start"; "fact" is a cell of a table in which one holds
+    box: Box
+    colour: str | None = None  # MiniGrid's name for it
+    name: str | None = None  # of the fact
 
 
 class Visits(BaseModel):
     shares: list[list[float]]  # [x, y], of the steps
-    edges: tuple[float, float, float, float]  # the least and most x, and the least and most y
+    edges: Box
     is_grid: bool  # whose y runs downwards
+    landmarks: list[Landmark] = []
+    level: int | None = None  # if levels differ, the one on which all the episodes were played
 
 
 class Measurements(BaseModel, extra="allow"):
