@@ -22,6 +22,9 @@ Picture = Scene | np.ndarray
 
 OUTPUTS = Path("outputs")
 _WIDTH, _MARGIN, _CAPTION, _ICON = 288, 10, 66, 32
+# MiniGrid colours each pixel in Python, so tiles are drawn once at this size and then scaled.
+# Its cache of tiles ignores how finely they were drawn, so this is a size that nobody else uses.
+_TILE = 67
 _FRAME_MS, _LAST_FRAME_MS = 200, 2000
 _QUICKLY = Image.Quantize.FASTOCTREE
 
@@ -97,8 +100,10 @@ def _grid(scene: Scene) -> np.ndarray:
     return tiles.swapaxes(1, 2).reshape(rows * size, columns * size, 3)
 
 
+@cache
 def _tile(cell: int, agent_direction: int | None, size: int) -> np.ndarray:
     # MiniGrid draws a full box like an empty one, so food is shown as a ball.
     shown = cell & COLOUR | BALL if cell & KIND == FULL_BOX else cell & VISIBLE
     item = WorldObj.decode(*map(int, unpack(np.uint8(shown))))
-    return Grid.render_tile(item, agent_direction, tile_size=size).astype(np.uint8)
+    drawn = Grid.render_tile(item, agent_direction, tile_size=_TILE, subdivs=1).astype(np.uint8)
+    return np.asarray(Image.fromarray(drawn).resize((size, size), Image.Resampling.HAMMING))
