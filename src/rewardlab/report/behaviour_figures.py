@@ -96,7 +96,7 @@ def visits_figure(visits: Visits, label: str) -> Figure:
 def _draw_landmarks(axes: Axes, visits: Visits) -> list[Any]:
     """Draw each kind of landmark, and return what the legend shows for it."""
     groups: dict[tuple[str, str | None, str | None], list[Box]] = {}
-    for each in visits.landmarks:
+    for each in (each for each in visits.landmarks if each.kind != "bounds"):
         groups.setdefault((each.kind, each.colour, each.name), []).append(each.box)
     keys: list[Any] = []
     facts = zip(cycle("^sDvPXph"), map(pen, count(1)))

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT
+from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.study.storage.evidence import Box, Landmark
-from rewardlab.tasks.grid.cells import TV, VISIBLE, unpack
+from rewardlab.tasks.grid.cells import VISIBLE, unpack
+from rewardlab.tasks.gym.adapted import GymEpisode
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.room import geometry as room
 from rewardlab.tasks.room.task import RoomTask
@@ -27,26 +29,24 @@ def landmarks_of(task: Task, level: int) -> list[Landmark]:
         return list(_of_the_room(task.is_open))
     if isinstance(task, TableTask):
         return list(_of_a_table(task.table))
-    if not task.layout.num_cells:
+    if not (task.layout.num_cells and task.draws_safely):
         return []
-    episode: Any = task.episode(np.random.default_rng(level), level)
-    if task.compiled:
-        scene: Scene = episode.picture()
+    episode = task.episode(np.random.default_rng(level), level)
+    if isinstance(episode, GymEpisode) and isinstance(env := episode.env.unwrapped, MiniGridEnv):
+        encoded = env.grid.encode()
+        return list(_of_a_grid(encoded[..., 0], encoded[..., 1], env.agent_pos))
+    if isinstance(scene := episode.picture(), Scene):
         kinds, colours, _ = unpack(scene.cells & VISIBLE)
         return list(_of_a_grid(kinds, colours, (scene.x, scene.y)))
-    env = episode.env.unwrapped
-    if not hasattr(env, "agent_pos"):
-        return []
-    encoded = env.grid.encode()
-    return list(_of_a_grid(encoded[..., 0], encoded[..., 1], env.agent_pos))
+    return []
 
 
 def extent_of(landmarks: list[Landmark]) -> Box | None:
-    """Return the box that holds all the walls, if there are any."""
-    walls = np.array([each.box for each in landmarks if each.kind == "wall"])
-    if not len(walls):
+    """Return the box that holds the whole level, if its landmarks are known."""
+    if not landmarks:
         return None
-    return walls[:, 0].min(), walls[:, 1].max(), walls[:, 2].min(), walls[:, 3].max()
+    west, east, south, north = zip(*(each.box for each in landmarks), strict=True)
+    return min(west), max(east), min(south), max(north)
 
 
 def _cell(x: float, y: float) -> Box:
@@ -54,10 +54,10 @@ def _cell(x: float, y: float) -> Box:
 
 
 def _of_a_grid(kinds: np.ndarray, colours: np.ndarray, start: Any) -> Iterator[Landmark]:
+    width, height = kinds.shape
+    yield Landmark(kind="bounds", box=(-0.5, width - 0.5, -0.5, height - 0.5))
     for (x, y), index in np.ndenumerate(kinds):
         kind, colour = IDX_TO_OBJECT.get(index, "object"), IDX_TO_COLOR.get(colours[x, y])
-        if kind == "wall" and colours[x, y] == TV >> 4:
-            kind = "television"
         if kind not in ("empty", "unseen"):
             is_plain = kind in ("wall", "goal", "lava")
             yield Landmark(kind=kind, colour=None if is_plain else colour, box=_cell(x, y))
@@ -70,7 +70,7 @@ def _of_the_room(is_open: bool) -> Iterator[Landmark]:
     walls = [(0, west, south, room.HEIGHT), (0, left, low, high), (right, east, low, high)]
     for box in walls if is_open else [*walls, room.ENTRANCE]:
         yield Landmark(kind="wall", box=box)
-    yield Landmark(kind="wall", box=(0, room.WIDTH, 0, 0))
+    yield Landmark(kind="bounds", box=(0, room.WIDTH, 0, room.HEIGHT))
     for box in room.GOALS:
         yield Landmark(kind="goal", box=box)
     yield Landmark(kind="start", box=_cell(room.START, room.START))

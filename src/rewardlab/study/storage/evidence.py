@@ -16,9 +16,13 @@ Box = tuple[float, float, float, float]  # the least and most x, and the least a
 
 
 class Landmark(BaseModel):
-    """A wall or an object of a level."""
+    """A wall or an object of a level.
 
-    kind: str  # such as "wall", "key" or "start"; "fact" is a cell of a table in which one holds
+    Besides MiniGrid's kinds there are "start", "bounds" for the whole level, and "fact" for a cell
+    of a table in which that fact holds.
+    """
+
+    kind: str
     box: Box
     colour: str | None = None  # MiniGrid's name for it
     name: str | None = None  # of the fact
