@@ -108,8 +108,42 @@ def test_a_change_waits_for_its_trials_and_is_undone_if_they_never_come(field):
     execute(programs, field, ProgramOp.PrepareEvaluation, 4)
     assert (programs.due_trial[A], programs.stories.height[A]) == (3, 1)
     execute(programs, field, ProgramOp.JumpHome)
-    run_programs(programs, field, programs.due_time[A])
+    run_programs(programs, field, 1503)  # the test began at 4, and a trial is given 1,000 cycles
+    assert programs.stories.columns[A, 10, 5] > 0.8
+    run_programs(programs, field, 1504)
     assert (programs.stories.columns[A, 10] == 1 / 12).all()
+
+
+def test_a_test_grows_with_experience_and_each_trial_buys_more_time(field):
+    programs = new_programs(RULES["learning"])
+    field.trials[0] = 400
+    execute(programs, field, ProgramOp.IncProb, 7, 6, 5)
+    execute(programs, field, ProgramOp.PrepareEvaluation, 0)
+    assert programs.due_trial[A] == 400 + 2 + 10
+    execute(programs, field, ProgramOp.JumpHome)
+    field.trials[0] += 2
+    run_programs(programs, field, 3501)
+    assert programs.stories.height[A] == 1
+    run_programs(programs, field, 3502)
+    assert programs.stories.height[A] == 0
+
+
+@pytest.mark.parametrize(("tries", "chance", "is_made"), [(2, 0.6, 1), (3, 0.6, 0), (2, 0.8, 0)])
+def test_a_change_is_refused_if_often_tried_or_already_likely(field, tries, chance, is_made):
+    programs = new_programs(RULES["learning"])
+    programs.tries[A] = 1
+    programs.tries[A, 10, 5] = tries
+    programs.stories.columns[A, 10] = np.where(np.arange(12) == 5, chance, (1 - chance) / 11)
+    execute(programs, field, ProgramOp.IncProb, 7, 6, 5)
+    assert (programs.stories.height[A], programs.tries[A, 10, 5]) == (is_made, tries + is_made)
+
+
+def test_the_written_programs_are_far_faster_than_random_ones_and_never_change():
+    life = new_life("key-door", "written", 1)
+    before = life.policy().copy()
+    life.advance(10**6)
+    assert life.counts()["goals"] > 20 * 10**6 / 330_000
+    np.testing.assert_array_equal(life.policy(), before)
 
 
 def depth_in_solids(point, opened):

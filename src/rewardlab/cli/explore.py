@@ -25,8 +25,8 @@ def explore(
         str | None,
         option(
             help="The learners to compare. The room has curious, plain and random. "
-            "key-door has learning, random, basic and q-lambda.",
-            default="all but basic and q-lambda",
+            "key-door has learning, random, basic, q-lambda and written.",
+            default="all but the last three",
             metavar="A,B",
         ),
     ] = None,

@@ -13,6 +13,7 @@ from rewardlab.explorer.interpreter import explore
 from rewardlab.explorer.qlearning import new_tables, q_learn
 from rewardlab.explorer.stories import has_room, with_more_room
 from rewardlab.explorer.tracks import Tracks, latest_moves
+from rewardlab.explorer.written import write_programs
 from rewardlab.tasks.room.geometry import GOAL1, GOAL2
 
 SLICES, TENTHS = 200, 10
@@ -43,7 +44,7 @@ EXPERIMENTS = {
         10**9,
         5,
         ("learning", "random"),
-        ("basic", "q-lambda"),
+        ("basic", "q-lambda", "written"),
     ),
 }
 
@@ -105,7 +106,10 @@ def new_life(experiment: str, variant: str, seed: int) -> Life:
         return _Explorer(explorer.new_machine(variant, experiment == "2b", experiment != "1", rng))
     if variant == "q-lambda":
         return _QLearners((new_tables(), world.new_field(rng)))
-    return _Programs((programs.new_programs(programs.RULES[variant]), world.new_field(rng)))
+    agents = programs.new_programs(programs.RULES[variant])
+    if variant == "written":
+        write_programs(agents.stories.columns)
+    return _Programs((agents, world.new_field(rng)))
 
 
 def _by_learner(name: str, sides: tuple[str, str], counts: np.ndarray) -> dict[str, int]:
