@@ -1,16 +1,21 @@
 """The dissertation's studies, and the judging of its claims."""
 
 import csv
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy
 
 from rewardlab.analysis.results import Audit
 from rewardlab.api import reproduce as whole
 from rewardlab.api.run import prepare
 from rewardlab.dissertation import claims
+from rewardlab.dissertation.escapes import measure_escape
+from rewardlab.dissertation.figures import escape_figure
+from rewardlab.dissertation.verdicts import larger_mean
 from rewardlab.learn.episodes import Score
 from rewardlab.study.results.outcomes import Outcome
 from rewardlab.study.results.summary import Summary
@@ -93,6 +98,51 @@ def test_each_claim_reads_its_designs_the_right_way_round(tmp_path):
     shaped = invented("lifetime-shaped", tmp_path, lambda run: 400)
     studies = {"lifetime": study, "lifetime-bootstrap": replace(study), "lifetime-shaped": shaped}
     assert set(verdicts(claims.shaping(studies)).values()) == {"reproduced"}
+
+
+def test_an_escape_is_measured_from_the_first_evaluation_that_reaches_100():
+    steps = [0, 10, 20, 30, 40]
+    # After the escape it is 0%, then 75%, below its best.
+    assert measure_escape(steps, [5, 26, 100, 400, 100]) == (True, 20, 0.5, 0.375, 100)
+    assert measure_escape(steps, [5, 26, 26, 26, 500]) == (True, 40, 0, None, 500)
+    assert measure_escape(steps, [5, 26, 99, 26, 26]) == (False, None, 0, None, 26)
+
+
+@pytest.mark.parametrize(
+    ("escapes", "verdict"), [(36, "reproduced"), (24, "undecided"), (6, "not reproduced")]
+)
+def test_on_escapes_the_test_of_means_is_fishers_exact_test(escapes, verdict):
+    ours, p, found = larger_mean(np.arange(60) < escapes, np.arange(60) < 18)
+    exact = scipy.stats.fisher_exact([[escapes, 60 - escapes], [18, 42]]).pvalue
+    assert (ours.value, p, found) == (
+        pytest.approx(escapes / 18),
+        pytest.approx(exact, rel=0.1, abs=0.002),
+        verdict,
+    )
+    katz = scipy.stats.contingency.relative_risk(escapes, 60, 18, 60).confidence_interval()
+    assert ours.interval == pytest.approx(tuple(katz), abs=0.25)
+
+
+def test_the_claims_on_hard_read_their_designs_the_right_way_round(tmp_path):
+    study = invented("lifetime-hard", tmp_path, lambda run: 150)
+    for seed, curve in study.outcomes[0].evaluations.items():  # goal: late, and then lost
+        curve |= {step: Score(1, intent=400 if step == 5 and seed else 26) for step in curve}
+    goal, life, *judged = (each.finding for each in claims.hard(study))
+    assert (goal.ours.value, life.ours.value) == (5 / 6, 1)
+    assert [each.verdict for each in judged] == ["undecided", *["reproduced"] * 3]
+    escaped = escape_figure(study).axes[-1].lines[0].get_ydata()
+    assert escaped.tolist() == [0] * 5 + [5 / 6] * 4
+
+
+def test_a_claim_on_hard_is_undecided_if_no_seed_escapes(tmp_path):
+    found = list(claims.hard(invented("lifetime-hard", tmp_path, lambda run: 20)))
+    assert {each.finding.verdict for each in found[2:5]} == {"undecided"}
+    json.dumps([whole.claim_row(each) for each in found], allow_nan=False)
+
+
+def test_the_larger_study_of_hard_differs_from_the_first_only_in_its_seeds():
+    first, larger = (prepare(name, [1])[0].runs for name in ("lifetime", "lifetime-hard"))
+    assert {run.folder for run in larger} < {run.folder for run in first}
 
 
 def test_an_onset_is_the_start_of_the_first_update_whose_median_is_short(tmp_path):

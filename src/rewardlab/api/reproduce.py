@@ -4,14 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from rewardlab.api.run import run
-from rewardlab.dissertation.claims import Claim, all_claims
-from rewardlab.dissertation.figures import seed_rows, study_figure, write_table
+from rewardlab.dissertation.claims import HARD, Claim, all_claims
+from rewardlab.dissertation.figures import (
+    escape_figure,
+    escape_rows,
+    seed_rows,
+    study_figure,
+    write_table,
+)
 from rewardlab.report.display import Results
 from rewardlab.report.style import save_figure, styled
 from rewardlab.study.spec.study_file import bundled_studies
 
 STUDIES = (
-    *("time-cost", "gae-lambda", "lifetime", "energy-budget"),
+    *("time-cost", "gae-lambda", "lifetime", HARD, "energy-budget"),
     *("lifetime-bootstrap", "lifetime-shaped"),
 )
 
@@ -22,10 +28,11 @@ def run_studies(folder: Path, **options: Any) -> dict[str, Results]:
     for name in STUDIES:
         study = studies[name] = run(bundled_studies()[name], out=folder / name, **options)
         if study.outcomes:
+            draw, rows = (escape_figure, escape_rows) if name == HARD else (study_figure, seed_rows)
             with styled():
-                save_figure(figure := study_figure(study), folder, name)
+                save_figure(figure := draw(study), folder, name)
                 figure.savefig(folder / f"{name}.png", dpi=100)
-            write_table(folder / f"{name}.csv", seed_rows(study))
+            write_table(folder / f"{name}.csv", rows(study))
     return studies
 
 

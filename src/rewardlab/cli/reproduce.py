@@ -11,9 +11,9 @@ from rewardlab.cli.results import stop_if_unfinished, stoppable
 
 
 def reproduce(
-    out: Annotated[Path, typer.Option(help="It gets a folder for each study.")] = Path(
-        "results/dissertation"
-    ),
+    out: Annotated[
+        Path, typer.Option(help="The results folder. Each study gets a folder inside it.")
+    ] = Path("results/dissertation"),
     seeds: shared.Seeds = None,
     workers: shared.Workers = None,
     as_json: shared.AsJson = False,
@@ -35,7 +35,7 @@ def reproduce(
     for study in dict.fromkeys(each.study for each in claims):
         rows = [
             {"Claim": claim, "Measure": measure, "Ours": with_interval(found.ours, brief=True)}
-            | {"Verdict": found.verdict}
+            | {"Verdict": found.verdict or ""}
             for name, claim, measure, found in claims
             if name == study
         ]

@@ -1,4 +1,4 @@
-"""The claims of Quindós (2023), and three of our own, each as a measure of the bundled studies."""
+"""The claims of Quindós (2023), and some of our own, each as a measure of the bundled studies."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -6,10 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewardlab.dissertation.escapes import escapes_of
 from rewardlab.dissertation.meal_report import MEALS, MealTimes
-from rewardlab.dissertation.verdicts import ABOUT, ClaimResult, about, alike, larger, within
+from rewardlab.dissertation.verdicts import (
+    ABOUT,
+    ClaimResult,
+    about,
+    alike,
+    larger,
+    larger_mean,
+    within,
+)
 from rewardlab.study.results.outcomes import Outcome
-from rewardlab.study.results.statistics import Estimate, estimate
+from rewardlab.study.results.statistics import Estimate, estimate, share
 from rewardlab.study.results.summary import Summary
 from rewardlab.study.storage.store import Store
 from rewardlab.study.storage.tables import CURVES, read_scores
@@ -25,6 +34,15 @@ PUBLISHED_ONSETS = {
 }
 _EARLY = 32  # steps of an episode
 _DELAY = "EnergyBoxesDelay"
+HARD = "lifetime-hard"
+# Each has its words, a field of `Escape`, that field's name, and the reward said to score higher.
+_LIFETIME_FIRST, _GOAL_FIRST = ("lifetime", "goal"), ("goal", "lifetime")
+_HARD_CLAIMS = (
+    ("More seeds escape with the lifetime reward", "escaped", "share", _LIFETIME_FIRST),
+    ("It is faster", "share_after_escape", "training after the escape", _LIFETIME_FIRST),
+    ("It is steadier", "drawdown", "drawdown after the escape", _GOAL_FIRST),
+    ("It is better", "final_lifetime", "final lifetime", _LIFETIME_FIRST),
+)
 
 
 class Claim(NamedTuple):
@@ -165,6 +183,19 @@ def lifetime(study: Summary) -> Iterator[Claim]:
     yield pair("On Hard the lifetime reward is better", larger, _final, life, goal)
 
 
+def hard(study: Summary) -> Iterator[Claim]:
+    """Judge the claims on EnergyBoxesHard, with the measures that `escapes` explains."""
+    claim = partial(Claim, study.name)
+    seeds = {name: escapes_of(_find(study, name)) for name in ("goal", "lifetime")}
+    for name, own in seeds.items():
+        escaped = ClaimResult(share(sum(each.escaped for each in own), len(own)), None, None)
+        yield claim(f"Seeds that escape with the {name} reward", "share", escaped)
+    for words, field, measure, order in _HARD_CLAIMS:
+        values = ([getattr(each, field) for each in seeds[name]] for name in order)
+        first, second = ([each for each in own if each is not None] for own in values)
+        yield claim(words, f"{measure}, {' / '.join(order)}", larger_mean(first, second))
+
+
 def shaping(studies: Mapping[str, Summary]) -> Iterator[Claim]:
     """Judge our own claims: that a potential on energy cures the trouble with delay."""
     shaped_study = studies["lifetime-shaped"]
@@ -185,5 +216,6 @@ def all_claims(studies: Mapping[str, Summary]) -> list[Claim]:
         *gae_lambda(studies["gae-lambda"]),
         *lifetime(studies["lifetime"]),
         *lifetime(studies["lifetime-bootstrap"]),
+        *hard(studies[HARD]),
         *shaping(studies),
     ]

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rewardlab.study.results.outcomes import Outcome
+
 ESCAPE = 100  # steps of life: four times what a stuck agent gets
 
 
@@ -39,3 +41,7 @@ def measure_escape(steps: Sequence[int], lifetimes: Sequence[float]) -> Escape:
     below_best = (1 - curve / np.maximum.accumulate(curve))[first + 1 :]
     drawdown = float(below_best.mean()) if below_best.size else None
     return Escape(True, steps[first], 1 - steps[first] / steps[-1], drawdown, lifetimes[-1])
+
+
+def escapes_of(outcome: Outcome) -> list[Escape]:
+    return [measure_escape(outcome.steps, curve) for curve in outcome.curves("intent")]

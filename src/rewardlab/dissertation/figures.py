@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import PercentFormatter
 
 from rewardlab.core.files import replacing
+from rewardlab.dissertation.escapes import ESCAPE, escapes_of
 from rewardlab.report.style import INK, add_legend, draw_seeds, grid_of_axes, pen, step_axis
 from rewardlab.study.results.outcomes import Outcome
+from rewardlab.study.results.statistics import share
 from rewardlab.study.results.summary import Summary
 
 _PENS = {
@@ -42,6 +45,33 @@ def study_figure(study: Summary) -> Any:
     figure.supylabel("episode length", fontsize=9)
     add_legend(figure, {each.run.design: _PENS[each.run.design] for each in study.outcomes}, lines)
     return figure
+
+
+def escape_figure(study: Summary) -> Any:
+    """Draw each reward's seeds, and then the share of them that have escaped so far."""
+    *panels, shares = grid = grid_of_axes(len(study.outcomes) + 1, 3, (2.9, 2.2))
+    for axes, each in zip(panels, study.outcomes, strict=True):
+        style, curves = _PENS[each.run.design], np.array(each.curves("intent"))
+        axes.plot(each.steps, curves.T, color=style.color, linewidth=0.6, alpha=0.4)
+        threshold = axes.axhline(ESCAPE, color=INK, linewidth=0.9, linestyle=":", label="escape")
+        axes.set(title=f"{each.run.design} reward, every seed", ylabel="lifetime", ylim=(0, 525))
+        counts = (np.maximum.accumulate(curves, axis=1) >= ESCAPE).sum(axis=0)
+        low, high = np.array([share(int(count), len(curves)).interval for count in counts]).T
+        shares.fill_between(each.steps, low, high, step="post", color=style.color, alpha=0.18, lw=0)
+        shares.step(each.steps, counts / len(curves), where="post", lw=2, **style._asdict())
+    shares.set(title="seeds that have escaped", ylim=(0, 1))
+    shares.yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in grid:
+        step_axis(axes, study.outcomes[0].steps[-1])
+    pens = {each.run.design: _PENS[each.run.design] for each in study.outcomes}
+    add_legend(shares.figure, pens, [threshold])
+    return shares.figure
+
+
+def escape_rows(study: Summary) -> list[dict[str, Any]]:
+    """Return every seed, with the measures of its escape."""
+    escapes = (escape._asdict() for each in study.outcomes for escape in escapes_of(each))
+    return [row | own for row, own in zip(seed_rows(study), escapes, strict=True)]
 
 
 def seed_rows(study: Summary) -> list[dict[str, Any]]:

@@ -26,7 +26,7 @@ ClaimVerdict = Literal["reproduced", "not reproduced", "undecided"]
 class ClaimResult(NamedTuple):
     ours: Estimate
     p: float | None
-    verdict: ClaimVerdict
+    verdict: ClaimVerdict | None  # None for a figure about which nothing was claimed
 
 
 def within(ours: Estimate, target: float, factor: float) -> ClaimResult:
