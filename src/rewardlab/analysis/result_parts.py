@@ -1,4 +1,4 @@
-"""The parts of an audit's result. docs/audit.md describes each field."""
+"""The parts of an audit's result. docs/reference/audit.md describes each field."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""What an audit returns. docs/audit.md describes each field."""
+"""What an audit returns. docs/reference/audit.md describes each field."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The rules for what a time limit means. docs/learner.md explains them."""
+"""The rules for what a time limit means. docs/reference/learner.md explains them."""
 
 from typing import Literal
 
