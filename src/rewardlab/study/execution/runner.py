@@ -15,8 +15,8 @@ import loky
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
+from rewardlab.core.cache import cache_folder
 from rewardlab.core.errors import InputError, cause_of
-from rewardlab.core.kernels import cache_folder
 from rewardlab.core.terminal import say
 from rewardlab.study.execution.devices import GPU_ENVIRONMENT
 from rewardlab.study.execution.processes import Submit, local_workers
@@ -49,7 +49,7 @@ class Workers(Protocol):
 class Cores:
     count: int | None = None
     waits_for = (
-        "the first run compiles for a minute or so; if the wait goes on, check whether the "
+        "the first run compiles for about 20 seconds; if the wait goes on, check whether the "
         "task's own code hangs"
     )
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import filelock
 
+from rewardlab.core.cache import digest_of
 from rewardlab.core.errors import InputError, printable
 from rewardlab.core.files import read_sealed, write_sealed
-from rewardlab.core.kernels import source_digest
 from rewardlab.core.saved_state import from_bytes, to_bytes
 from rewardlab.study.storage.hardware import describe_hardware
 from rewardlab.study.storage.store import (
@@ -75,7 +76,7 @@ class Checkpoint:
         libraries = _LIBRARIES + _GPU_LIBRARIES if device == "gpu" else _LIBRARIES
         versions = {"python": platform.python_version(), **_versions(libraries)}
         self._how = {"versions": versions, "device": device}
-        self._origin = [FORMAT_VERSION, run.folder, source_digest(package), self._how]
+        self._origin = [FORMAT_VERSION, run.folder, _source_digest(package), self._how]
         self._hardware = [describe_hardware(device)]  # with that of earlier attempts, if it resumes
         self._began = self._last_news = time.perf_counter()
         self._due = self._began + SECONDS_BETWEEN
@@ -126,3 +127,11 @@ def _tell(line: str) -> None:
 @cache
 def _versions(libraries: tuple[str, ...]) -> dict[str, str]:
     return {name: version(name) for name in libraries}
+
+
+@cache
+def _source_digest(package: str) -> str:
+    """Hash all the source that a run of this package could use."""
+    root, packages = Path(__file__).parents[2], {"core", "tasks", "rewards", package}
+    sources = sorted(path for name in packages for path in (root / name).rglob("*.py"))
+    return digest_of([path.read_bytes() for path in sources])
