@@ -61,7 +61,7 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     from rewardlab.learn.episodes import EpisodeStats
     from rewardlab.learn.ppo.cpu import convolutional as dissertation
     from rewardlab.learn.ppo.cpu import network, update
-    from rewardlab.tasks.compiled import CompiledTask
+    from rewardlab.tasks.compiled import CompiledEnvironments
     from rewardlab.tasks.grid import task
 
     ours.warm_up(task_id, settings)
@@ -78,13 +78,13 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
     def work() -> dict[str, Any]:
         clocks = Clocks()
         clocks.watch("levels", task, "build_wanted")
-        clocks.watch("simulation", CompiledTask, "play")
+        clocks.watch("simulation", CompiledEnvironments, "rollout")
         clocks.watch("policy", network.Network, "__call__")
         clocks.watch("rewards", EpisodeStats, "add")
         clocks.watch("grouping", update, "group")
         clocks.watch("update", update.Updater, "__call__")
         if settings.get("preset") == "dissertation":
-            clocks.watch("update", update, "_through_heads", count_heads)
+            clocks.watch("update", update, "through_heads", count_heads)
             clocks.watch("update", dissertation, "convolve_back", count_stage)
         ours.train(ours.trainer(task_id, settings, 1))
         clocks.settle()

@@ -6,7 +6,7 @@ A simulator's `world` is a named tuple with at least `records` [environment, fie
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -74,8 +74,9 @@ class CompiledTask(Task):
         """Return every array of the world that changes."""
         return [part for part in world if isinstance(part, np.ndarray)]
 
-    def play(self, world: Any, buffer: RolloutBuffer, answered: int) -> int:
-        return self.kernels.play(world, buffer, answered)
+    def player(self, world: Any, buffer: RolloutBuffer) -> Callable[[int], int]:
+        """Return the `play` kernel for this world and buffer. It takes the number of answers."""
+        return partial(specialised(self.kernels.play, world, buffer, 0), world, buffer)
 
     @property
     def random_policy(self) -> Policy:
@@ -240,6 +241,7 @@ class CompiledEnvironments(Environments):
             monitor_states=np.zeros((num_envs, known.next_states.shape[1]), np.uint64),
             flags=np.zeros(shape, np.uint8),
         )
+        self._play = task.player(world, self.buffer)
 
     def _for_policy(self, shape: tuple[int, ...], state_size: int) -> dict[str, Any]:
         """Allocate the parts of the buffer whose size depends on the policy's state."""
@@ -260,6 +262,7 @@ class CompiledEnvironments(Environments):
             self.buffer = self.buffer._replace(
                 **self._for_policy(self.buffer.seen.shape, state_size)
             )
+            self._play = self.task.player(self.world, self.buffer)
 
     def abandon_episodes(self) -> None:
         self.buffer.place.fill(BETWEEN_EPISODES)
@@ -282,7 +285,7 @@ class CompiledEnvironments(Environments):
         keys = buffer.distinct.words.view(np.uint8)
         cache.count, waiting = 0, 1
         while waiting:
-            waiting = self.task.play(self.world, buffer, cache.count)
+            waiting = self._play(cache.count)
             if (count := int(buffer.distinct.used[0])) > cache.count:
                 cache.answer(policy, keys[cache.count : count])
             if monitor:

@@ -5,6 +5,7 @@ numbers of their own. Bit 7 marks the task's target, which MiniGrid knows by ide
 travels with the object and the agent never sees it. A second byte holds what is in a box.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ TV = WALL | NUM_COLOURS << 4  # a wall that shows a random colour at each step
 KINDS_WITH_STATE = {(OPEN_DOOR, 1): CLOSED_DOOR, (OPEN_DOOR, 2): LOCKED_DOOR, (BOX, 1): FULL_BOX}
 
 
+@lru_cache(maxsize=1024)
 def pack(type_index: int, colour: int, state: int) -> int:
     return (KINDS_WITH_STATE[type_index, state] if state else type_index) | colour << 4
 

@@ -168,21 +168,27 @@ def read_level(env: Any, family: Family) -> Level:
     grid, aims = env.grid, family.aims(env)
     if type(grid) is not Grid or any(map(callable, vars(grid).values())):
         raise NotCompilable("it has a grid class of its own")
-    flat, doors = np.full(len(grid.grid), EMPTY, np.uint16), set()
+    flat, doors, marked, goals = [EMPTY] * len(grid.grid), set(), [], []
     for place, item in enumerate(grid.grid):
-        # Plain walls are most of a level, and this loop is half the cost of building one.
+        if item is None:
+            continue
+        # Plain walls are most of a level, and this loop is much of the cost of building one.
         if type(item) is Wall and item.__dict__ == _PLAIN_WALL:
             flat[place] = GREY_WALL
-        elif item is not None:
-            flat[place] = _packed(item, aims.is_target)
-            if id(item) in doors:
-                raise NotCompilable("one door stands in two places")
-            doors |= {id(item)} if type(item) is Door else set()
-    marked = flat & (TARGET | TARGET << CONTENTS_SHIFT)
-    places = np.flatnonzero(marked if marked.any() else flat & KIND == GOAL).tolist()
+            continue
+        cell = flat[place] = _packed(item, aims.is_target)
+        if id(item) in doors:
+            raise NotCompilable("one door stands in two places")
+        if type(item) is Door:
+            doors.add(id(item))
+        if cell & (TARGET | TARGET << CONTENTS_SHIFT):
+            marked.append(place)
+        if cell & KIND == GOAL:
+            goals.append(place)
+    places = marked or goals
     target = aims.target or (divmod(places[0], grid.width)[::-1] if places else _NOWHERE)
     obstacles = env.obstacles if family.rule == rules.OBSTACLES else ()
     numbers = (*aims.other, *aims.mission, *(each for item in obstacles for each in item.cur_pos))
     x, y, direction, target_x, target_y = map(int, (*env.agent_pos, env.agent_dir, *target))
-    cells = flat.reshape(grid.height, grid.width).T
+    cells = np.array(flat, np.uint16).reshape(grid.height, grid.width).T
     return Level(cells, x, y, direction, target_x, target_y, tuple(map(int, numbers)))

@@ -77,10 +77,13 @@ def keep(pool: LevelPool, seed: int, level: Level) -> None:
     pool.seeds[place] = seed
 
 
-def build_wanted(pool: LevelPool, wanted: np.ndarray, draw: DrawLevel) -> None:
-    for seed in wanted[wanted != NO_SEED].tolist():
+def build_wanted(pool: LevelPool, wanted: np.ndarray, draw: DrawLevel) -> int:
+    """Build the levels that environments wait for, and return how many that were."""
+    seeds = [seed for seed in wanted.tolist() if seed != NO_SEED]
+    for seed in seeds:
         # This is the generator that Gymnasium's `reset(seed=seed)` makes.
         keep(pool, seed, draw(np.random.default_rng(seed)))
+    return len(seeds)
 
 
 @kernel

@@ -8,15 +8,17 @@ from itertools import count
 from typing import Any
 
 import gymnasium
+import minigrid
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from minigrid.minigrid_env import MiniGridEnv
 
+from rewardlab.core.cache import module_digest
 from rewardlab.core.errors import InputError
 from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.factory import EnvFactory
-from rewardlab.tasks.grid.cells import KIND, TARGET
+from rewardlab.tasks.grid.cells import KIND, TARGET, pack
 from rewardlab.tasks.grid.families import (
     NotCompilable,
     check_own_behaviour,
@@ -155,6 +157,17 @@ def _trial_levels(maker: _LevelMaker, copy: Any) -> list[Level]:
     return levels
 
 
+def _level_identity(maker: _LevelMaker) -> Any:
+    """Describe all that decides the levels of one of MiniGrid's own classes, or return None."""
+    examples = [maker.draw(np.random.default_rng(seed)).key for seed in range(_REPEATED_LEVELS)]
+    if (spec := maker.env.spec) is None:
+        return None
+    classes = (each for each in type(maker.env).__mro__ if each.__module__.startswith("minigrid."))
+    modules = [each.__module__ for each in (*classes, read_level, pack)]
+    code = minigrid.__version__, np.__version__, [*map(module_digest, modules)]
+    return type(maker.env).__qualname__, spec.kwargs, code, examples
+
+
 def _global_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
@@ -195,5 +208,7 @@ def minigrid_task(
     is_fixed = not maker.is_users and rng.bit_generator.state == untouched
     task = GridTask(maker, levels if is_fixed else None, max_steps or env.max_steps, rules, options)
     task.factory = factory
+    if not maker.is_users:
+        task.level_identity = _level_identity(maker)
     task.has_goal = any(level.target_x != NO_TARGET for level in levels)
     return task

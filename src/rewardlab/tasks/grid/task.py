@@ -1,6 +1,6 @@
 """A grid task behind the common interface: its facts, its levels and its environments."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from rewardlab.tasks.grid.enumeration import (
     view_after,
     winning_step,
 )
+from rewardlab.tasks.grid.level_cache import CachedPool
 from rewardlab.tasks.grid.levels import (
     MISSION,
     NO_SEED,
@@ -100,6 +101,7 @@ class GridTask(CompiledTask):
     kernels = Kernels(begin, step, play_grid)
     _plans = True  # whether it works out the subgoals
     _goal_ends = True
+    level_identity: Any = None  # all that decides a level besides its seed, if that is known
 
     def __init__(
         self,
@@ -119,6 +121,7 @@ class GridTask(CompiledTask):
         self.energy_rules = energy_rules = energy_rules or options.budget()
         self._example = example = draw_level(np.random.default_rng(0))
         self._pools: dict[LevelSeeds, LevelPool] = {}
+        self._cached_pools: dict[int, CachedPool] = {}  # by the pool's id
         size = WHOLE_GRID if options.fully_obs else options.agent_view_size or rules.view_size
         self._rules = rules._replace(view_size=size)
         width, height = example.cells.shape if options.fully_obs else (size, size)
@@ -190,9 +193,16 @@ class GridTask(CompiledTask):
         while not begin(world, env):
             build_wanted(world.pool, world.wanted_seeds, self.draw_level)
 
-    def play(self, world: GridWorld, buffer: RolloutBuffer, answered: int) -> int:
-        build_wanted(world.pool, world.wanted_seeds, self.draw_level)
-        return super().play(world, buffer, answered)
+    def player(self, world: GridWorld, buffer: RolloutBuffer) -> Callable[[int], int]:
+        play = super().player(world, buffer)
+        cached = self._cached_pools.get(id(world.pool))
+
+        def build_and_play(answered: int) -> int:
+            if (count := build_wanted(world.pool, world.wanted_seeds, self.draw_level)) and cached:
+                cached.grew_by(count)
+            return play(answered)
+
+        return build_and_play
 
     def saved_arrays(self, world: GridWorld) -> list[np.ndarray]:
         return [*super().saved_arrays(world), world.planner.steps, world.planner.beyond]
@@ -270,7 +280,9 @@ class GridTask(CompiledTask):
         if self.all_levels:
             return full_pool(self.all_levels[: levels.count])
         if levels not in self._pools:
-            self._pools[levels] = empty_pool(levels, self._example)
+            pool = self._pools[levels] = empty_pool(levels, self._example)
+            if self.level_identity and len(pool.seeds) == levels.count:
+                self._cached_pools[id(pool)] = CachedPool(pool, self.level_identity)
         return self._pools[levels]
 
     def world_of(self, rng: np.random.Generator, num_envs: int, pool: LevelPool) -> GridWorld:
