@@ -1,6 +1,7 @@
 """The learner's own matrix kernels against NumPy."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -59,3 +60,24 @@ def test_the_same_on_a_processor_without_wide_registers():
         command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, capture_output=True
     )
     assert done.returncode == 0, done.stdout.decode()
+
+
+PRODUCT = """
+import llvmlite.binding as llvm, numpy as np, sys
+from rewardlab.learn.ppo.cpu.matrices import multiply
+multiply(*[np.zeros((16, 16), np.float32)] * 3, 0, np.zeros((16, 16), np.float32))
+llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+code = llvm.parse_assembly(multiply.inspect_llvm(multiply.signatures[0]))
+for triple, processor in [("aarch64-linux-gnu", "apple-m1"), ("x86_64-linux-gnu", "znver3")]:
+    print(llvm.Target.from_triple(triple).create_target_machine(processor).emit_assembly(code.clone()))
+"""
+
+
+def test_a_product_is_vector_code_for_neon_and_for_avx2(tmp_path):
+    narrow = {"NUMBA_CPU_NAME": "generic", "REWARDLAB_CACHE": str(tmp_path)}
+    code = subprocess.check_output(
+        [sys.executable, "-c", PRODUCT], env=os.environ | narrow, text=True
+    )
+    assert len(re.findall(r"fmla\s+v\d+\.4s", code)) >= 16
+    assert len(re.findall(r"vfmadd\d+ps.*ymm", code)) >= 8
+    assert not re.search(r"fmadd\s+s\d|vfmadd\d+ss", code)

@@ -18,12 +18,16 @@ def images(layout: Layout, observations: np.ndarray) -> np.ndarray:
     The first word holds MiniGrid's three channels and the direction. With a mission, a second says
     whether the cell fits each of its two descriptions.
     """
-    painted = np.empty((len(observations), layout.num_cells, 1 + layout.has_mission), np.uint32)
+    painted = blank_images(layout, len(observations))
     if layout.kind == "view":
-        _paint_packed(observations, _channels(layout.whole_grid), painted)
+        paint_packed(observations, packed_channels(layout.whole_grid), painted)
     elif layout.num_cells:
         _paint_raw(observations, 4 * layout.num_numbers, painted)
     return painted
+
+
+def blank_images(layout: Layout, count: int) -> np.ndarray:
+    return np.empty((count, layout.num_cells, 1 + layout.has_mission), np.uint32)
 
 
 def numbers(layout: Layout, observations: np.ndarray) -> np.ndarray:
@@ -44,14 +48,14 @@ def plain_inputs(layout: Layout, observations: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _channels(whole_grid: bool) -> np.ndarray:
+def packed_channels(whole_grid: bool) -> np.ndarray:
     """Work out the channels of each packed cell."""
     kind, colour, state = view.channels(whole_grid).T.astype(np.uint32)
     return kind | colour << 8 | state << 16
 
 
 @kernel
-def _paint_packed(observations: np.ndarray, channels: np.ndarray, painted: np.ndarray) -> None:
+def paint_packed(observations: np.ndarray, channels: np.ndarray, painted: np.ndarray) -> None:
     count, cells, words = painted.shape
     for row in range(count):
         direction = observations[row, cells] << 24

@@ -20,6 +20,8 @@ if _TARGET is None:
     _TARGET = binding.get_host_cpu_features().flatten()
 # Four sums of this width, and one operand, must fit in the registers.
 WIDEST = 4 * LINE if "+avx512f" in _TARGET else LINE
+# One sum of this width fills half of the registers.
+STRIP = 8 * LINE if "+avx512f" in _TARGET else 4 * LINE
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
 

@@ -11,7 +11,7 @@ from rewardlab.learn.ppo.cpu.convolutional import ImageEncoder, NumbersEncoder, 
 from rewardlab.learn.ppo.cpu.heads import BLOCK, Heads, forward, new_heads
 from rewardlab.learn.ppo.cpu.lanes import aligned_zeros
 from rewardlab.learn.ppo.cpu.parameters import Parameters
-from rewardlab.learn.ppo.cpu.sparse import NumbersPass, SparseEncoder, features_of_numbers
+from rewardlab.learn.ppo.cpu.sparse import FirstLayer, SparseEncoder, features_of
 from rewardlab.learn.ppo.networks import HIDDEN, UNAVAILABLE, Weights
 from rewardlab.learn.ppo.normalisation import InputScale, scale_numbers
 from rewardlab.tasks.layout import Layout
@@ -69,9 +69,10 @@ class Network(Policy):
         self._rows = np.arange(self.rows_at_a_time, dtype=np.uint32)
         self.log_std = self.log_std_in(parameters.values)
         self._at_once: tuple[Any, ...] = ()
-        if isinstance(self.encoder, SparseEncoder) and layout.num_numbers and not layout.num_cells:
+        if first_layer := isinstance(self.encoder, SparseEncoder) and self.encoder.first_layer(
+            self.rows_at_a_time
+        ):
             scale = (input_scale.entries, input_scale.table) if input_scale else _UNSCALED
-            first_layer = self.encoder.numbers_pass(self.rows_at_a_time)
             self._at_once = *scale, first_layer, self.heads, self.features, self.log_std
         self._answer_at_once: Any = None
 
@@ -107,11 +108,11 @@ class Network(Policy):
     def __call__(self, observations: np.ndarray, states: np.ndarray) -> Decisions:
         distributions = np.empty((len(observations), self.layout.distribution_size), np.float32)
         values = np.empty(len(observations), np.float32)
-        if self._at_once and len(observations) <= self.rows_at_a_time:
-            # Such observations never repeat, so every step waits for this call.
+        if self._at_once:
+            # A rollout asks about a few observations at a time, so calls are most of the cost.
             packed = observations.copy()
             given = *self._at_once, packed.view(np.float32), packed, distributions, values
-            self._answer_at_once = self._answer_at_once or specialised(_answer_numbers, *given)
+            self._answer_at_once = self._answer_at_once or specialised(_answer_sparsely, *given)
             self._answer_at_once(*given)
             return Decisions(distributions, values)
         for start in range(0, len(observations), self.rows_at_a_time):
@@ -171,10 +172,10 @@ def answer_from_features(
 
 
 @kernel
-def _answer_numbers(
+def _answer_sparsely(
     scaled: np.ndarray,
     scales: np.ndarray,
-    first_layer: NumbersPass,
+    first_layer: FirstLayer,
     heads: Heads,
     features: np.ndarray,
     log_std: np.ndarray,
@@ -185,7 +186,8 @@ def _answer_numbers(
 ) -> None:
     """Run the whole sparse network in one call."""
     scale_numbers(scaled, scales, numbers)
-    features_of_numbers(first_layer, numbers, packed, features)
-    answer_from_features(
-        heads, features, first_layer.no_image[:, :, 0], log_std, distributions, values
-    )
+    for start in range(0, len(packed), len(features)):
+        part = slice(start, start + len(features))
+        features_of(first_layer, numbers[part], packed[part], features)
+        unmasked = packed[part, :0]
+        answer_from_features(heads, features, unmasked, log_std, distributions[part], values[part])

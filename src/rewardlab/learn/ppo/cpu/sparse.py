@@ -5,8 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel
-from rewardlab.learn.ppo.cpu.images import first_codes, images, numbers
-from rewardlab.learn.ppo.cpu.lanes import load, multiply_add, store, where_above
+from rewardlab.learn.ppo.cpu.images import (
+    blank_images,
+    first_codes,
+    images,
+    numbers,
+    packed_channels,
+    paint_packed,
+)
+from rewardlab.learn.ppo.cpu.lanes import STRIP, load, multiply_add, store, where_above
 from rewardlab.learn.ppo.cpu.parameters import SPAN, Parameters
 from rewardlab.learn.ppo.networks import (
     CELL_INPUTS,
@@ -36,16 +43,19 @@ class Inputs(NamedTuple):
     amounts: np.ndarray
 
 
-class NumbersPass(NamedTuple):
-    """All that the first layer needs for a few observations that are only numbers."""
+class FirstLayer(NamedTuple):
+    """All that the first layer needs for some observations of numbers or of a compiled grid."""
 
-    no_image: np.ndarray
+    channels: np.ndarray  # of each packed cell
+    painted: np.ndarray
     inputs: Inputs
     rows: np.ndarray
     weights: np.ndarray
     bias: np.ndarray
     num_numbers: int
     stages: np.ndarray
+    blank: int
+    first_number: int
 
 
 class SparseEncoder:
@@ -70,24 +80,37 @@ class SparseEncoder:
             stages = observations[:, layout.stage_bytes] + self._stages[1]
             places = np.column_stack([states_of(observations) + layout.num_plain_inputs, stages])
             bounds, amounts = (
-                np.arange(count + 1) * places.shape[1],
+                np.arange(0, places.size + 1, places.shape[1], dtype=np.uint32),
                 np.ones(places.size, np.float32),
             )
-            return Inputs(bounds, places.astype(np.int32).ravel(), amounts)
-        # Memory that is never written costs nothing.
-        inputs = _new_inputs(count, count * (5 * layout.num_cells + 1 + self._num_listed))
+            return Inputs(bounds, places.astype(np.uint32).ravel(), amounts)
+        inputs = self._new_inputs(count)
         parts = images(layout, observations), numbers(layout, observations), observations
         _list_inputs(*parts, self._stages, background(layout), num_image_inputs(layout), inputs)
         return inputs
 
-    def numbers_pass(self, most_rows: int) -> NumbersPass:
-        return NumbersPass(
-            np.zeros((most_rows, 0, 1), np.uint32),
-            _new_inputs(most_rows, most_rows * self._num_listed),
+    def first_layer(self, most_rows: int) -> FirstLayer | None:
+        """Return None for observations that `features_of` cannot read."""
+        layout = self._layout
+        if layout.kind == "state" or (layout.num_cells and layout.kind != "view"):
+            return None
+        return FirstLayer(
+            packed_channels(layout.whole_grid),
+            blank_images(layout, most_rows),
+            self._new_inputs(most_rows),
             np.arange(most_rows, dtype=np.uint32),
             *self._weights,
-            self._layout.num_numbers,
+            layout.num_numbers,
             self._stages,
+            background(layout),
+            num_image_inputs(layout),
+        )
+
+    def _new_inputs(self, count: int) -> Inputs:
+        # Memory that is never written costs nothing.
+        most = count * (5 * self._layout.num_cells + 1 + self._num_listed)
+        return Inputs(
+            np.zeros(count + 1, np.uint32), np.empty(most, np.uint32), np.empty(most, np.float32)
         )
 
     def forward(self, inputs: Inputs, rows: np.ndarray, features: np.ndarray) -> None:
@@ -102,20 +125,15 @@ class SparseEncoder:
         pass
 
 
-def _new_inputs(count: int, most: int) -> Inputs:
-    return Inputs(
-        np.zeros(count + 1, np.int64), np.empty(most, np.int32), np.empty(most, np.float32)
-    )
-
-
 @kernel
-def features_of_numbers(
-    given: NumbersPass, numbers: np.ndarray, packed: np.ndarray, features: np.ndarray
+def features_of(
+    given: FirstLayer, numbers: np.ndarray, packed: np.ndarray, features: np.ndarray
 ) -> None:
-    count = len(numbers)
-    own = numbers[:, : given.num_numbers]
-    _list_inputs(given.no_image[:count], own, packed, given.stages, 0, 0, given.inputs)
-    _sum_rows(given.inputs, given.rows[:count], given.weights, given.bias, features)
+    """`numbers` is a view of `packed`."""
+    painted, own = given.painted[: len(packed)], numbers[:, : given.num_numbers]
+    paint_packed(packed, given.channels, painted)
+    _list_inputs(painted, own, packed, given.stages, given.blank, given.first_number, given.inputs)
+    _sum_rows(given.inputs, given.rows[: len(packed)], given.weights, given.bias, features)
 
 
 @inlined
@@ -169,13 +187,13 @@ def _list_inputs(
 def _sum_rows(
     inputs: Inputs, rows: np.ndarray, weights: np.ndarray, bias: np.ndarray, features: np.ndarray
 ) -> None:
-    for index, row in enumerate(rows):
-        sums = load(bias, 0, 0, _WIDTH)
-        for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
-            sums = multiply_add(
-                inputs.amounts[at], load(weights, inputs.places[at], 0, _WIDTH), sums
-            )
-        store(features, index, 0, where_above(sums, 0, sums, 0))
+    for column in range(0, _WIDTH, STRIP):
+        for index, row in enumerate(rows):
+            sums = load(bias, 0, column, STRIP)
+            for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
+                own = load(weights, inputs.places[at], column, STRIP)
+                sums = multiply_add(inputs.amounts[at], own, sums)
+            store(features, index, column, where_above(sums, 0, sums, 0))
 
 
 @kernel
@@ -188,12 +206,17 @@ def _share_grads(
     bias_gradient: np.ndarray,
     in_use: np.ndarray,
 ) -> None:
-    for index, row in enumerate(rows):
-        grad = where_above(load(features, index, 0, _WIDTH), 0, load(grads, index, 0, _WIDTH), 0)
-        store(bias_gradient, 0, 0, load(bias_gradient, 0, 0, _WIDTH) + grad)
-        for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
-            place = inputs.places[at]
-            summed = multiply_add(inputs.amounts[at], grad, load(gradient, place, 0, _WIDTH))
-            store(gradient, place, 0, summed)
-            for span in range(_WIDTH // SPAN):
-                in_use[place * (_WIDTH // SPAN) + span] = True
+    for column in range(0, _WIDTH, STRIP):
+        for index, row in enumerate(rows):
+            grad = load(grads, index, column, STRIP)
+            grad = where_above(load(features, index, column, STRIP), 0, grad, 0)
+            store(bias_gradient, 0, column, load(bias_gradient, 0, column, STRIP) + grad)
+            for at in range(inputs.bounds[row], inputs.bounds[row + 1]):
+                place = inputs.places[at]
+                summed = multiply_add(
+                    inputs.amounts[at], grad, load(gradient, place, column, STRIP)
+                )
+                store(gradient, place, column, summed)
+                if column == 0:
+                    for span in range(_WIDTH // SPAN):
+                        in_use[place * (_WIDTH // SPAN) + span] = True
