@@ -17,6 +17,7 @@ from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.result_parts import Outlook
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
+from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.settings import with_keywords
 from rewardlab.core.usercode import Sources, referring, using
@@ -74,7 +75,7 @@ def audit_task(
 ) -> Audit:
     """Load the task, check all that is asked of it, and audit the reward."""
     name, gif = known_spelling(name), options.gif
-    with using(Sources(objects=objects)):
+    with using(Sources(objects=objects)), learner_compiled_ahead(options.outlook):
         request = _request(
             name, load_with_facts(name, task_options, _parameters(options)), reward, options
         )

@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 from rich.console import Console
 
+from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.api.run import handed_over, run, with_references
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.files import replacing
@@ -67,7 +68,7 @@ def design(
         Sources(brief.path.parent.absolute(), objects),
         Console(stderr=True, quiet=not progress),
     )
-    with using(sources):
+    with using(sources), learner_compiled_ahead(workers != 1):
         designer = Designer(brief, checked, console)
         if (audit := designer.baseline_audit).verdict == "unsolvable":
             message = f"No reward can teach this task: {audit.message}."

@@ -11,6 +11,7 @@ import gymnasium
 from rich.console import Console
 
 from rewardlab.analysis.results import Audit
+from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.core.errors import at
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
@@ -68,18 +69,19 @@ def run(
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
     rerun = None if isinstance(study, Mapping) or is_built_in(study) else find_rerun(Path(study))
-    if rerun:
-        chosen_seeds, out = chosen_seeds or rerun.seeds, out or rerun.folder
-        plan, sources = _prepare_again(rerun, chosen_seeds)
-    else:
-        plan, sources = prepare(study, chosen_seeds)
-    folder = Path("results", plan.name) if out is None else Path(out)
-    with using(sources):
-        plan = fitted_to(plan, Store(folder))
-    placement = place(plan.runs, device, is_here=remote is None)
-    setup = WorkerSetup(sources, tracking_of(plan, wandb, tensorboard), placement)
-    kept = kept_file_of(plan, folder, chosen_seeds)
-    return train_and_report(plan, folder, setup, remote or cores, progress, kept)
+    with learner_compiled_ahead(workers != 1 and not remote):
+        if rerun:
+            chosen_seeds, out = chosen_seeds or rerun.seeds, out or rerun.folder
+            plan, sources = _prepare_again(rerun, chosen_seeds)
+        else:
+            plan, sources = prepare(study, chosen_seeds)
+        folder = Path("results", plan.name) if out is None else Path(out)
+        with using(sources):
+            plan = fitted_to(plan, Store(folder))
+        placement = place(plan.runs, device, is_here=remote is None)
+        setup = WorkerSetup(sources, tracking_of(plan, wandb, tensorboard), placement)
+        kept = kept_file_of(plan, folder, chosen_seeds)
+        return train_and_report(plan, folder, setup, remote or cores, progress, kept)
 
 
 def prepare(

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator
 
+from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.api.run import prepare, tracking_of, train_and_report
 from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
@@ -65,6 +66,7 @@ def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
     return _train(_study(checked, learner, flags), checked)
 
 
+@learner_compiled_ahead()
 def _train(study: dict[str, Any], job: _TrainOptions) -> tuple[Results, Path | None]:
     if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
