@@ -25,6 +25,8 @@ from rewardlab.tasks.grid.actions import (
 )
 from rewardlab.tasks.grid.cells import PURPLE, TV, WALL
 from rewardlab.tasks.grid.energy import EnergyRules, refill_chances
+from rewardlab.tasks.grid.rules import MEMORY, PUT_NEAR
+from rewardlab.tasks.grid.state_counts import fewest_states
 from rewardlab.tasks.grid.subgoals import measure, plan
 from rewardlab.tasks.grid.world import GridWorld, advance
 from rewardlab.tasks.layout import whole_words
@@ -188,8 +190,8 @@ def enumerate_grid(
     """
     capacity = min(_FIRST_CAPACITY, request.max_states)
     # Most levels are small, and clearing room for the largest would cost more than searching them.
-    while not (found := _search(starts, num_actions, fields, cap, capacity)):
-        if capacity == request.max_states:
+    while isinstance(found := _search(starts, num_actions, fields, cap, capacity), int):
+        if capacity == request.max_states or found > request.max_states:
             raise request.too_large()
         capacity = min(8 * capacity, request.max_states)
     return found
@@ -201,7 +203,8 @@ def _search(
     fields: set[int],
     cap: Cap | None,
     capacity: int,
-) -> tuple[Graph, np.ndarray, np.ndarray] | None:
+) -> tuple[Graph, np.ndarray, np.ndarray] | int:
+    """Return what `enumerate_grid` does, or if room runs out, the fewest states there can be."""
     shape, size = starts[0].cells.shape, starts[0].cells.nbytes
     grid_bytes = np.zeros(whole_words(size), np.uint8)
     # Nobody looks at the view here, and it is most of a step's cost.
@@ -250,7 +253,7 @@ def _search(
         duration=np.empty(0, np.int32),
     )
     if not _expand(world, search, graph):
-        return None
+        return _fewest_states(world, search)
     num_states, num_kinds = int(states.used[0]), int(search.kinds.used[0])
     num_choices = graph.first_choice[num_states]
     count = graph.first_outcome[num_choices]
@@ -267,6 +270,15 @@ def _search(
     )
     records = search.kinds.words[:num_kinds].view(np.int32).reshape(num_kinds, 2, NUM_FIELDS)
     return graph, np.array(start_states), records
+
+
+def _fewest_states(world: GridWorld, search: _Search) -> int:
+    if world.energy_rules.initial_energy or world.rule in (MEMORY, PUT_NEAR):
+        return 0  # a walk or a drop can end the episode
+    states = search.known_states[: search.states.used[0]].T
+    cells = search.grids.words[: search.grids.used[0]].view(np.uint16)[:, : world.cells.size]
+    grids = cells.reshape(-1, *world.cells.shape[1:])
+    return fewest_states(grids, *states[[_STATE_FIELDS, 0, Y - X, CARRIED - X]])
 
 
 def winning_step(start: GridWorld) -> np.ndarray:
