@@ -75,18 +75,10 @@ def solve_intent(
         if feasible := best_feasible(every, table, costs, budget):
             every, best, is_mixed = feasible
 
-    top = float(values.max())
-    pays_endings_alike = ((values == 0) | (values == top) & mdp.terminated).all()
-    is_rate = bool(table.offset == 0 and pays_endings_alike)
-    if is_rate and top > 0:
-        goal = replace(table, parts=[(Fraction(1), values / top)])
-        has_goal = needs_goal = True
-        stake = best.value  # any episode can miss a goal, so the least is 0
-    else:
-        kinds, has_bonus = find_goals(mdp, intent)
-        goal, has_goal = mdp.counting(kinds[mdp.model_kind]), bool(kinds.any())
-        needs_goal = has_goal and (has_bonus or top <= 0)
-        stake = max(min(abs(best.value), spread), 0.0)
+    top, is_rate = float(values.max()), _is_rate(mdp, table)
+    goal, has_goal, needs_goal = _goal_of(mdp, intent, table)
+    # Any episode can miss a goal, so the least that a rate can be is 0.
+    stake = best.value if is_rate and top > 0 else max(min(abs(best.value), spread), 0.0)
     is_goal = is_rate and has_goal and top in (0, 1)
 
     fastest, can_reach = None, False
@@ -135,6 +127,39 @@ def solve_intent(
         costs=costs,
         is_mixed=is_mixed,
     )
+
+
+def carried_over(
+    ideal: Ideal, mdp: ProductMDP, intent: Formula, constraints: Sequence[Constraint]
+) -> Ideal:
+    """Return the ideal with the tables of another MDP of the same level.
+
+    What a reward remembers multiplies the states, but cannot change what the intent can get. The
+    policies stay those of the first MDP, so this serves for a verdict and not for a witness.
+    """
+    table = mdp.reward_table(intent, OVER_AN_EPISODE)
+    goal, costs = _goal_of(mdp, intent, table)[0], costs_of(mdp, constraints)
+    return replace(ideal, table=table, goal=goal, costs=costs)
+
+
+def _is_rate(mdp: ProductMDP, table: RewardTable) -> bool:
+    """Tell whether the intent pays only endings, and all of those alike."""
+    values = table.pay.values
+    pays_alike = ((values == 0) | (values == values.max()) & mdp.terminated).all()
+    return bool(table.offset == 0 and pays_alike)
+
+
+def _goal_of(
+    mdp: ProductMDP, intent: Formula, table: RewardTable
+) -> tuple[RewardTable, bool, bool]:
+    """Return the table of the goal, whether there is a goal, and whether the intent needs it."""
+    values = table.pay.values
+    top = float(values.max())
+    if _is_rate(mdp, table) and top > 0:
+        return replace(table, parts=[(Fraction(1), values / top)]), True, True
+    kinds, has_bonus = find_goals(mdp, intent)
+    has_goal = bool(kinds.any())
+    return mdp.counting(kinds[mdp.model_kind]), has_goal, has_goal and (has_bonus or top <= 0)
 
 
 def _success_rates(

@@ -7,16 +7,18 @@ all are bad, that settles it. Only a verdict that rests on a tie needs the tie c
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rewardlab.analysis.budget import SECOND, Budget, OutOfBudget
 from rewardlab.analysis.constrained import Cost
-from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, solve_intent, time_to
-from rewardlab.analysis.mdp.automaton import cells_of
+from rewardlab.analysis.ideal import OFFSET_TOO_LARGE, Ideal, carried_over, solve_intent, time_to
+from rewardlab.analysis.mdp.automaton import Cell, cells_of
 from rewardlab.analysis.mdp.endings import with_endings
 from rewardlab.analysis.mdp.last_action import with_last_action
 from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
+from rewardlab.analysis.repair.mends import states_behind
 from rewardlab.analysis.result_parts import Verdict
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
@@ -38,7 +40,7 @@ _COST_OF_A_JUDGEMENT = SECOND / 300
 _COST_OF_ENUMERATING = 60
 _FLOATS_CANNOT_TELL = (
     "a good policy and a bad one differ in return by less than rounding error, without being "
-    "exactly tied; make the reward favour the good one more clearly"
+    "exactly tied; make the reward favour the good one more clearly, or raise gamma"
 )
 _NOTHING_AT_STAKE = (
     "every policy reaches the goal equally often, so the intent cannot tell rewards apart; "
@@ -98,8 +100,8 @@ class Judge:
         self.tolerance = tolerance
         self._max_states = max_states
         self._model: tuple[ModelRequest, Model] | None = None
-        self._mdp: ProductMDP | None = None
-        self._ideal: Ideal | None = None
+        self._mdps: dict[tuple[Cell, ...], ProductMDP] = {}  # the model's first, and its latest
+        self._ideal: tuple[int | None, ProductMDP, Ideal] | None = None
         self._passed: dict[str, bool] = {}
 
     @property
@@ -119,16 +121,24 @@ class Judge:
         decisive = [facts_of(split_potentials(*each, task)[0]) for each in formulas]
         summands = (part for formula, _ in formulas for part in formula.summands)
         earlier = earlier_facts([*summands, *endings])
+        read = frozenset().union(*(formula.facts for formula, _ in formulas))
+        if task.compiled:
+            # A record holds the step before, and a few more of its fields cost next to nothing.
+            earlier = frozenset(filter(is_action_fact, earlier))
+            read |= states_behind(read).intersection(task.state_facts)
         request = ModelRequest(
             level_seed=level,
-            facts=frozenset().union(*(formula.facts for formula, _ in formulas))
-            | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
+            facts=read | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
             decisive_facts=frozenset().union(*decisive),
             max_states=self._max_states,
             earlier_facts=earlier,
         )
-        if self._model is None or self._model[0] != request:
-            self._model = self._mdp = self._ideal = None
+        # Elsewhere, each fact more can add states or need a deadline.
+        serves = ModelRequest.covers if task.compiled else ModelRequest.__eq__
+        if self._model is None or not serves(self._model[0], request):
+            self._model, self._mdps = None, {}
+            if self._ideal and self._ideal[0] != level:
+                self._ideal = None
             model = task.model(request)
             if last_action := sorted(filter(is_action_fact, earlier)):
                 model = with_last_action(model, last_action, request)
@@ -137,7 +147,7 @@ class Judge:
             self._model = request, model
             budget.spend(_COST_OF_ENUMERATING * len(model.graph.target))
             budget.spent += min(model.work, budget.limit / 2)
-        model = self._model[1]
+        request, model = self._model
         for (_, objective), facts in zip(formulas, decisive, strict=True):
             if model.needs_deadline and objective.rule != "deadline":
                 raise Undecided(
@@ -147,37 +157,52 @@ class Judge:
             if model.cap and model.cap.fact in facts and objective.rule != "deadline":
                 raise Undecided(
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "
-                    "give `--time-limit deadline`"
+                    f"give {objective.deadline_options}"
                 )
         cells = cells_of((formula, objective.gamma) for formula, objective in formulas)
-        if self._mdp is None or self._mdp.automaton.cells != cells:
-            self._mdp = self._ideal = None
-            self._mdp = ProductMDP.build(task, model, request, cells)
-            budget.spend(_COST_OF_ENUMERATING * self._mdp.space.num_outcomes)
-        return self._mdp
+        if cells not in self._mdps:
+            self._mdps = dict(islice(self._mdps.items(), 1))
+            self._mdps[cells] = ProductMDP.build(task, model, request, cells)
+            budget.spend(_COST_OF_ENUMERATING * self._mdps[cells].space.num_outcomes)
+        return self._mdps[cells]
+
+    def _ideal_on(
+        self, mdp: ProductMDP, level: int | None, budget: Budget, verdict_only: bool
+    ) -> Ideal:
+        if self._ideal:
+            _, solved_on, ideal = self._ideal
+            if solved_on is mdp:
+                return ideal
+            if verdict_only:
+                return carried_over(ideal, mdp, self.intent, self.constraints)
+        self._ideal = level, mdp, solve_intent(mdp, self.intent, self.constraints, budget)
+        return self._ideal[2]
 
     def passes(self, spec: RewardSpec, level: int | None, budget: Budget) -> bool:
         """Tell whether a mended reward is aligned. An error in it only means that it is not."""
         key = repr((spec, level))
         if key not in self._passed:
             try:
-                self._passed[key] = self(spec, level, budget).verdict == "aligned"
+                self._passed[key] = (
+                    self(spec, level, budget, verdict_only=True).verdict == "aligned"
+                )
             except OutOfBudget:
                 raise
             except (InputError, Undecided):
                 self._passed[key] = False
         return self._passed[key]
 
-    def __call__(self, spec: RewardSpec, level: int | None, budget: Budget) -> Judgement:
+    def __call__(
+        self, spec: RewardSpec, level: int | None, budget: Budget, verdict_only: bool = False
+    ) -> Judgement:
+        """Judge a reward. With `verdict_only` that can be quicker, but no witness can be drawn."""
         budget.spend(_COST_OF_A_JUDGEMENT)
         formula, objective = spec.formula, spec.objective
         mdp = self.mdp(level, [(formula, objective)], budget)
         with at("reward"):
             table = mdp.reward_table(formula, objective)
         optimum = optimise(mdp, table, objective, budget)
-        ideal = self._ideal = self._ideal or solve_intent(
-            mdp, self.intent, self.constraints, budget
-        )
+        ideal = self._ideal_on(mdp, level, budget, verdict_only)
         possible = ideal.best.value
 
         least = best_within(optimum.played, -ideal.table, budget)
@@ -244,7 +269,7 @@ def _check_readable(formula: Formula, objective: Objective) -> None:
         if Reads.CLOCK in term.reads and objective.rule != "deadline":
             raise Undecided(
                 f"{term.name} reads the clock, which has a meaning only if the time limit is a "
-                "deadline; give `--time-limit deadline`"
+                f"deadline; give {objective.deadline_options}"
             )
 
 

@@ -44,6 +44,15 @@ class ModelRequest:
     max_states: int
     earlier_facts: frozenset[str] = frozenset()  # those that are read one step later
 
+    def covers(self, other: "ModelRequest") -> bool:
+        """Tell whether this request's model serves the other too."""
+        return (
+            (self.level_seed, self.max_states) == (other.level_seed, other.max_states)
+            and self.facts >= other.facts
+            and self.decisive_facts >= other.decisive_facts
+            and self.earlier_facts >= other.earlier_facts
+        )
+
     def too_large(self) -> NoModel:
         return NoModel(
             f"the task is over the limit of {self.max_states:,} states "

@@ -70,7 +70,9 @@ def _on_level(
     explanation = _equivalence(mdp, own, others, objective)
     equivalent = explanation is not None
     if explanation is None:
-        first, second = (optimise(mdp, table, objective, budget) for table in (own, others))
+        first, second = (
+            optimise(mdp, table, objective, budget, in_every_state=True) for table in (own, others)
+        )
         regrets = [
             _regret(mdp, first, others, second, objective, budget),
             _regret(mdp, second, own, first, objective, budget),

@@ -33,6 +33,11 @@ class Objective:
         return RewardContext(self.gamma, "deadline" if self.rule == "deadline" else "bootstrap")
 
     @property
+    def deadline_options(self) -> str:
+        """The options that make the time limit a deadline."""
+        return f"`{'--criterion discounted ' if self.average else ''}--time-limit deadline`"
+
+    @property
     def is_endless(self) -> bool:
         """Whether neither a deadline nor a discount bounds the return."""
         return self.rule != "deadline" and self.gamma == 1

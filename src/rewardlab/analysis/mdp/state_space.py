@@ -84,6 +84,8 @@ class StateSpace:
         return sparse.csr_array((np.ones(len(ends[0]), bool), ends), (self.num_states,) * 2)
 
     def spread(self, by_choice: np.ndarray) -> np.ndarray:
+        if self.num_outcomes == self.num_choices:
+            return by_choice.copy()
         return np.repeat(by_choice, np.diff(self.graph.first_outcome))
 
     def over_outcomes(self, operation: np.ufunc, by_outcome: np.ndarray) -> np.ndarray:
@@ -207,3 +209,10 @@ def reachable_states(
         duration=np.tile(graph.duration, num_memories),
     )
     return StateSpace(found, numbers, start_chances, visit.depth[:num_states], choices)
+
+
+def spans(first: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return the numbers from `first[i]` up to `first[i + 1]`, for each chosen i in turn."""
+    starts = first[chosen]
+    counts = first[chosen + 1] - starts
+    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)

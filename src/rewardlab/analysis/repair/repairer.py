@@ -23,6 +23,7 @@ _CHARGES = (1, 10, 100)  # times the most that a step pays
 _PRICES = (0.01, 0.1, 1, 10, 100, 1000)  # the same, for one unit of what a constraint bounds
 _MOST_PROBES = 60
 _MOST_OF_A_KIND = 3
+_MOST_STATES_FOR_ALL_MENDS = 500_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,15 @@ class Repairer:
     def __iter__(self) -> Iterator[Repair]:
         """Yield the mends that pass. Removing a term is the last resort."""
         mender, is_mended = self._mender(), False
-        for repair in self._keeping_the_terms(mender):
+        for repair in self._in_other_forms(mender):
+            is_mended = True
+            yield repair
+        if is_mended and self.judgement.mdp.space.num_states > _MOST_STATES_FOR_ALL_MENDS:
+            raise Undecided(
+                f"the level has over {_MOST_STATES_FOR_ALL_MENDS:,} states, so no other weights "
+                "were tried once a mend had passed; use --scan to find a weight's range"
+            )
+        for repair in self._with_other_weights(mender):
             is_mended = True
             yield repair
         if not mender or (is_mended and not self._wants_better):
@@ -74,12 +83,9 @@ class Repairer:
         }
         return Mender(formula.summands, task.ending_facts, varying, values)
 
-    def _keeping_the_terms(self, mender: Mender | None) -> Iterator[Repair]:
-        """Yield the mends that remove no term.
-
-        The cheap ones come first, in case the budget ends.
-        """
-        task, spec = self.judge.task, self.spec
+    def _in_other_forms(self, mender: Mender | None) -> Iterator[Repair]:
+        """Yield the mends that change how a term is paid. Each takes few solutions to find."""
+        spec = self.spec
         if self.judgement.fault == "unbounded":
             discounted = replace(spec, gamma=0.99)
             yield from self._first("discount", "discount the future", [discounted])
@@ -96,6 +102,11 @@ class Repairer:
             if not shaped and self.judgement.fault != "unbounded":
                 costs = self._rewritten(mender.as_costs())
                 yield from self._first("cost", "turn the bonus into a cost", costs)
+
+    def _with_other_weights(self, mender: Mender | None) -> Iterator[Repair]:
+        """Yield the mends that search for a number. The cheap ones come first."""
+        task, spec = self.judge.task, self.spec
+        if mender:
             yield from self._first(
                 "failure", "charge for failure", self._rewritten(self._charged())
             )

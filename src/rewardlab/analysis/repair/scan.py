@@ -57,7 +57,7 @@ def scan(
     for level in levels:
 
         def probe(value: float, level: int | None = level) -> _Probe:
-            found = judge(spec.setting(name, value), level, budget)
+            found = judge(spec.setting(name, value), level, budget, verdict_only=True)
             behaviour = (found.worst, found.best, found.time or 0.0)
             return _Probe(value, found.verdict, found.optimum.value, found.optimum.error, behaviour)
 

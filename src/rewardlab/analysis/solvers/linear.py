@@ -11,6 +11,7 @@ from scipy.sparse import csgraph, linalg
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.core.errors import Undecided
+from rewardlab.core.kernels import kernel
 
 Solver = Callable[[np.ndarray], np.ndarray]
 
@@ -18,7 +19,8 @@ _ALWAYS_FACTORISED = 1500
 _MOST_BAND_WORK = 1e12
 _KRYLOV_STEPS = 100
 _KRYLOV_RESIDUAL = 1e-14
-_MOST_DOUBLINGS = 70
+_COST_OF_A_STATE = 10
+_UNSEEN, _ON_THE_PATH, _SOLVED = range(3)
 
 
 def float_solver(
@@ -30,28 +32,50 @@ def float_solver(
     if (rows[1:] != rows[:-1]).all():
         following, weight = np.arange(size), np.zeros(size)
         following[rows], weight[rows] = columns, weights
-        return lambda known: _by_doubling(following, weight, known, budget)
+        return lambda known: _without_chance(following, weight, known, budget)
     links = sparse.csr_array((weights, (rows, columns)), (size, size))
     return _Sparse(links, budget)
 
 
-def _by_doubling(
-    following: np.ndarray, weight: np.ndarray, x: np.ndarray, budget: Budget
+def _without_chance(
+    following: np.ndarray, weight: np.ndarray, known: np.ndarray, budget: Budget
 ) -> np.ndarray:
-    """Solve for a policy without chance.
+    budget.spend(_COST_OF_A_STATE * len(known))
+    x, path = known.astype(float), np.empty(len(known), np.int32)
+    if not _along_paths(following, weight, x, np.zeros(len(x), np.uint8), path):
+        raise Undecided("gamma is too close to 1 for floating-point arithmetic; lower it")
+    return x
 
-    With one successor each, round k has summed the first 2^k steps from every state.
+
+@kernel
+def _along_paths(
+    following: np.ndarray, weight: np.ndarray, x: np.ndarray, marks: np.ndarray, path: np.ndarray
+) -> bool:
+    """Turn b into x, where each state has one successor. Return False for an undiscounted loop.
+
+    A path is followed until it ends, loops or meets a solved state, and is then summed backwards.
     """
-    for _ in range(_MOST_DOUBLINGS):
-        if not weight.any():
-            return x
-        budget.spend(2 * len(x))
-        x = x + weight * x[following]
-        weight, following = weight * weight[following], following[following]
-    raise Undecided(
-        "gamma is too close to 1 for floating-point arithmetic; lower it, or give `--time-limit "
-        "deadline`"
-    )
+    for first in range(len(x)):
+        state, length = first, 0
+        while marks[state] == _UNSEEN and weight[state]:
+            marks[state], path[length] = _ON_THE_PATH, state
+            state, length = following[state], length + 1
+        if marks[state] == _ON_THE_PATH:
+            lap, kept, lost, other = x[state], weight[state], 1 - weight[state], following[state]
+            while other != state:
+                lap += kept * x[other]
+                # This sum is 1 - kept, without the cancellation.
+                lost += kept * (1 - weight[other])
+                kept, other = kept * weight[other], following[other]
+            if lost <= 0:
+                return False
+            x[state], marks[state] = lap / lost, _SOLVED
+        for index in range(length - 1, -1, -1):
+            state = path[index]
+            if marks[state] != _SOLVED:
+                x[state] += weight[state] * x[following[state]]
+                marks[state] = _SOLVED
+    return True
 
 
 class _Sparse:
@@ -74,7 +98,7 @@ class _Sparse:
             if large and self._band_work() > _MOST_BAND_WORK:
                 raise Undecided(
                     "the task's random transitions link too many states to solve exactly; try "
-                    "`--time-limit deadline` or `--method search`"
+                    "`--method search`"
                 )
             self._factors = self._factorised()
         self._budget.spend(2 * self._factors.nnz)
@@ -114,7 +138,7 @@ class _Sparse:
         except RuntimeError:
             raise Undecided(
                 "the chance of leaving some loop is too small for floating-point arithmetic; try "
-                "`--time-limit deadline`"
+                "`--criterion discounted --time-limit deadline`"
             ) from None
         self._budget.spend(30 * factors.nnz)
         return factors

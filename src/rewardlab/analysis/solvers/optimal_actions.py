@@ -29,6 +29,12 @@ class OptimalActions(NamedTuple):
     def horizon(self) -> int:
         return len(self.first_change) - 2
 
+    def renumbered(self, numbers: np.ndarray, num_choices: int) -> "OptimalActions":
+        """Return the same for a larger space, in which these choices have other numbers."""
+        opening, closing = np.zeros((2, num_choices), bool)
+        opening[numbers], closing[numbers] = self.opening, self.closing
+        return OptimalActions(opening, closing, numbers[self.changes], self.first_change)
+
     def forwards(self) -> Iterator[np.ndarray]:
         """Yield the allowed choices at the times 0, 1, ... The array is reused."""
         allowed = self.opening.copy()

@@ -9,6 +9,7 @@ from rewardlab.analysis.mdp.product import ProductMDP
 from rewardlab.analysis.mdp.reward_table import Objective, RewardTable
 from rewardlab.analysis.mdp.state_space import StateSpace
 from rewardlab.analysis.solvers.discounted import solve_discounted
+from rewardlab.analysis.solvers.early_endings import choices_in_play
 from rewardlab.analysis.solvers.finite_horizon import all_equal_within, best_within
 from rewardlab.analysis.solvers.optimal_actions import OptimalActions, PolicySet
 from rewardlab.analysis.solvers.stationary import StationarySolution
@@ -37,16 +38,34 @@ def every_policy(mdp: ProductMDP) -> PolicySet:
     return PolicySet.every(mdp.space, mdp.task.max_steps)
 
 
-def optimise(mdp: ProductMDP, table: RewardTable, objective: Objective, budget: Budget) -> Optimum:
+def optimise(
+    mdp: ProductMDP,
+    table: RewardTable,
+    objective: Objective,
+    budget: Budget,
+    in_every_state: bool = False,
+) -> Optimum:
+    """Find the optimal policies. `in_every_state` asks for them where only mistakes lead, too."""
     space = mdp.space
     if objective.rule == "deadline":
-        value, error, (_, actions) = best_within(every_policy(mdp), table, budget)
-        exact = partial(all_equal_within, PolicySet(space, actions), table, budget)
-        return Optimum(value, error, actions, PolicySet(space, actions), exact)
+        return _before_the_deadline(mdp, table, budget, in_every_state)
     found = _stationary(mdp, space, table, objective, budget)
     actions = OptimalActions.constant(found.allowed, mdp.task.max_steps)
     played = PolicySet.every(space.cut_to(found.allowed), mdp.task.max_steps)
     return Optimum(found.value, found.error, actions, played, found.ties_are_exact, found.caveat)
+
+
+def _before_the_deadline(
+    mdp: ProductMDP, table: RewardTable, budget: Budget, in_every_state: bool
+) -> Optimum:
+    space, max_steps = mdp.space, mdp.task.max_steps
+    in_play = None if in_every_state else choices_in_play(space, table, max_steps, budget)
+    part = space if in_play is None else space.cut_to(in_play)
+    value, error, played = best_within(PolicySet.every(part, max_steps), table, budget)
+    actions = played.actions
+    if part is not space:
+        actions = actions.renumbered(part.origin, space.num_choices)
+    return Optimum(value, error, actions, played, partial(all_equal_within, played, table, budget))
 
 
 def least_within(
@@ -70,8 +89,8 @@ def _stationary(
         return solve_discounted(space, table, budget)
     if cap := mdp.model.cap:
         raise Undecided(
-            f"{cap.fact} has no bound, so the audit needs a discount or a deadline; give a gamma "
-            "below 1, or `--time-limit deadline`"
+            f"{cap.fact} has no bound, so the audit needs a discount or a deadline; give "
+            f"{objective.deadline_options}"
         )
     # The discounted solver is quicker, and leaves few improvements to make.
     guess = solve_discounted(space, replace(table, gamma=_NEARLY_ONE), budget)

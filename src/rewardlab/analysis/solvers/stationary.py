@@ -9,7 +9,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.mdp.residues import as_objects, exact_solver
 from rewardlab.analysis.mdp.reward_table import UNDERFLOW, RewardTable, exact_probabilities
-from rewardlab.analysis.mdp.state_space import StateSpace
+from rewardlab.analysis.mdp.state_space import StateSpace, spans
 from rewardlab.analysis.solvers.linear import Solver, float_solver
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.model import END
@@ -59,14 +59,16 @@ class ChoiceOutcomes:
         return replace(cls.of(space, budget), solver=exact_solver, probability=probability)
 
     def only(self, choices: np.ndarray) -> "ChoiceOutcomes":
-        first, counts = self.first_outcome[choices], np.diff(self.first_outcome)[choices]
-        first_outcome = np.append(0, np.cumsum(counts))
-        own = np.arange(first_outcome[-1]) + np.repeat(first - first_outcome[:-1], counts)
+        counts = self.first_outcome[choices + 1] - self.first_outcome[choices]
+        first_outcome, own = np.append(0, np.cumsum(counts)), spans(self.first_outcome, choices)
         arrays = (self.probability, self.target, self.kind, self.source)
         return ChoiceOutcomes(self.solver, first_outcome, *(array[own] for array in arrays))
 
     def expected(self, by_outcome: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(self.probability * by_outcome, self.first_outcome[:-1])
+        weighted = self.probability * by_outcome
+        if len(weighted) == len(self.first_outcome) - 1:  # no choice has a second outcome
+            return weighted
+        return np.add.reduceat(weighted, self.first_outcome[:-1])
 
     def ahead(self, by_state: np.ndarray) -> np.ndarray:
         """Return the value of each outcome's target."""

@@ -109,7 +109,7 @@ def solve_undiscounted(
         policy = np.where(best[-1][policy], policy, space.first_of(best[-1]))
     else:
         raise Undecided(
-            "policy iteration did not converge; try a discounted return, with gamma below 1"
+            "policy iteration did not converge; try `--criterion discounted` with gamma below 1"
         )
     _, keeps_gain, conserving, _ = best
     gain, gain_error = series[GAIN], errors[GAIN]
