@@ -10,6 +10,7 @@ import tomli_w
 from rich.console import Console
 
 from rewardlab.api.compile_ahead import learner_compiled_ahead
+from rewardlab.api.rebuild import rebuild
 from rewardlab.api.run import handed_over, run, with_references
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.files import replacing
@@ -33,10 +34,10 @@ from rewardlab.study.execution.runner import Cores
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.spec.runs import slug
 from rewardlab.study.spec.study_file import checked_study, names_a_study, open_study
-from rewardlab.study.storage.store import Store, read_json, write_json
+from rewardlab.study.storage.store import CONFIRMATION, DESIGN, Store, read_json, write_json
 from rewardlab.tasks.loading import known_spelling, task_name
 
-RESULT, STUDY_FILE, SEARCH, CONFIRMATION = "design.json", "design.toml", "search", "confirmation"
+STUDY_FILE, SEARCH = "design.toml", "search"
 
 
 def design(
@@ -97,6 +98,8 @@ def design(
 
     found = conclusion(designer, finalists, confirm, sources)
     _record(folder, found.to_json())
+    if found.report:
+        rebuild(folder, progress=False)  # so that the page opens with the reward to pay
     return found
 
 
@@ -133,7 +136,7 @@ def _check_folder(folder: Path) -> None:
                 "this folder holds files that `rewardlab design` did not write; choose another "
                 "folder with --out"
             )
-        written = read_json(folder / RESULT).get("study_text") if RESULT in names else None
+        written = read_json(folder / DESIGN).get("study_text") if DESIGN in names else None
         if STUDY_FILE in names and (folder / STUDY_FILE).read_bytes() != str(written).encode():
             raise InputError(
                 f"its {STUDY_FILE} has been edited; move that file, or choose another folder with "
@@ -145,7 +148,7 @@ def _record(folder: Path, content: Mapping[str, Any], text: str | None = None) -
     """Write the result, with the study's text, by which a later edit of that file is noticed."""
     if text is None and (folder / STUDY_FILE).is_file():
         text = (folder / STUDY_FILE).read_bytes().decode()
-    write_json(folder / RESULT, {**content, "study_text": text})
+    write_json(folder / DESIGN, {**content, "study_text": text})
 
 
 def _study_of(

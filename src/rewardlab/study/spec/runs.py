@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.definitions import with_definitions
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.monitored import observing
+from rewardlab.study.storage.listing import design_label
 from rewardlab.tasks.task import Task
 
 _CodeHash = Annotated[str | None, AbsentMeans(None)]
@@ -163,11 +164,6 @@ class Run(Settings):
         return Problem(
             task, reward, intent, stages, pace, dict(zip(self.measures, measures, strict=True))
         )
-
-
-def design_label(design: str, swept: Mapping[str, Any]) -> str:
-    settings = ", ".join(f"{key} = {value}" for key, value in swept.items())
-    return f"{design} ({settings})" if swept else design
 
 
 def slug(name: str) -> str:
