@@ -138,7 +138,9 @@ FEATURES: dict[str, Callable[[int], Call]] = {
     "The same with a scan": lambda n: call(
         "audit", room(n), "success + c * picked_up", parameters={"c": 0}, scan={"c": (-1, 1)}
     ),
-    "Audit of a table, 18,000 rows": lambda n: call("audit", table(n), "success", intent="success", max_steps=100),
+    "Audit of a table, 18,000 rows": lambda n: call(
+        "audit", table(n), "success", intent="success", max_steps=100
+    ),
     "Discovery of a model, 400 states": lambda n: call(
         "audit", "lake.py:Lake", "success", side=round(20 * n**0.5), max_steps=400
     ),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import rewardlab
 from rewardlab.analysis import judge
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.repair import repairer
+from rewardlab.analysis.repair import causes, repairer
 from rewardlab.analysis.solvers import early_endings, linear, optimum
 from rewardlab.tasks.grid import enumeration
 
@@ -111,3 +111,30 @@ def test_the_early_count_of_states_is_never_too_high(task, monkeypatch):
     )
     found = rewardlab.audit(f"MiniGrid-{task}-v0", "success", level_seed=0, outlook=False)
     assert 0 < max(bounds) <= found.coverage.states
+
+
+@pytest.mark.parametrize(
+    ("reward", "gamma"),
+    [
+        ("success + 0.1 * picked_up", 0.99),
+        ("success + 0.1 * carrying + potential(-distance)", 0.9),
+        ("success + 0.02 * picked_up", 0.99),
+    ],
+)
+def test_a_deadline_that_is_ruled_out_would_not_have_passed(reward, gamma, monkeypatch):
+    ruled_out, dawdles = [], causes.surely_dawdles
+
+    def checked(worst, spec, budget):
+        if found := dawdles(worst, spec, budget):
+            ruled_out.append(spec)
+        return found
+
+    monkeypatch.setattr(causes, "surely_dawdles", checked)
+    options = {"level_seed": 0, "repair": False, "outlook": False}
+    rewardlab.audit(DOOR_KEY, reward, gamma=gamma, **options)
+    assert ruled_out
+    for spec in ruled_out[:]:
+        found = rewardlab.audit(
+            DOOR_KEY, reward, gamma=spec.gamma, time_limit="deadline", **options
+        )
+        assert found.verdict != "aligned"

@@ -281,8 +281,7 @@ class _AuditBuilder:
         messages = {}
         if worst.verdict == "misaligned" and worst.fault != "unbounded" and request.causes:
             with self._part("Not every larger gamma was tried", request.effort.extra) as budget:
-                rule = worst.spec.objective.rule
-                for kind, message in causes(self.judge, request.spec, rule, worst.level, budget):
+                for kind, message in causes(self.judge, request.spec, worst, budget):
                     messages[kind] = message
         explanation.findings.extend(explanation.finding(*each) for each in messages.items())
         return explanation

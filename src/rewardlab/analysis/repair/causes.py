@@ -4,9 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.judge import STALLING, Judge, Judgement
+from rewardlab.analysis.mdp.automaton import cells_of
 from rewardlab.analysis.repair.scan import edge
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
+from rewardlab.analysis.solvers.early_endings import first_steps
+from rewardlab.analysis.solvers.finite_horizon import best_within
+from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.time_limits import LimitRule
 
 _GAMMAS = (0.9, 0.99, 0.999, 0.9999, 0.99999, 0.999999)
@@ -22,20 +27,51 @@ def more_patient(spec: RewardSpec, rule: LimitRule) -> list[RewardSpec]:
     return found
 
 
+def surely_dawdles(worst: Judgement, spec: RewardSpec, budget: Budget) -> bool:
+    """Show cheaply that the same formula under a deadline still cannot be aligned.
+
+    Solving under a deadline can take a pass over all transitions for each step of the limit. That
+    is needless if the policies already found at fault earn more than any episode that ends in time.
+    """
+    mdp, ideal, max_steps = worst.mdp, worst.ideal, worst.mdp.task.max_steps
+    if spec.objective.rule != "deadline" or mdp.space.has_chance or mdp.model.cap:
+        return False
+    if not (ideal.is_goal and ideal.fastest and (mdp.space.graph.duration == 1).all()):
+        return False
+    in_time, faulty = STALLING * int(ideal.fastest.time), worst.optimum.played.space
+    cells = (cells_of([(each.formula, each.gamma)]) for each in (worst.spec, spec))
+    if faulty is mdp.space or in_time >= max_steps or next(cells) != next(cells):
+        return False
+    try:
+        table = mdp.reward_table(spec.formula, spec.objective)
+    except (InputError, Undecided):
+        return False
+    if 1 < len(table.pay.values) < max_steps:  # its last steps pay differently, as for a refund
+        return False
+    kept = best_within(PolicySet.every(faulty, max_steps), table, budget)
+    brief = best_within(PolicySet.every(mdp.space, in_time), first_steps(table, in_time), budget)
+    return kept.value - brief.value > 4 * (kept.error + brief.error)
+
+
 def causes(
-    judge: Judge, spec: RewardSpec, rule: LimitRule, level: int | None, budget: Budget
+    judge: Judge, spec: RewardSpec, worst: Judgement, budget: Budget
 ) -> Iterator[tuple[str, str]]:
     """Yield each finding's kind and message. A later message of a kind replaces an earlier one."""
 
+    rule = worst.spec.objective.rule
+
+    def passes(other: RewardSpec) -> bool:
+        return not surely_dawdles(worst, other, budget) and judge.passes(other, worst.level, budget)
+
     def is_aligned(gamma: float) -> bool:
-        return judge.passes(spec.setting(GAMMA, gamma), level, budget)
+        return passes(spec.setting(GAMMA, gamma))
 
     hurried = replace(spec, time_limit="deadline")
-    if rule == "bootstrap" and judge.passes(hurried, level, budget):
+    if rule == "bootstrap" and passes(hurried):
         yield "time-limit", "an agent that knew the deadline would do what is meant"
     too_small = spec.gamma
     for patient in more_patient(spec, rule):
-        if not judge.passes(patient, level, budget):
+        if not passes(patient):
             too_small = patient.gamma
         elif patient.gamma == 1 and rule != "deadline":
             yield (

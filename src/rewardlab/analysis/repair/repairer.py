@@ -9,7 +9,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.repair.causes import more_patient
+from rewardlab.analysis.repair.causes import more_patient, surely_dawdles
 from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Outlook, Ranges, Repair, outlook_rank
@@ -110,7 +110,11 @@ class Repairer:
             yield from self._first(
                 "failure", "charge for failure", self._rewritten(self._charged())
             )
-        patient = more_patient(spec, spec.objective.rule)
+        patient = (
+            each
+            for each in more_patient(spec, spec.objective.rule)
+            if not surely_dawdles(self.judgement, each, self.budget)
+        )
         yield from self._first("gamma", "raise gamma", patient)
         for name in spec.formula.parameters:
             if name not in self.judge.fixed_parameters:

@@ -21,14 +21,14 @@ from rewardlab.analysis.solvers.stationary import (
     near_best,
 )
 from rewardlab.core.errors import Undecided
-from rewardlab.core.kernels import kernel
+from rewardlab.core.kernels import inlined, kernel
 from rewardlab.tasks.model import END, Graph
 
 _PASSES = 16
 _TIE_MARGIN = 4  # what improvement may leave open must count as a tie
 
 
-@kernel
+@inlined
 def _backup(
     graph: Graph, pay: RewardArrays, values: np.ndarray, errors: np.ndarray, choice: int
 ) -> tuple[float, float]:
@@ -58,6 +58,8 @@ def _improve(
             state = index if count % 2 else len(policy) - 1 - index
             value, error = _backup(graph, pay, values, errors, policy[state])
             for choice in range(graph.first_choice[state], graph.first_choice[state + 1]):
+                if choice == policy[state]:
+                    continue
                 other, other_error = _backup(graph, pay, values, errors, choice)
                 if other - other_error > value + error + UNDERFLOW:
                     policy[state], value, error, switched = choice, other, other_error, True

@@ -6,6 +6,7 @@ first steps are solved, and an episode that outlasts them is paid more than it c
 no optimal policy takes that offer, none goes on so long in the real task either.
 """
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -32,7 +33,7 @@ def choices_in_play(
     goes_on[space.graph.kind[space.graph.target != END]] = True
     horizon = FIRST_HORIZON
     while LEAST_SAVING * horizon <= max_steps:
-        opening = _first_steps(table, goes_on, horizon)
+        opening = _with_an_offer(table, goes_on, horizon)
         best = best_within(PolicySet.every(space, horizon), opening, budget)
         taken, last_kinds = _follow(best.policies)
         if not goes_on[last_kinds].any():
@@ -41,7 +42,12 @@ def choices_in_play(
     return None
 
 
-def _first_steps(table: RewardTable, goes_on: np.ndarray, horizon: int) -> RewardTable:
+def first_steps(table: RewardTable, horizon: int) -> RewardTable:
+    """Return the rewards of an episode's first steps, which must last 1 each."""
+    return replace(table, parts=[(weight, part[-horizon:]) for weight, part in table.parts])
+
+
+def _with_an_offer(table: RewardTable, goes_on: np.ndarray, horizon: int) -> RewardTable:
     """Return the rewards of the first steps, with a bound on all the rest added to the last."""
     pay = table.pay
     ceilings = pay.values[:-horizon] + _ABOVE_ROUNDING * pay.sizes[:-horizon]
@@ -51,8 +57,7 @@ def _first_steps(table: RewardTable, goes_on: np.ndarray, horizon: int) -> Rewar
         rest = max(ending, other + table.gamma * rest)
     offer = np.zeros((horizon, len(goes_on)))
     offer[0] = table.gamma * rest * goes_on
-    parts = [(weight, part[-horizon:]) for weight, part in table.parts]
-    return RewardTable([*parts, (Fraction(1), offer)], 0.0, table.gamma, table.duration, True)
+    return replace(table, parts=[*first_steps(table, horizon).parts, (Fraction(1), offer)])
 
 
 def _follow(policies: PolicySet) -> tuple[np.ndarray, np.ndarray]:
