@@ -17,7 +17,7 @@ from minigrid.core.world_object import WorldObj
 
 TASK = "MiniGrid-DoorKey-8x8-v0"
 FARMED = "success + 0.1 * picked_up"
-SIZES = (12, 16, 18, 21, 22)
+SIZES = (12, 16, 21)
 
 
 def audit(*arguments: str) -> tuple[dict, float, float]:
@@ -80,9 +80,11 @@ if __name__ == "__main__":
     show("DoorKey-8x8, farmed, with repairs", TASK, FARMED, *level)
     for size in SIZES:
         show(f"DoorKey, size {size}", TASK, "success", *level, "--option", f"size={size}")
-    show("DoorKey, size 21, farmed, with repairs", TASK, FARMED, *level, "--option", "size=21")
+    large = TASK, FARMED, *level, "--option", "size=21"
+    show("DoorKey, size 21, farmed, without repairs", *large, "--no-repair")
+    show("DoorKey, size 21, farmed, with repairs", *large)
     show("DoorKey-8x8, a sample of levels", TASK, "success")
     show("DoorKey-16x16, native", TASK, "native", *level, "--option", "size=16")
     show("DoorKey, size 21, native", TASK, "native", *level, "--option", "size=21")
     show("EnergyBoxes", "EnergyBoxes", "ate")
-    show("Too many states (LockedRoom)", "MiniGrid-LockedRoom-v0", "success")
+    show("Too many states (LockedRoom)", "MiniGrid-LockedRoom-v0", "success", "--method=exact")

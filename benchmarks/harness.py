@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 # Getting ready is start-up. It returns the work, which returns its figures.
@@ -19,12 +21,37 @@ def keep_to_one_core() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def measure(contender: str, *arguments: Any, python: str = sys.executable) -> dict[str, Any]:
-    """`contender` is `module:function`. Adds `start_up`, and `seconds` unless the work gives it."""
+def keep_to_avx2() -> None:
+    """Let neither Numba nor PyTorch use AVX-512, which most laptops lack."""
+    os.environ.update(
+        NUMBA_CPU_NAME="znver3",
+        NUMBA_CPU_FEATURES="+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt,+sse4.2",
+        ATEN_CPU_CAPABILITY="avx2",
+        ONEDNN_MAX_CPU_ISA="AVX2",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+    )
+
+
+def forget_levels() -> None:
+    """Empty the cache of levels, so that the next run must build its own."""
+    from rewardlab.core.cache import cache_folder
+
+    shutil.rmtree(cache_folder() / "levels", ignore_errors=True)
+
+
+def measure(
+    contender: str, *arguments: Any, python: str = sys.executable, checkout: Path | None = None
+) -> dict[str, Any]:
+    """`contender` is `module:function`. Adds `start_up`, and `seconds` unless the work gives it.
+
+    With `checkout`, both rewardlab and the contender are taken from there.
+    """
     from rewardlab.study.execution.runner import worker_environment
 
-    command = [python, __file__, contender, json.dumps(arguments)]
-    environment = os.environ | worker_environment()
+    harness, environment = Path(__file__), os.environ | worker_environment()
+    if checkout:
+        harness, environment["PYTHONPATH"] = checkout / "benchmarks/harness.py", f"{checkout}/src"
+    command = [python, str(harness), contender, json.dumps(arguments)]
     if python != sys.executable:  # a peer compiles as it does by default
         environment = {key: each for key, each in environment.items() if "JAX_" not in key}
     output = subprocess.check_output(command, env=environment)

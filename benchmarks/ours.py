@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness import PROMISING, Work
+from harness import PROMISING, Work, forget_levels
 
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
@@ -20,8 +20,11 @@ def trainer(
     seed: int,
     reward: str = "native",
     options: dict[str, Any] | None = None,
+    cached_levels: bool = False,
 ) -> Trainer:
-    """On a task of its own, which has built no level yet."""
+    """On a task of its own, which starts with no level built unless `cached_levels`."""
+    if not cached_levels:
+        forget_levels()
     task = load_task(task_id, options or {})
     formulas = (parse_formula(text, task, {}) for text in (reward, task.default_intent))
     config = PPOConfig.for_task(task, settings)
@@ -46,6 +49,14 @@ def whole_training(
         return {"steps": steps, "length": score.length}
 
     return work
+
+
+def with_cached_levels(task_id: str, settings: dict[str, Any], seed: int) -> Work:
+    """A run that follows another seed's, as all but a study's first do."""
+    train(trainer(task_id, settings, seed + 100))
+    return lambda: {
+        "steps": max(train(trainer(task_id, settings, seed, cached_levels=True)).evaluations)
+    }
 
 
 def until_solved(task_id: str, seed: int) -> Work:

@@ -8,7 +8,7 @@ import os
 import tempfile
 from statistics import median
 
-from harness import keep_to_one_core, measure
+from harness import keep_to_avx2, keep_to_one_core, measure
 
 from rewardlab.learn.ppo.config import PPOConfig
 
@@ -54,7 +54,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--avx2", action="store_true", help="keep both sides from AVX-512")
+    parser.add_argument("--task", choices=NUM_STEPS, help="by default, both")
     options = parser.parse_args()
+    if options.avx2:
+        keep_to_avx2()
     keep_to_one_core()
-    for task in NUM_STEPS:
+    for task in [options.task] if options.task else NUM_STEPS:
         compare(task, options.steps, options.seeds)
