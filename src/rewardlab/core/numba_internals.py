@@ -14,11 +14,12 @@ from typing import Any
 
 from llvmlite.binding import Linkage
 from numba import types
-from numba.core import compiler, serialize, utils
+from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate
 
 from rewardlab.core.cache import CacheEntry
@@ -27,6 +28,8 @@ from rewardlab.core.kernel_identity import kernel_identity
 
 class _CalleeLibrary(JITCodeLibrary):
     """A callee's LLVM code as it was generated. The kernel that Python calls optimises it."""
+
+    signature: Any
 
     def _optimize_functions(self, module: Any) -> None:
         pass
@@ -72,7 +75,7 @@ class _Cache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         content = self.entry.read()
-        context.refresh()
+        rtsys.initialize(context)  # Numba's own cache loads its whole compiler here
         return content and compiler.CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -104,17 +107,17 @@ class Kernel(CPUDispatcher):
     @cached_property
     def _numba_type_(self) -> Any:
         """The type that another kernel sees, through which it links this one's code."""
+        kernel = self
 
         class Call(AbstractTemplate):
-            key = self
+            key = kernel
 
-            def generic(_, given: Any, named: Any) -> Any:
-                return self._callee(self.fold_argument_types(given, named)[1]).signature.replace(
-                    pysig=utils.pysignature(self.py_func)
-                )
+            def generic(self, given: Any, named: Any) -> Any:
+                parameters, arguments = kernel.fold_argument_types(given, named)
+                return kernel._callee(arguments).signature.replace(pysig=parameters)
 
-            def get_impl_key(_, signature: Any) -> Any:
-                return self._callees[signature.args]
+            def get_impl_key(self, signature: Any) -> Any:
+                return kernel._callee(signature.args)
 
         return types.Function(Call)
 

@@ -1,7 +1,7 @@
 """Proves a level lost, where even an agent that could carry every key would not reach the goal."""
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from rewardlab.tasks.grid.cells import (
     COLOUR,
@@ -22,7 +22,7 @@ def is_lost(level: Level) -> bool:
     is_open = ~np.isin(cells & KIND, (WALL, LAVA, LOCKED_DOOR))
     is_open[level.x, level.y] = True
     while True:
-        regions, _ = ndimage.label(is_open)
+        regions, _ = scipy.ndimage.label(is_open)
         reached = regions == regions[level.x, level.y]
         things = np.append(cells[reached], contents[reached])
         colours = things[things & KIND == KEY] & COLOUR
