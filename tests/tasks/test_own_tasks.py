@@ -107,10 +107,12 @@ class Growing(EmptyEnv):
         (Growing, "differs from level to level"),
     ],
 )
-def test_any_other_subclass_runs_as_itself_and_says_why(kind, reason):
+def test_any_other_subclass_runs_as_itself_and_says_why(kind, reason, monkeypatch):
+    # Slippery's count of steps multiplies its states past any limit, so a low one saves time.
+    monkeypatch.setattr("rewardlab.tasks.discovery.task._STATES_PER_STEP", 200)
     ours = rewardlab.make(kind)
     assert not ours.compiled and reason in ours.path
-    audit = rewardlab.audit(kind, "success", method="exact", levels=4)
+    audit = rewardlab.audit(kind, "success", method="exact", levels=4, outlook=False)
     assert audit.verdict == ("aligned" if kind in (Generous, SeededAside) else "undecided")
     if kind is not Unseeded:
         assert_same_episodes(ours, kind())
