@@ -155,7 +155,7 @@ def test_a_low_cap_is_exact_at_a_deadline_and_otherwise_within_its_bound(reward,
     low_timed, low_endless = audits()
     assert low_timed.coverage.states < timed.coverage.states / 10
     assert (low_timed.value, low_timed.intent) == (timed.value, timed.intent)
-    bound = float(re.search(r"at most (\S+)\.", low_endless.notes[-1])[1])
+    bound = float(re.search(r"at most (\S+),", low_endless.notes[-1])[1])
     assert abs(low_endless.value - endless.value) <= bound
 
 

@@ -117,7 +117,7 @@ def test_the_early_count_of_states_is_never_too_high(task, monkeypatch):
     ("reward", "gamma"),
     [
         ("success + 0.1 * picked_up", 0.99),
-        ("success + 0.1 * carrying + potential(-distance)", 0.9),
+        ("success + 0.1 * carrying + potential(-distance)", 0.99),
         ("success + 0.02 * picked_up", 0.99),
     ],
 )

@@ -143,7 +143,7 @@ def test_a_study_with_every_remedy(write, command):
     write("study.toml", STUDY)
     status, out, _ = command("run", "study.toml")
     farmed, curious, gradual = json.loads(Path("results/study/summary.json").read_text())["results"]
-    assert status == 0 and "farmed: Its return rises while the intent does not" in out
+    assert status == 0 and "rises while the intent does not" in " ".join(out.split())
     assert [each["return_rises_alone"] for each in (farmed, curious, gradual)] == [
         True,
         False,

@@ -18,7 +18,6 @@ from rewardlab.analysis.mdp.endings import with_endings
 from rewardlab.analysis.mdp.last_action import with_last_action
 from rewardlab.analysis.mdp.product import ProductMDP, split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective, RewardTable
-from rewardlab.analysis.repair.mends import states_behind
 from rewardlab.analysis.result_parts import Verdict
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
@@ -123,9 +122,10 @@ class Judge:
         earlier = earlier_facts([*summands, *endings])
         read = frozenset().union(*(formula.facts for formula, _ in formulas))
         if task.compiled:
-            # A record holds the step before, and a few more of its fields cost next to nothing.
+            # A record holds the step before, so only an earlier action adds to the state.
             earlier = frozenset(filter(is_action_fact, earlier))
-            read |= states_behind(read).intersection(task.state_facts)
+        if task.compiled and "picked_up" in read and "carrying" in task.state_facts:
+            read |= {"carrying"}  # which adds few kinds, and saves a mend from a model of its own
         request = ModelRequest(
             level_seed=level,
             facts=read | {*endings_of(task), *({"success", "failure"} & {*task.facts})},

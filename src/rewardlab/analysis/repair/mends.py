@@ -26,11 +26,6 @@ _STATE_OF_EVENT = {"picked_up": ("carrying", 1), "moved": ("distance", -1), "ate
 _CLEAR_CORRELATION = 0.3
 
 
-def states_behind(facts: Collection[str]) -> frozenset[str]:
-    """Return the state facts of which a mend could make potentials, in place of these events."""
-    return frozenset(name for event, (name, _) in _STATE_OF_EVENT.items() if event in facts)
-
-
 @dataclass(frozen=True)
 class Mender:
     """Reads the sense of each term off its values, so that a mend can keep it."""
