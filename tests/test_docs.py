@@ -1,4 +1,4 @@
-"""Follows each page of the manual as a reader would.
+"""Follows each page of the manual as a reader would, and checks its links.
 
 Training is shortened, and what a command prints after shortened training is not compared. With
 REWARDLAB_FULL_DOCS=1, the examples run as written and all their output is compared.
@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import manual
@@ -33,8 +34,10 @@ from rewardlab.study.results import audits
 from rewardlab.study.spec.plan import plan_study
 
 IN_FULL = os.environ.get("REWARDLAB_FULL_DOCS") == "1"
-FEW_STEPS, FEW_SEEDS, FEW_CANDIDATES = 4096, 1, 2
-STATUSES = {"misaligned": 1, "suspect": 1, "unsolvable": 1, "undecided": 3}
+FEW_STEPS, FEW_CANDIDATES = 4096, 2
+VERDICT_STATUSES = {0, 1, 3}
+# An outlook on which the trial runs disagree may come out otherwise on another processor.
+A_CLOSE_CALL = re.compile(r" \(may not be learnt\)|, but may not be learnt.*")
 
 
 class Reader:
@@ -92,9 +95,11 @@ class Reader:
         self.was_shortened = False
         status, out, err = self.command(*arguments)
         said = f"rewardlab {' '.join(arguments)}\n{err}{out}"
-        assert status in ({0, *STATUSES.values()} if arguments[0] == "audit" else {0}), said
-        assert not (status and err.startswith("error:")), said
+        assert status in (VERDICT_STATUSES if arguments[0] == "audit" else {0}), said
+        assert not (status and re.search("^error:", err, re.MULTILINE)), said
         for line in () if self.was_shortened else shown:
+            if not IN_FULL:
+                line = A_CLOSE_CALL.sub("...", line)
             assert manual.is_printed(line, err + out), f"{line!r} is not printed by {said}"
 
 
@@ -127,7 +132,7 @@ def check_parses(arguments):
 def shorten_training(reader, monkeypatch):
     def short_plan(study, seeds):
         reader.was_shortened = True
-        plan, runs = plan_study(study, seeds[:FEW_SEEDS]), []
+        plan, runs = plan_study(study, seeds), []
         for run in plan.runs:
             learner = run.learner.model_copy(update={"total_timesteps": FEW_STEPS})
             evaluations = run.evaluations.model_copy(update={"count": 1, "episodes": 2})
@@ -140,7 +145,7 @@ def shorten_training(reader, monkeypatch):
 
     def few_candidates(self, whole=designer.Designer._candidates):
         candidates, unit = whole(self)
-        return [*candidates][:FEW_CANDIDATES], unit
+        return [*islice(filter(self.is_safe, candidates), FEW_CANDIDATES)], unit
 
     def on_one_level(request):
         if request.task.varies_by_level:
@@ -149,8 +154,9 @@ def shorten_training(reader, monkeypatch):
 
     for module in (designer, audits):
         monkeypatch.setattr(module, "audit_reward", on_one_level)
-    for module in (run_api, brief, experiment_files):
+    for module in (brief, experiment_files):
         monkeypatch.setattr(module, "plan_study", short_plan)
+    monkeypatch.setattr(run_api, "plan_study", lambda study, seeds: short_plan(study, seeds[:1]))
     monkeypatch.setattr(hunt, "trained_candidates", short_search)
     monkeypatch.setattr(hunt, "_ROUNDS", hunt._ROUNDS[:1])
     monkeypatch.setattr(designer.Designer, "_candidates", few_candidates)
@@ -179,6 +185,27 @@ def test_a_page_s_examples_work(page, command, write, monkeypatch):
         skip_workers_and_drawing(monkeypatch)
     for block in manual.blocks(page):
         reader.follow(block)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
+def test_every_link_resolves(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in manual.anchors(target))
+
+    assert [link for link in manual.links(page) if not resolves(link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = {(ROOT / link.partition("#")[0]).resolve() for link in manual.links(PAGES[0])}
+    assert [name_of(page) for page in PAGES[1:] if page.resolve() not in linked] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    sources = " ".join(path.read_text("utf-8") for path in ROOT.glob("src/**/*.py"))
+    named = set(re.findall(r"docs/[\w/-]+\.md", sources))
+    assert named and named <= set(map(name_of, PAGES))
 
 
 def test_the_python_page_names_the_whole_api():
