@@ -1,6 +1,7 @@
 """The outlook, and mends that are ranked by it."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -54,3 +55,10 @@ def test_a_task_that_needs_memory_or_luck_is_unlikely():
 def test_a_weight_near_the_edge_is_named(c, margins):
     audit = rewardlab.audit(LAVA, "success - c", parameters={"c": c}, outlook=False, repair=False)
     assert audit.margins == margins and all(each in str(audit).splitlines()[0] for each in margins)
+
+
+def test_a_slow_start_on_a_users_environment_is_not_called_a_trap():
+    """Ten of ten seeds learn this within 100,000 steps."""
+    courier = Path(__file__).parents[2] / "examples/courier.py"
+    audit = rewardlab.audit(f"{courier}:Courier", "success", intent="success")
+    assert audit.outlook.label == "doubtful"

@@ -118,7 +118,10 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
             label="likely", reason=f"{count} trial runs solved the task within {steps:,} steps"
         )
     trapped = [each for each in trials if each.ending == "trapped"]
-    if len(trapped) == count:
+    known = posts.learnability
+    # Through the adapter, runs are too short to tell a trap from a slow start without such a cause.
+    has_cause = known and (known.quitting_wins or known.doing_nothing_wins)
+    if len(trapped) == count and (posts.task.compiled or has_cause):
         return Outlook(label="unlikely", reason=_trap(trapped[0].last, posts))
     if solved:
         others = f"; in another, {_trap(trapped[0].last, posts)}" if trapped else ""
