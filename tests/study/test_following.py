@@ -127,7 +127,7 @@ def test_a_folder_is_rerun_from_the_file_as_it_was_written(target, run):
     Path("lab/walk.csv").unlink()
     shutil.rmtree(next(OUT.glob("runs/*own*/seed-2")))
     again, said = run(str(target))
-    assert (again, "Training 1 runs" in said, "changed" in said) == (first, True, False)
+    assert (again, "Training 1 run," in said, "changed" in said) == (first, True, False)
 
 
 def test_a_rerun_keeps_the_seeds_and_can_return_to_an_earlier_version(run):
@@ -174,7 +174,7 @@ def test_a_folder_of_0_4_follows_its_study(release_0_4, write, command):
     assert "no study file" in command("run", "adapter")[2]
     write("adapter.toml", Path("adapter.toml").read_text().replace("seeds = 1", "seeds = 2"))
     status, _, said = command("run", "adapter.toml", "--out", "adapter")
-    assert (status, "Training 1 runs" in said) == (0, True)
+    assert (status, "Training 1 run," in said) == (0, True)
     assert "changed: the seeds went from 1 to [1, 2]." in said
     assert command("report", "adapter/earlier/1")[0] == 0
     assert (

@@ -102,7 +102,7 @@ def _without_a_model(request: AuditRequest, reason: str, coverage: Coverage | No
     if request.search:
         return request.search(request, reason)
     reason = reason or "a search covers only the reward at the end of training, and not this one"
-    advice = "to search for exploits, run `rewardlab audit` with --method auto"
+    advice = "`rewardlab audit` searches such a task for exploits, unless --method is exact"
     return Audit(
         verdict="undecided", message=f"{reason}; {advice}", coverage=coverage, lacks_model=reason
     )

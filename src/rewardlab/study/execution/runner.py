@@ -113,7 +113,8 @@ def run_jobs(
         for future in futures:
             future.add_done_callback(ended.put)
         meanwhile()
-        say(console, f"Training {len(runs)} runs, {workers.describe(len(jobs))}{remark}")
+        how_many = "1 run" if len(runs) == 1 else f"{len(runs)} runs"
+        say(console, f"Training {how_many}, {workers.describe(len(jobs))}{remark}")
         with _Display(runs, console) as display:
             while futures:
                 with suppress(queue.Empty):
