@@ -290,7 +290,7 @@ def test_a_study_says_how_each_kind_of_task_ran(write, command):
         'id = "room.py:Room"\nfully_obs = true',
         'id = "room:Room-v7"\ncompiled = false',
         'id = "MiniGrid-PutNear-6x6-N2-v1"',
-        'id = "BabyAI-GoToLocalS5N2-v0"',
+        'id = "BabyAI-GoToObjS4-v0"',
         'id = "FrozenLake-v1"',
     ]
     head = 'seeds = 1\nsteps = 1\ndesigns.a = "native"\nevaluations.episodes = 2\n'
@@ -301,7 +301,7 @@ def test_a_study_says_how_each_kind_of_task_ran(write, command):
     assert (
         status == 0 and "room:Room-v7 runs on the Gymnasium adapter, because its options" in error
     )
-    assert ["compiled" in path for path in summary["paths"].values()] == [1, 1, 0, 1, 0, 0]
+    assert ["adapter" not in path for path in summary["paths"].values()] == [1, 1, 0, 1, 0, 0]
     solved = [each["audit"]["value"] is not None for each in summary["results"]]
     assert all(solved)
     write("lab/room.py", Path("lab/room.py").read_text().replace("size=6", "size=7"))
