@@ -202,7 +202,7 @@ def show(name: str, ours: list[float], other: list[float], excess: list[float]) 
         ", ".join(f"{each:.2g}" if each < 10 else f"{each:.0f}" for each in pair)
         for pair in (ours, other)
     )
-    print(f"| {name} | {' | '.join(cells)} | {max(growth, *excess):.1f} |", flush=True)
+    print(f"| {name} | {' | '.join(cells)} | {max([growth, *excess]):.1f} |", flush=True)
 
 
 def sweep(chosen: str) -> None:
