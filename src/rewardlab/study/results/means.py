@@ -36,5 +36,5 @@ def mean_interval(values: np.ndarray) -> list[float] | None:
     """Return Student's interval for the mean."""
     if len(values) < 2:
         return None
-    reach = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1)
+    reach = scipy.special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1)
     return [float(values.mean() + side * reach / len(values) ** 0.5) for side in (-1, 1)]
