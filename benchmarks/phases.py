@@ -98,10 +98,10 @@ def phases(task_id: str, settings: dict[str, Any]) -> Work:
 
 def parts_of_a_step(task_id: str) -> Work:
     """Nanoseconds. They share one loop, so the view and the hashing are timed alone."""
-    import numba
     import numpy as np
 
     from rewardlab.core.interning import intern
+    from rewardlab.core.numba_internals import Kernel
     from rewardlab.learn.ppo.config import PPOConfig
     from rewardlab.tasks.grid.actions import BUMPED, EVENTS
     from rewardlab.tasks.grid.world import _observe
@@ -111,12 +111,12 @@ def parts_of_a_step(task_id: str) -> Work:
     envs = task.environments(np.random.default_rng(0), 1024, 32, PPOConfig(level_pool=1).levels)
     world, buffer = envs.world, envs.buffer
 
-    @numba.njit(_nrt=False)
+    @Kernel
     def views(world: Any, times: int) -> None:
         for index in range(times):
             _observe(world, index % 1024)
 
-    @numba.njit(_nrt=False)
+    @Kernel
     def hashes(distinct: Any, reached: np.ndarray) -> int:
         total = 0
         for index in reached:
