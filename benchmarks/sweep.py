@@ -133,7 +133,7 @@ def stored(scale: int) -> str:
 
 
 FEATURES: dict[str, Callable[[int], Call]] = {
-    "Audit of a map, 14,000 states": lambda n: call("audit", room(n), "success"),
+    "Audit of a map, 57,000 states": lambda n: call("audit", room(n), "success"),
     "The same with mends": lambda n: call("audit", room(n), "success + 0.1 * picked_up"),
     "The same with a scan": lambda n: call(
         "audit", room(n), "success + c * picked_up", parameters={"c": 0}, scan={"c": (-1, 1)}
