@@ -161,7 +161,8 @@ def test_a_study_with_every_remedy(write, command):
             "'-0.001",
         }
     page = Path("results/study/report.html").read_text("utf-8")
-    assert page.count("<li><span style") == 2 + 3  # a key for each term of two designs
+    figures = [each.read_text("utf-8") for each in Path("results/study/figures").glob("*.svg")]
+    assert sum("0.1 * picked_up" in each for each in figures) == 1  # in the legend of its terms
     assert (
         "The term that rose most is 0.1 * picked_up." in page and "3 of 3 seeds got through" in page
     )
