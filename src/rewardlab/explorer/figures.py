@@ -114,7 +114,7 @@ def _maps(results: ExplorerResults, life: dict[str, np.ndarray]) -> Any:
     for axes, (agent, when, tenth) in zip(grid, panels, strict=True):
         image = draw_heat(axes, shares[tenth, agent], edges, 1e-5, 0.1)
         image.set_alpha(0.75)
-        axes.plot(*life["trails"][tenth, agent].T, color="#b3002d", linewidth=0.5)
+        (trail,) = axes.plot(*life["trails"][tenth, agent].T, color="#b3002d", linewidth=0.5)
         if results.run.layout:
             _draw_field(axes, results.run.layout, agent)
         else:
@@ -123,6 +123,8 @@ def _maps(results: ExplorerResults, life: dict[str, np.ndarray]) -> Any:
         axes.set(title=title, xlim=(0, width), ylim=(0, height), xticks=[], yticks=[])
         axes.spines[:].set_visible(True)
     add_heat_scale(grid[0].figure, image, grid, "share of moves")
+    trail.set_label("its latest moves")
+    add_legend(grid[0].figure, {}, [trail])
     return grid[0].figure
 
 
