@@ -28,7 +28,7 @@ def rehearse() -> None:
         seen=firsts,
         actions=firsts,
         advantages=estimates.ravel().astype(np.float32),
-        coefficients=Coefficients(*(getattr(config, name) for name in Coefficients._fields)),
+        coefficients=Coefficients.of(config),
         shuffling=new_streams(rng, 1),
     )
     Updater(network, config)(experience)

@@ -30,6 +30,10 @@ class Coefficients(NamedTuple):
     vf_coef: float
     max_grad_norm: float
 
+    @classmethod
+    def of(cls, config: PPOConfig) -> "Coefficients":
+        return cls(*(getattr(config, name) for name in cls._fields))
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -85,7 +89,7 @@ def experience_of(
     seen = rollout.seen.ravel()[samples]
     if value_scale:
         values, estimates = value_scale.follow(values.take(seen) + estimates, values, estimates)
-    coefficients = Coefficients(*(getattr(config, name) for name in Coefficients._fields))
+    coefficients = Coefficients.of(config)
     if config.anneal_lr:
         rate = config.learning_rate * (1 - context.progress)
         coefficients = coefficients._replace(learning_rate=rate)
