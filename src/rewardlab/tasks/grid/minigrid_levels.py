@@ -159,9 +159,9 @@ def _trial_levels(maker: _LevelMaker, copy: Any) -> list[Level]:
 
 def _level_identity(maker: _LevelMaker) -> Any:
     """Describe all that decides the levels of one of MiniGrid's own classes, or return None."""
-    examples = [maker.draw(np.random.default_rng(seed)).key for seed in range(_REPEATED_LEVELS)]
     if (spec := maker.env.spec) is None:
         return None
+    examples = [maker.draw(np.random.default_rng(seed)).key for seed in range(_REPEATED_LEVELS)]
     classes = (each for each in type(maker.env).__mro__ if each.__module__.startswith("minigrid."))
     modules = [each.__module__ for each in (*classes, read_level, pack)]
     code = minigrid.__version__, np.__version__, [*map(module_digest, modules)]
