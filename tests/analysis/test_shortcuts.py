@@ -122,14 +122,14 @@ def test_the_early_count_of_states_is_never_too_high(task, monkeypatch):
     ],
 )
 def test_a_deadline_that_is_ruled_out_would_not_have_passed(reward, gamma, monkeypatch):
-    ruled_out, dawdles = [], causes.surely_dawdles
+    ruled_out, stalls = [], causes.surely_stalls
 
     def checked(worst, spec, budget):
-        if found := dawdles(worst, spec, budget):
+        if found := stalls(worst, spec, budget):
             ruled_out.append(spec)
         return found
 
-    monkeypatch.setattr(causes, "surely_dawdles", checked)
+    monkeypatch.setattr(causes, "surely_stalls", checked)
     options = {"level_seed": 0, "repair": False, "outlook": False}
     rewardlab.audit(DOOR_KEY, reward, gamma=gamma, **options)
     assert ruled_out

@@ -122,10 +122,11 @@ class Judge:
         earlier = earlier_facts([*summands, *endings])
         read = frozenset().union(*(formula.facts for formula, _ in formulas))
         if task.compiled:
-            # A record holds the step before, so only an earlier action adds to the state.
+            # A compiled model knows the facts before each step. Only `prev(action)` adds states.
             earlier = frozenset(filter(is_action_fact, earlier))
         if task.compiled and "picked_up" in read and "carrying" in task.state_facts:
-            read |= {"carrying"}  # which adds few kinds, and saves a mend from a model of its own
+            # The mend `potential(carrying)` can then use this model, at the cost of a few kinds.
+            read |= {"carrying"}
         request = ModelRequest(
             level_seed=level,
             facts=read | {*endings_of(task), *({"success", "failure"} & {*task.facts})},
@@ -133,7 +134,7 @@ class Judge:
             max_states=self._max_states,
             earlier_facts=earlier,
         )
-        # Elsewhere, each fact more can add states or need a deadline.
+        # A discovered model is not shared, as each extra fact can add states or need a deadline.
         serves = ModelRequest.covers if task.compiled else ModelRequest.__eq__
         if self._model is None or not serves(self._model[0], request):
             self._model, self._mdps = None, {}

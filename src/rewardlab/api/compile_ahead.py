@@ -13,7 +13,7 @@ from rewardlab.core.numba_internals import Kernel
 
 
 class _Rehearsal(event.Listener):
-    """Starts at the first kernel that the cache lacks, so later commands pay nothing."""
+    """Starts the rehearsal when a kernel is first missing from the cache, and never otherwise."""
 
     process: subprocess.Popen | None = None
 

@@ -211,7 +211,7 @@ def reachable_states(
     return StateSpace(found, numbers, start_chances, visit.depth[:num_states], choices)
 
 
-def spans(first: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def index_ranges(first: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the numbers from `first[i]` up to `first[i + 1]`, for each chosen i in turn."""
     starts = first[chosen]
     counts = first[chosen + 1] - starts

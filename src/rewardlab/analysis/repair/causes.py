@@ -27,8 +27,8 @@ def more_patient(spec: RewardSpec, rule: LimitRule) -> list[RewardSpec]:
     return found
 
 
-def surely_dawdles(worst: Judgement, spec: RewardSpec, budget: Budget) -> bool:
-    """Show cheaply that the same formula under a deadline still cannot be aligned.
+def surely_stalls(worst: Judgement, spec: RewardSpec, budget: Budget) -> bool:
+    """Tell whether a cheap bound shows that `spec`, under a deadline, cannot be aligned.
 
     Solving under a deadline can take a pass over all transitions for each step of the limit. That
     is needless if the policies already found at fault earn more than any episode that ends in time.
@@ -39,8 +39,8 @@ def surely_dawdles(worst: Judgement, spec: RewardSpec, budget: Budget) -> bool:
     if not (ideal.is_goal and ideal.fastest and (mdp.space.graph.duration == 1).all()):
         return False
     in_time, faulty = STALLING * int(ideal.fastest.time), worst.optimum.played.space
-    cells = (cells_of([(each.formula, each.gamma)]) for each in (worst.spec, spec))
-    if faulty is mdp.space or in_time >= max_steps or next(cells) != next(cells):
+    old_cells, new_cells = (cells_of([(each.formula, each.gamma)]) for each in (worst.spec, spec))
+    if faulty is mdp.space or in_time >= max_steps or old_cells != new_cells:
         return False
     try:
         table = mdp.reward_table(spec.formula, spec.objective)
@@ -48,9 +48,9 @@ def surely_dawdles(worst: Judgement, spec: RewardSpec, budget: Budget) -> bool:
         return False
     if 1 < len(table.pay.values) < max_steps:  # its last steps pay differently, as for a refund
         return False
-    kept = best_within(PolicySet.every(faulty, max_steps), table, budget)
-    brief = best_within(PolicySet.every(mdp.space, in_time), first_steps(table, in_time), budget)
-    return kept.value - brief.value > 4 * (kept.error + brief.error)
+    at_fault = best_within(PolicySet.every(faulty, max_steps), table, budget)
+    prompt = best_within(PolicySet.every(mdp.space, in_time), first_steps(table, in_time), budget)
+    return at_fault.value - prompt.value > 4 * (at_fault.error + prompt.error)
 
 
 def causes(
@@ -61,7 +61,7 @@ def causes(
     rule = worst.spec.objective.rule
 
     def passes(other: RewardSpec) -> bool:
-        return not surely_dawdles(worst, other, budget) and judge.passes(other, worst.level, budget)
+        return not surely_stalls(worst, other, budget) and judge.passes(other, worst.level, budget)
 
     def is_aligned(gamma: float) -> bool:
         return passes(spec.setting(GAMMA, gamma))

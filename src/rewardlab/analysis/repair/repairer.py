@@ -9,7 +9,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.repair.causes import more_patient, surely_dawdles
+from rewardlab.analysis.repair.causes import more_patient, surely_stalls
 from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Outlook, Ranges, Repair, outlook_rank
@@ -113,7 +113,7 @@ class Repairer:
         patient = (
             each
             for each in more_patient(spec, spec.objective.rule)
-            if not surely_dawdles(self.judgement, each, self.budget)
+            if not surely_stalls(self.judgement, each, self.budget)
         )
         yield from self._first("gamma", "raise gamma", patient)
         for name in spec.formula.parameters:

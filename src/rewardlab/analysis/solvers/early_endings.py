@@ -13,7 +13,7 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.mdp.reward_table import RewardTable
-from rewardlab.analysis.mdp.state_space import StateSpace, spans
+from rewardlab.analysis.mdp.state_space import StateSpace, index_ranges
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.tasks.model import END
@@ -65,9 +65,9 @@ def _follow(policies: PolicySet) -> tuple[np.ndarray, np.ndarray]:
     space, graph = policies.space, policies.space.graph
     states, taken = space.starts, np.zeros(space.num_choices, bool)
     for allowed in policies.actions.forwards():
-        choices = spans(graph.first_choice, states)
+        choices = index_ranges(graph.first_choice, states)
         choices = choices[allowed[choices]]
         taken[choices] = True
-        outcomes = spans(graph.first_outcome, choices)
+        outcomes = index_ranges(graph.first_outcome, choices)
         states = np.setdiff1d(graph.target[outcomes], END)
     return taken, graph.kind[outcomes]

@@ -9,7 +9,7 @@ import numpy as np
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.mdp.residues import as_objects, exact_solver
 from rewardlab.analysis.mdp.reward_table import UNDERFLOW, RewardTable, exact_probabilities
-from rewardlab.analysis.mdp.state_space import StateSpace, spans
+from rewardlab.analysis.mdp.state_space import StateSpace, index_ranges
 from rewardlab.analysis.solvers.linear import Solver, float_solver
 from rewardlab.core.errors import Undecided
 from rewardlab.tasks.model import END
@@ -60,7 +60,10 @@ class ChoiceOutcomes:
 
     def only(self, choices: np.ndarray) -> "ChoiceOutcomes":
         counts = self.first_outcome[choices + 1] - self.first_outcome[choices]
-        first_outcome, own = np.append(0, np.cumsum(counts)), spans(self.first_outcome, choices)
+        first_outcome, own = (
+            np.append(0, np.cumsum(counts)),
+            index_ranges(self.first_outcome, choices),
+        )
         arrays = (self.probability, self.target, self.kind, self.source)
         return ChoiceOutcomes(self.solver, first_outcome, *(array[own] for array in arrays))
 

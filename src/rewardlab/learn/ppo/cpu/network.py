@@ -69,9 +69,10 @@ class Network(Policy):
         self._rows = np.arange(self.rows_at_a_time, dtype=np.uint32)
         self.log_std = self.log_std_in(parameters.values)
         self._at_once: tuple[Any, ...] = ()
-        if first_layer := isinstance(self.encoder, SparseEncoder) and self.encoder.first_layer(
-            self.rows_at_a_time
-        ):
+        first_layer = None
+        if isinstance(self.encoder, SparseEncoder):
+            first_layer = self.encoder.first_layer(self.rows_at_a_time)
+        if first_layer:
             scale = (input_scale.entries, input_scale.table) if input_scale else _UNSCALED
             self._at_once = *scale, first_layer, self.heads, self.features, self.log_std
         self._answer_at_once: Any = None
