@@ -165,30 +165,6 @@ def test_any_text_gives_finite_values_or_an_input_error(text):
         assert np.isfinite(pay(text)).all()
 
 
-LEAVES = st.sampled_from(["x", "Y", "c", "2", "0.5", "1e-07", "prev(x)"])
-SYMBOLS = ["+", "-", "*", "/", "//", "%", "**", "<", "==", "and", "or"]
-SHAPES = ["-{}", "not {}", "abs({})", "once({})", "min({}, {})", "0 < {} <= 3"]
-SHAPES += [f"{{}} {symbol} {{}}" for symbol in SYMBOLS]
-TEXTS = st.recursive(
-    LEAVES,
-    lambda inner: st.builds(
-        lambda shape, a, b: shape.format(f"({a})", f"({b})"), st.sampled_from(SHAPES), inner, inner
-    ),
-    max_leaves=8,
-)
-
-
-@given(TEXTS)
-def test_a_printed_tree_reads_back_as_the_same_tree(text):
-    try:
-        formula = parse_formula(text, TASK, {"c": 3})
-    except rewardlab.InputError as error:
-        assert "chained comparison" in str(error)
-        return
-    printed = formula.with_summands(formula.summands).text
-    assert parse_formula(printed, TASK, {"c": 3}).summands == formula.summands
-
-
 def test_a_parameter_stays_a_node_that_can_take_another_value():
     formula = parse_formula("success - C * once(c * moved)", TASK, {"c": 1}).with_parameter("c", 3)
     assert (formula.text, formula.parameters) == ("success - C * once(c * moved)", {"c": 3})

@@ -13,6 +13,7 @@ from rewardlab.rewards.tree import (
     Number,
     apply,
     facts_in,
+    number,
     parameters_in,
     rewrite,
     total,
@@ -68,7 +69,7 @@ def parse_endings(
     reasons = [*outcomes.values(), *(tree(name + DONE, "machines") for name in task.machines)]
     if states:
         # In that format a step with no edge ends the episode, and it is how a task is failed.
-        lost = apply("or", *(apply("==", each, Number(NO_EDGE)) for each in states))
+        lost = apply("or", *(apply("==", each, number(NO_EDGE)) for each in states))
         own = {name: Fact(name) if name in task.facts else Number(0) for name in OUTCOMES}
         success, failure = (own | outcomes).values()
         outcomes["failure"] = apply("or", failure, apply("and", lost, apply("not", success)))

@@ -27,6 +27,8 @@ from rewardlab.rewards.tree import (
     facts_of,
     parameters_in,
     rewrite,
+    summands_of,
+    total,
 )
 from rewardlab.rewards.weights import weights_of
 from rewardlab.tasks.facts import Batch
@@ -45,6 +47,11 @@ class Formula:
     @property
     def summands(self) -> list[Expression]:
         return [term.expression for term in self.terms]
+
+    @property
+    def expression(self) -> Expression:
+        """The whole formula as one tree, to be used inside another."""
+        return total(self.summands)
 
     @cached_property
     def facts(self) -> frozenset[str]:
@@ -76,13 +83,16 @@ class Formula:
         )
 
     def with_summands(self, summands: Sequence[Expression]) -> "Formula":
-        """Build another formula for the same task, and check it as a typed one is."""
-        return _checked(
-            text_of_sum(summands), [(text_of(each), each) for each in summands], self.task
-        )
+        """Build another formula for the same task."""
+        return formula_of(summands, self.task)
 
     def rewritten(self, change: Callable[[Expression], Expression | None]) -> "Formula":
-        return self.with_summands([rewrite(each, change) for each in self.summands])
+        """Rewrite each term. A reward machine stays whole, as text can only give its name."""
+
+        def outside_machines(node: Expression) -> Expression | None:
+            return node if isinstance(node, Apply) and node.machine else change(node)
+
+        return self.with_summands([rewrite(summand, outside_machines) for summand in self.summands])
 
     def with_parameter(self, name: str, value: float) -> "Formula":
         """Return the formula with another value of a parameter. Its text stays the same."""
@@ -143,6 +153,12 @@ class Formula:
 
 def parse_formula(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:
     return _checked(text, Parser(task, parameters).terms(text), task)
+
+
+def formula_of(summands: Sequence[Expression], task: Vocabulary) -> Formula:
+    """Add up trees, and check the sum as a typed formula is. Its text parses to the same terms."""
+    terms = [*summands_of(summands[0]), *summands[1:]]
+    return _checked(text_of_sum(terms), [(text_of(term), term) for term in terms], task)
 
 
 def parse_intent(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Formula:

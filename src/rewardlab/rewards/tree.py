@@ -49,7 +49,25 @@ def number(value: float, digits: int = 6) -> Expression:
 
 
 def total(summands: Sequence[Expression]) -> Expression:
-    return reduce(lambda left, right: apply("+", left, right), summands)
+    """Return the sum as one tree, in which a negated summand is subtracted."""
+    return reduce(_added, summands)
+
+
+def _added(left: Expression, right: Expression) -> Apply:
+    match right:
+        case Apply("negate", (subtracted,), label=""):
+            return apply("-", left, subtracted)
+    return apply("+", left, right)
+
+
+def summands_of(expression: Expression) -> list[Expression]:
+    """Undo `total`: split a tree into the terms that the parser finds in its text."""
+    match expression:
+        case Apply("+", (left, right), label=""):
+            return [*summands_of(left), right]
+        case Apply("-", (left, right), label=""):
+            return [*summands_of(left), apply("negate", right)]
+    return [expression]
 
 
 def walk(expression: Expression) -> Iterator[Expression]:

@@ -17,7 +17,7 @@ from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.term import Term
-from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number, total
+from rewardlab.rewards.tree import Expression, Fact, Parameter, apply, number
 
 _CHARGES = (1, 10, 100)  # times the most that a step pays
 _PRICES = (0.01, 0.1, 1, 10, 100, 1000)  # the same, for one unit of what a constraint bounds
@@ -160,7 +160,7 @@ class Repairer:
         if "failure" not in self.judge.task.facts:
             if not (ideal.success or (ideal.is_goal and not intent.is_python)):
                 return
-            goal = Fact("success") if ideal.success else total(intent.summands)
+            goal = Fact("success") if ideal.success else intent.expression
             failure = apply("and", Fact("terminated"), apply("not", goal))
         weights = (times * self._largest_pay() for times in _CHARGES)
         yield from charges(self.spec.formula.summands, failure, weights)
