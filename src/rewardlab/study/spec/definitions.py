@@ -5,7 +5,7 @@ from typing import Any
 
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.fingerprints import fingerprint
-from rewardlab.rewards.constraints import parse_constraint, parse_measure
+from rewardlab.rewards.constraints import parse_constraints, parse_measure
 from rewardlab.rewards.definitions import (
     check_definitions,
     checked_definitions,
@@ -101,8 +101,8 @@ def measures_of(
             formula = parse_measure(text, task, values)
             check_fixed(formula.parameters)
         metrics[name] = formula_spec(text, formula.parameters)
-    for text in (*study.file.constraints, *entry.constraints):
-        name, formula, bound, read = parse_constraint(text, task, values)
+    texts = [*study.file.constraints, *entry.constraints]
+    for name, formula, bound, read in parse_constraints(texts, task, values):
         with at(f"constraint {name!r}"):
             check_fixed(read)
         spec = formula_spec(formula.text, read)
