@@ -24,7 +24,7 @@ from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.learn.controllers import load_controller
 from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.report.animation import save_animation
-from rewardlab.rewards.constraints import parse_constraint
+from rewardlab.rewards.constraints import parse_constraints
 from rewardlab.rewards.definitions import load_with_facts
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.rewards.monitored import endings_in
@@ -188,7 +188,7 @@ def _request(name: str, task: Task, reward: Any, options: AuditOptions) -> Audit
             if place != "reward":
                 formula.fixed("only the reward may change over training")
     read = {place: formula.parameters for place, formula in parsed.items()}
-    constraints = [parse_constraint(each, task, parameters) for each in options.constraints]
+    constraints = parse_constraints(options.constraints, task, parameters)
     for fixed in (endings_in(task).parameters, *(each.parameters for each in constraints)):
         read["intent"] = {**read["intent"], **fixed}
     for parameter in parameters:
