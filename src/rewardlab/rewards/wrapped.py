@@ -25,6 +25,7 @@ class _Names:
     definitions: Mapping[str, str]
     machines: Mapping[str, str]
     unknown_at_start: Mapping[str, str]
+    refused_facts: Mapping[str, str]
 
 
 class WrappedFormula:
@@ -58,6 +59,7 @@ class WrappedFormula:
             definitions=plain,
             machines=machines,
             unknown_at_start=unknown_at_start or {},
+            refused_facts={},
         )
         endings = parse_endings(vocabulary, definitions, options.parameters)
         self.formula = options.formula(

@@ -116,6 +116,8 @@ class Task(ABC):
     clock_facts: Collection[str] = ("t", "timeout")
     # State facts that have no value before the first step, each with what to do about it.
     unknown_at_start: Mapping[str, str] = MappingProxyType({})
+    # Names that a formula may not read, each with the reason and what to write instead.
+    refused_facts: Mapping[str, str] = MappingProxyType({})
     definitions: Mapping[str, str] = MappingProxyType({})  # the user's names for formulas, in order
     machines: Mapping[str, str] = MappingProxyType({})  # the text of each reward machine, by name
     compiled: bool
@@ -199,6 +201,10 @@ class Task(ABC):
 
     def without_goal_square(self) -> "Task":
         """Return the task in which a grid's goal square ends nothing."""
+        return self
+
+    def with_limit(self, max_steps: int) -> "Task":
+        """Return the task with a later time limit. An environment's own limit still applies."""
         return self
 
     def for_reading(self, facts: Collection[str]) -> "Task":

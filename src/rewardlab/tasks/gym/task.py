@@ -147,6 +147,14 @@ class GymTask(Task):
         changed.adaptation = self.adaptation._replace(goal_ends=False)
         return changed
 
+    def with_limit(self, max_steps: int) -> "GymTask":
+        if self.limit_varies:
+            return self
+        longer = copy(self)
+        longer.max_steps = longer.limit = max_steps
+        longer.adaptation = self.adaptation._replace(limit=max_steps)
+        return longer
+
     def caution(self) -> Caution | None:
         if self._twin or "seed" in self.factory.keywords:
             return None
