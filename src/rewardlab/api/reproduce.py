@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rewardlab.api.run import run
+from rewardlab.core.files import check_can_hold_results
 from rewardlab.dissertation.claims import HARD, Claim, all_claims
 from rewardlab.dissertation.figures import (
     escape_figure,
@@ -24,6 +25,7 @@ STUDIES = (
 
 def run_studies(folder: Path, **options: Any) -> dict[str, Results]:
     """Run the studies, and write each one's figure and table as it ends."""
+    check_can_hold_results(folder)
     studies = {}
     for name in STUDIES:
         study = studies[name] = run(bundled_studies()[name], out=folder / name, **options)

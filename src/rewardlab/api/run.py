@@ -13,6 +13,7 @@ from rich.console import Console
 from rewardlab.analysis.results import Audit
 from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.core.errors import at
+from rewardlab.core.files import check_can_hold_results
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
 from rewardlab.dissertation.experiment_files import DEFAULT_SEEDS, plan_experiments
@@ -68,6 +69,8 @@ def run(
     remote = choose_cluster(cluster, cluster_options or {}, workers, device.lower() == "gpu")
     with at("seeds"):
         chosen_seeds = None if seeds is None else parse_seeds(seeds)
+    if out is not None:
+        check_can_hold_results(Path(out))
     rerun = None if isinstance(study, Mapping) or is_built_in(study) else find_rerun(Path(study))
     with learner_compiled_ahead(workers != 1 and not remote):
         if rerun:

@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.api.run import prepare, tracking_of, train_and_report
 from rewardlab.core.errors import InputError
-from rewardlab.core.files import replacing
+from rewardlab.core.files import check_can_hold_results, replacing
 from rewardlab.core.settings import Settings
 from rewardlab.core.usercode import Sources, using
 from rewardlab.dissertation.flags import REWARD_FLAGS, TASK_OPTIONS, Flags
@@ -70,8 +70,9 @@ def train_one(given: Mapping[str, Any]) -> tuple[Results, Path | None]:
 def _train(study: dict[str, Any], job: _TrainOptions) -> tuple[Results, Path | None]:
     if job.exp_name is not None and job.exp_name != folder_name(job.exp_name):
         raise InputError(f"--exp-name names a file, so write it as {folder_name(job.exp_name)!r}")
-    plan, sources = prepare(study, None)
     parent = Path("results", folder_name(job.env_id))
+    check_can_hold_results(job.out or parent)
+    plan, sources = prepare(study, None)
     name = (
         job.exp_name or _stopped_earlier(plan, parent) or f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
     )

@@ -1,5 +1,6 @@
 """Ends a command that fills a results folder: it shows the results, or says why it stopped."""
 
+import errno
 import json
 import signal
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rewardlab.report.display import Results
 
 _MOST_NAMED = 20
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -29,6 +31,8 @@ def stoppable() -> Iterator[None]:
         with prints_aside():
             yield
     except (KeyboardInterrupt, OSError) as stop:
+        if isinstance(stop, OSError) and stop.errno not in _OUT_OF_SPACE:
+            raise  # the same command would only meet it again
         cause = f": {stop}" if isinstance(stop, OSError) else ""
         typer.echo(f"Stopped{cause}. Nothing is lost; the same command carries on.", err=True)
         raise typer.Exit(UNFINISHED) from None

@@ -8,8 +8,31 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from rewardlab.core.errors import InputError
+
 PARTIAL = ".partial"
 _SEAL_BYTES = hashlib.sha256().digest_size
+
+
+def check_can_hold_results(folder: Path) -> None:
+    """Refuse a folder that could not be made or written in. Nothing is made."""
+    fault = None
+    for path in (folder, *folder.parents):
+        try:
+            path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            fault = error.strerror
+            break
+        subject = "it" if path == folder else str(path)
+        if not path.is_dir():
+            fault = f"{subject} is {'a file' if path.exists() else 'a broken link'}"
+        elif not os.access(path, os.W_OK | os.X_OK):
+            fault = f"{subject} is not writable"
+        break
+    if fault:
+        raise InputError(f"{folder}: cannot hold results: {fault}; choose a folder with --out")
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _TEXT_COLUMNS = ("env_id", "wandb_project", "preset", "network", "time_limit")
 
 def _rows(path: Path) -> dict[int, dict[str, Any]]:
     """Read each row's settings, by line. An empty cell leaves its setting at the default."""
-    sheet = read_sheet(read_text(path, _MAX_MEGABYTES), ["env_id"], _MAX_ROWS)
+    sheet = read_sheet(read_text(path, _MAX_MEGABYTES, "save it as CSV"), ["env_id"], _MAX_ROWS)
     rows: dict[int, dict[str, Any]] = {line: {} for line in sheet.lines}
     for name, cells in sheet.columns.items():
         if name in NOTE_COLUMNS:

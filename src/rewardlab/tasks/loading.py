@@ -87,6 +87,8 @@ def file_kind(name: str, folder: Path = Path()) -> Literal["table", "map"] | Non
         return None
     if name.lower().endswith(".py"):
         raise InputError(f"{name}: name the class or function in it, as in {name}:MyEnv")
+    if name.lower().endswith(".toml"):
+        raise InputError(f"{name}: it is a study, and a task is needed here; name one of its tasks")
     if not (name.lower().endswith(".txt") or os.path.isfile(folder / name)):  # noqa: PTH113
         return None
     return "table" if re.search("(?i)state", read_task_file(folder / name)) else "map"
@@ -99,9 +101,19 @@ def _is_drawn(name: str) -> bool:
     )
 
 
+def _check_is_no_path(name: str) -> None:
+    """Refuse a folder or a missing file, which must not be taken for a misspelt id."""
+    if name in gymnasium.registry or ":" in name:
+        return
+    if os.path.isdir(name):  # noqa: PTH112
+        raise InputError(f"{name}: it is a folder; name a task, a table, a map or file.py:Class")
+    if re.search(r"\.[A-Za-z]\w{1,6}$", name) and name.islower():
+        raise InputError(f"{name}: there is no such file")
+
+
 def read_task_file(path: Path) -> str:
     with at(str(path)):
-        return read_text(path, MAX_MEGABYTES)
+        return read_text(path, MAX_MEGABYTES, "save it as CSV")
 
 
 def load_task(
@@ -134,6 +146,7 @@ def load_task(
             own[MAP] = read_task_file(Path(name))
         return map_task(max_steps, checked(MapOptions))
     if kind is None:
+        _check_is_no_path(name)
         spec = find_spec(name, _BUILT_IN)
         return environment_task(name, spec, max_steps, own, other_keys)
     checked(Settings)

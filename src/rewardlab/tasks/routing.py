@@ -36,6 +36,12 @@ from rewardlab.tasks.gym.vector import FirstCopy
 from rewardlab.tasks.gym.wrappers import wrappers_of
 from rewardlab.tasks.task import Task
 
+# Well-known modules that register their ids only when they are imported.
+_ID_PREFIXES = {
+    "gymnasium_robotics": ("PointMaze", "AntMaze", "Fetch", "Hand", "Adroit", "FrankaKitchen"),
+    "ale_py": ("ALE/",),
+}
+
 
 class _Options(GridOptions):
     compiled: bool = True
@@ -57,8 +63,21 @@ def find_spec(name: str, other_names: Iterable[str]) -> EnvSpec:
     if callable(found):
         return EnvSpec("rewardlab/Own", found)
     if found not in gymnasium.registry:
-        raise unknown("task", found, [*other_names, *gymnasium.registry])
+        advice = (
+            _how_to_name_its_module(name)
+            if found == name
+            else f"importing {name.rpartition(':')[0]} does not register it"
+        )
+        raise unknown("task", found, [*other_names, *gymnasium.registry], advice)
     return gymnasium.registry[found]
+
+
+def _how_to_name_its_module(env_id: str) -> str:
+    modules = (module for module, prefixes in _ID_PREFIXES.items() if env_id.startswith(prefixes))
+    return (
+        "if another package registers it, name that module too, as in "
+        f"{next(modules, 'MODULE')}:{env_id}; `rewardlab list` shows the built-in tasks"
+    )
 
 
 def environment_task(

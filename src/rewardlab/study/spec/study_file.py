@@ -9,13 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import gymnasium
 from pydantic import ConfigDict, Field, field_validator
 
 from rewardlab.core.errors import InputError, at, read_text, unknown
 from rewardlab.core.settings import Settings, Whole, respelt
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.rewards.definitions import checked_definitions
-from rewardlab.tasks.loading import MAP, known_spelling
+from rewardlab.tasks.loading import MAP, known_spelling, task_names
 from rewardlab.tasks.table.gallery import GALLERY
 
 MAX_RUNS = 10_000
@@ -150,11 +151,21 @@ def open_study(name: str, needs_designs: bool = True) -> Study:
         return _gallery_study(name)
     if name in bundled and not path.is_file():
         path = bundled[name]
+    if name.partition(":")[0].lower().endswith((".py", ".map")) or _is_a_task(name):
+        raise InputError(
+            f"{name} is not a study; write a TOML file with `task` and `[designs]`, or give the "
+            "task to `rewardlab audit` or `rewardlab design`"
+        )
     if not path.exists():
         beside = [str(other) for other in path.parent.glob("*.toml")]
         raise unknown("study", name, [*bundled, *GALLERY, *beside])
     with at(name):
         return read_study(path, needs_designs)
+
+
+def _is_a_task(name: str) -> bool:
+    is_known = name in gymnasium.registry or name in task_names()
+    return is_known and not (is_built_in(name) or Path(name).exists())
 
 
 def _gallery_study(name: str) -> Study:
@@ -168,7 +179,7 @@ def _gallery_study(name: str) -> Study:
 
 
 def read_study(path: Path, needs_designs: bool = True) -> Study:
-    text = read_text(path, _MAX_MEGABYTES)
+    text = read_text(path, _MAX_MEGABYTES, "write a study in TOML, or save experiments as CSV")
     try:
         content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

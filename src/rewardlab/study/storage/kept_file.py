@@ -12,8 +12,10 @@ from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.study_file import TaskFile
-from rewardlab.study.storage.store import STUDY, Store, reading
+from rewardlab.study.storage.store import DESIGN, SEARCH, STUDY, Store, reading
 from rewardlab.tasks.loading import MAP
+
+_MOST_SUGGESTED = 3
 
 
 class KeptFile(BaseModel):
@@ -83,7 +85,11 @@ def find_rerun(path: Path) -> Rerun | None:
     """Return what is needed to run a results folder, or the study file in it, once more."""
     store = Store(path if path.is_dir() else path.parent)
     if not (store.folder / STUDY).is_file():
+        if path.is_dir():
+            raise InputError(f"{path}: {_what_to_run_instead(path)}")
         return None
+    if path.name == STUDY:
+        raise InputError(f"{path}: it is the record of a study; run its folder, {path.parent}")
     if not path.is_dir() and path.name not in ("study.toml", "study.csv"):
         return None
     version = store.study()
@@ -101,6 +107,18 @@ def find_rerun(path: Path) -> Rerun | None:
         as_if_at = (home if home.is_dir() else store.root) / f"{version['name']}{file.suffix}"
         seeds = kept.seeds if is_unedited else None
         return Rerun(store.root, file, as_if_at, seeds, _task_files(version, store))
+
+
+def _what_to_run_instead(folder: Path) -> str:
+    """Advise a user who has named a folder that holds no study's results."""
+    files = sorted(folder.glob("*.toml"))
+    if (folder / DESIGN).is_file() or (folder / SEARCH / STUDY).is_file():
+        advice = "it holds the results of `rewardlab design`; repeat that command to carry it on"
+        return advice + (f", or run {files[0]} to train the reward that it chose" if files else "")
+    above = [parent for parent in folder.parents if (parent / STUDY).is_file()]
+    below = sorted(path.parent for path in folder.glob(f"*/{STUDY}"))
+    nearby = " or ".join(map(str, (above[:1] or [*files, *below])[:_MOST_SUGGESTED]))
+    return f"this folder holds no study's results; run {nearby or 'a study file'}"
 
 
 def _task_files(version: Mapping[str, Any], store: Store) -> dict[str, TaskFile]:

@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 AGENT, REPORT, SUMMARY = "agent.safetensors", "report.html", "summary.json"
 CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
 CHECKPOINTS, FIGURES, EARLIER = "checkpoints", "figures", "earlier"
-DESIGN, CONFIRMATION = "design.json", "confirmation"  # in the folder of `rewardlab design`
+# In the folder of `rewardlab design`.
+DESIGN, SEARCH, CONFIRMATION = "design.json", "search", "confirmation"
 
 STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rewardlab.core.errors import InputError, at
-from rewardlab.core.files import PARTIAL
+from rewardlab.core.files import PARTIAL, check_can_hold_results
 from rewardlab.study.storage.changes import changes_in_words
 from rewardlab.study.storage.evidence import EVIDENCE
 from rewardlab.study.storage.kept_file import check_not_edited, keep_file
 from rewardlab.study.storage.store import (
     CHECKPOINTS,
+    DESIGN,
     EARLIER,
     FIGURES,
     FORMAT_VERSION,
@@ -63,6 +64,7 @@ def claim(
 
 def stored_versions(store: Store) -> dict[Path, Version]:
     """Return each version by its folder, or refuse a folder that is not rewardlab's to write in."""
+    check_can_hold_results(store.folder)
     with at(str(store.folder)):
         if store.root != store.folder:
             raise InputError(f"holds an earlier version of the study in {store.root}; {_ADVICE}")
@@ -74,6 +76,8 @@ def stored_versions(store: Store) -> dict[Path, Version]:
             raise InputError(f"cannot hold results: {error.strerror}") from None
         if all(any(fnmatch(name, each) for each in _IGNORED_FILES) for name in names):
             return {}
+        if DESIGN in names:
+            raise InputError(f"holds the results of `rewardlab design`; {_ADVICE}")
         try:
             current = json.loads((store.folder / STUDY).read_bytes())
             stored = current["format_version"]
