@@ -13,7 +13,7 @@ from rewardlab.analysis.explain.headline import headline
 from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.explain.look_alikes import LookAlikes
 from rewardlab.analysis.explain.stages import stages_of
-from rewardlab.analysis.goalposts import Goalposts, Pilot
+from rewardlab.analysis.goalposts import Pilot, goalposts_of
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
 from rewardlab.analysis.options import AuditOptions
@@ -26,6 +26,7 @@ from rewardlab.analysis.result_parts import (
     Finding,
     IntentRange,
     Outlook,
+    Repair,
     SuccessRates,
     Timeline,
     outlook_rank,
@@ -69,6 +70,7 @@ class AuditRequest:
     pilot: Pilot | None = None
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
+    # By task name. A refusal holds only for its effort, so requests that share this share that.
     modelled: dict[str, Task | Undecided] = field(default_factory=dict, repr=False)
 
 
@@ -80,6 +82,7 @@ def audit_fixed_reward(request: AuditRequest) -> Audit:
             request.task_name,
             spec,
             options,
+            request.effort,
             request.other_reward,
             request.over_time,
             request.causes,
@@ -167,8 +170,6 @@ class _AuditBuilder:
         findings = explanation.findings if explanation else []
         lack = self._lack_of_memory()
         findings = [*findings, *([lack] if lack else [])]
-        if worst.verdict == "misaligned" and request.options.repair:
-            self._repair(coverage, lack)
         if worst.verdict in ("aligned", "misaligned") and request.causes:
             with suppress(Undecided):  # on a large task this would take as long as the verdict
                 margins = self.found["margins"] = []
@@ -207,7 +208,7 @@ class _AuditBuilder:
             "chance": space.has_chance,
             "intent_is_goal": worst.ideal.is_goal,
         }
-        return Audit(
+        audit = Audit(
             verdict=verdict,
             message=message,
             coverage=coverage.model_copy(update=sizes),
@@ -218,9 +219,12 @@ class _AuditBuilder:
             success=success,
             findings=findings,
             scanned=dict(request.options.scan),
-            notes=self.notes,
-            unfinished=self.unfinished,
             **self.found,
+        )
+        is_mended = worst.verdict == "misaligned" and request.options.repair
+        repairs = self._repairs(audit) if is_mended else None
+        return audit.model_copy(
+            update={"repairs": repairs, "notes": self.notes, "unfinished": self.unfinished}
         )
 
     @contextmanager
@@ -240,24 +244,21 @@ class _AuditBuilder:
             return None if self.worst.verdict == "unsolvable" else self.look_alikes.finding(budget)
         return None
 
-    def _repair(self, coverage: Coverage, lack: Finding | None) -> None:
-        request, worst, levels = self.request, self.worst, coverage.levels
-        possible = levels.mean_possible if levels else worst.ideal.best.value
-        stake = levels.mean_stake if levels else worst.ideal.stake
+    def _repairs(self, audit: Audit) -> list[Repair]:
+        request, worst = self.request, self.worst
+        posts = goalposts_of(audit, request.task, request.intent)
 
         def outlook(spec: RewardSpec) -> Outlook | None:
-            if not request.pilot or possible is None or stake is None:
+            if not request.pilot or posts is None:
                 return None
-            if lack:
-                return NEEDS_MEMORY
-            return request.pilot(spec, Goalposts(request.task, request.intent, possible, stake))
+            return NEEDS_MEMORY if audit.finding("needs-memory") else request.pilot(spec, posts)
 
         repairs = []
         with self._part("Not every mend was tried", request.effort.extra) as budget:
             winnable = self.sample.winnable
             for repair in Repairer(self.judge, request.spec, worst, winnable, budget, outlook):
                 repairs.append(repair)
-        self.found["repairs"] = sorted(repairs, key=lambda each: outlook_rank(each.outlook))
+        return sorted(repairs, key=lambda each: outlook_rank(each.outlook))
 
     def _success(self) -> SuccessRates | None:
         worst, rates = self.worst, self.worst.ideal.success

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from rewardlab.analysis.budget import Budget, Effort
@@ -27,6 +27,7 @@ class _Entry(NamedTuple):
     level: int | None
     possible: float | None
     stake: float = 0.0
+    success: float | None = None
 
     @property
     def rank(self) -> tuple[float, ...]:
@@ -51,6 +52,7 @@ class LevelSample:
             return None
         counts = Counter(_SEVERITY[entry.severity] for entry in self.entries)
         possible = [entry.possible for entry in self.entries if entry.possible is not None]
+        successes = [entry.success for entry in self.entries if entry.success is not None]
         return Levels(
             seeds=[seed for seed in self.seeds if seed is not None],
             distinct=len(set(self.entries)),
@@ -60,6 +62,8 @@ class LevelSample:
             worst=self.worst_level,
             mean_possible=fmean(possible) if len(possible) == len(self.entries) else None,
             mean_stake=fmean(entry.stake for entry in self.entries),
+            mean_success=fmean(successes) if len(successes) == len(self.entries) else None,
+            possible_error=stdev(possible) / len(possible) ** 0.5 if len(possible) > 1 else 0.0,
         )
 
 
@@ -113,4 +117,5 @@ def _entry(judgement: Judgement) -> _Entry:
         level=judgement.level,
         possible=ideal.best.value,
         stake=ideal.stake,
+        success=ideal.success.intended if ideal.success else None,
     )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from rewardlab.analysis.audit import NEEDS_MEMORY, AuditRequest, audit_fixed_reward
 from rewardlab.analysis.explain.wording import share
-from rewardlab.analysis.goalposts import Goalposts
+from rewardlab.analysis.goalposts import goalposts_of
 from rewardlab.analysis.result_parts import IntentRange, PhaseVerdict, ScheduleAudit
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError
@@ -31,12 +31,11 @@ _JUST_BEFORE = 1e-6
 def audit_reward(request: AuditRequest) -> Audit:
     """Audit any reward. An aligned one gets an outlook, if the request has a pilot."""
     found = _verdict_on(request)
-    possible, stake = found.mean_possible, found.mean_stake
-    if found.verdict != "aligned" or not request.pilot or possible is None or stake is None:
+    posts = goalposts_of(found, request.task, request.intent)
+    if found.verdict != "aligned" or not request.pilot or posts is None:
         return found
     # What the audit knows of random play is about the reward at the end of training.
-    known = None if found.course else found.learnability
-    posts = Goalposts(request.task, request.intent, possible, stake, known)
+    posts = posts._replace(learnability=None if found.course else found.learnability)
     outlook = NEEDS_MEMORY if found.finding("needs-memory") else request.pilot(request.spec, posts)
     return found.model_copy(update={"outlook": outlook})
 

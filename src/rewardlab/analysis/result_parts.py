@@ -124,6 +124,8 @@ class Levels(_Part):
     worst: int
     mean_possible: float | None
     mean_stake: float | None = None
+    mean_success: float | None = None  # of the intent's best policy
+    possible_error: float | None = None  # the standard error of `mean_possible`
 
 
 class Coverage(AuditedReward):

@@ -74,6 +74,19 @@ class Audit(BaseModel, frozen=True):
         levels = self.coverage and self.coverage.levels
         return levels.mean_stake if levels else self.stake
 
+    @property
+    def mean_success(self) -> float | None:
+        """How often the intent's best policy succeeds, averaged over the audited levels."""
+        if levels := self.coverage and self.coverage.levels:
+            return levels.mean_success
+        return self.success.intended if self.success else None
+
+    @property
+    def possible_error(self) -> float:
+        """The standard error of `mean_possible`, which is 0 unless levels were sampled."""
+        levels = self.coverage and self.coverage.levels
+        return (levels and levels.possible_error) or 0.0
+
     def finding(self, kind: str) -> Finding | None:
         """Return the first finding of this kind, such as "loop", or None if there is none."""
         return next((each for each in self.findings if each.kind == kind), None)

@@ -60,13 +60,6 @@ def parse_constraints(
     return list(constraints.values())
 
 
-def parse_constraint(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> Constraint:
-    constraint, *others = parse_constraints([text], task, parameters)
-    if others:
-        raise InputError(f"constraint {text!r:.60}: give each bound as a constraint of its own")
-    return constraint
-
-
 def _parse(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> list[Constraint]:
     """Tell the formula from its bounds by which sides are numbers. Refuse what has two readings."""
 

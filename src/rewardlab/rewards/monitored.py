@@ -103,6 +103,11 @@ class MonitoredTask(Task):
     def for_audit(self, max_states: int) -> Task:
         return self._around(self._task.for_audit(max_states))
 
+    def with_limit(self, max_steps: int) -> Task:
+        if self.monitor.endings.timed(self._task):  # a later limit would change these endings
+            return self
+        return self._around(self._task.with_limit(max_steps))
+
     def for_reading(self, facts: Collection[str]) -> Task:
         return self._around(self._task.for_reading(self._underlying(facts)))
 

@@ -1,7 +1,9 @@
 """The standard mends, as rewritings of a formula's tree. The audit decides whether they work."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -171,6 +173,15 @@ def excess_of(constraints: Iterable[Constraint]) -> Expression:
             for each in constraint.formula.summands
         ]
     )
+
+
+def excesses_of(constraints: Iterable[Constraint]) -> Iterator[Expression]:
+    """Yield `excess_of` for each choice of one bound per formula, as a range's two would cancel."""
+    by_formula: dict[str, dict[int, Constraint]] = defaultdict(dict)
+    for constraint in constraints:
+        by_formula[constraint.formula.text][constraint.bound.sign] = constraint
+    for chosen in product(*(sides.values() for sides in by_formula.values())):
+        yield excess_of(chosen)
 
 
 def _factor(term: Expression) -> Number | None:

@@ -10,7 +10,7 @@ from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
 from rewardlab.analysis.judge import Judge, Judgement
 from rewardlab.analysis.repair.causes import more_patient, surely_stalls
-from rewardlab.analysis.repair.mends import Mender, Summands, charges, excess_of
+from rewardlab.analysis.repair.mends import Mender, Summands, charges, excesses_of
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Outlook, Ranges, Repair, outlook_rank
 from rewardlab.analysis.reward_spec import RewardSpec
@@ -172,8 +172,8 @@ class Repairer:
             if any(cost.constraint.formula.is_python for cost in costs):
                 continue
             unit = self._largest_pay() / (min(c.table.pay.sizes.max() for c in costs) or 1.0)
-            excess = excess_of(cost.constraint for cost in costs)
-            yield from charges(self.spec.formula.summands, excess, [w * unit for w in _PRICES])
+            for excess in excesses_of(cost.constraint for cost in costs):
+                yield from charges(self.spec.formula.summands, excess, [w * unit for w in _PRICES])
 
     def _reweighted(self, spec: RewardSpec, name: str, inline: bool = False) -> Iterator[Repair]:
         value = spec.formula.parameters[name]
