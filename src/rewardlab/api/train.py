@@ -26,7 +26,7 @@ from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.agents import agent_path, folder_name
 from rewardlab.study.storage.fitting import fitted_to
-from rewardlab.study.storage.store import AGENT, FIGURES, SUMMARY, Store
+from rewardlab.study.storage.store import AGENT, FIGURES, Store
 from rewardlab.tasks.loading import known_spelling
 
 _PROJECT = "experiments-test"
@@ -120,7 +120,7 @@ def _stopped_earlier(plan: Plan, parent: Path) -> str | None:
         store = Store(folder)
         with suppress(InputError):
             is_same = [run["folder"] for run in store.study()["runs"]] == [plan.runs[0].folder]
-            if is_same and not (store.is_finished(plan.runs[0]) and (folder / SUMMARY).exists()):
+            if is_same and not agent_path(parent.name, folder.name).exists():
                 with store.locked():
                     return folder.name
     return None

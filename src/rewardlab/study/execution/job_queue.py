@@ -24,9 +24,8 @@ from rewardlab.core.errors import InputError
 from rewardlab.study.execution.dask_jobs import submitter
 from rewardlab.study.execution.job_options import JobRequest
 from rewardlab.study.execution.processes import Submit
-from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.store import CLUSTER_LOGS, Store
 
-LOGS = "cluster-logs"
 _SECONDS_BETWEEN_LOOKS = 5
 _SECONDS_TO_LIST = 30
 _MOST_FALSE_STARTS = 3  # for each job
@@ -67,7 +66,7 @@ def job_settings(request: JobRequest, folder: Path, keys: Path) -> dict[str, Any
     if request.wants_gpu:
         directives.append("-l gpu=1" if is_sge else "--gres=gpu:1")
     prologue = [
-        f'exec >>{_quoted(folder / LOGS)}/"job-${{JOB_ID:-$SLURM_JOB_ID}}.log" 2>&1',
+        f'exec >>{_quoted(folder / CLUSTER_LOGS)}/"job-${{JOB_ID:-$SLURM_JOB_ID}}.log" 2>&1',
         "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'",
         *(
             f"export {name}={_quoted(os.environ[name])}"
@@ -136,17 +135,19 @@ def _cluster(request: JobRequest, folder: Path, keys: Path) -> Any:
 @contextmanager
 def queued_workers(request: JobRequest, num_jobs: int, store: Store) -> Iterator[Submit]:
     folder = store.folder.absolute()
-    (folder / LOGS).mkdir(exist_ok=True)
+    (folder / CLUSTER_LOGS).mkdir(exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         # Workers can reach this folder, and only its owner can read it.
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".keys-", dir=folder / LOGS))
+        keys = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix=".keys-", dir=folder / CLUSTER_LOGS)
+        )
         try:
             cluster = stack.enter_context(_cluster(request, folder, Path(keys)))
         except ValueError as error:
             raise InputError(f"cluster {request.system}: {' '.join(str(error).split())}") from None
         client = stack.enter_context(Client(cluster, set_as_default=False))
-        keeper = _Keeper(cluster, request, num_jobs, folder / LOGS)
+        keeper = _Keeper(cluster, request, num_jobs, folder / CLUSTER_LOGS)
         keeper.top_up()
         stack.callback(keeper.stop)
         keeper.start()

@@ -1,5 +1,6 @@
 """Keeps the study file in its results folder, as it was written, so the folder can be rerun."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from rewardlab.core.errors import InputError
 from rewardlab.core.files import replacing
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.study_file import TaskFile
-from rewardlab.study.storage.store import DESIGN, SEARCH, STUDY, Store, reading
+from rewardlab.study.storage.store import DESIGN, SEARCH, STUDY, Store, reading, write_json
 from rewardlab.tasks.loading import MAP
 
 _MOST_SUGGESTED = 3
@@ -25,6 +26,8 @@ class KeptFile(BaseModel):
     text: str
     home: str  # the folder from which its paths start, as seen from the results
     seeds: list[int] | None  # if the command gave others than the file does
+    # The SHA-256 of the copy that this one replaces, which a kill may leave in its place.
+    replaces: str | None = None
 
 
 class Rerun(NamedTuple):
@@ -64,21 +67,30 @@ def check_not_edited(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any
     """Refuse to replace a study file in the folder that no version has a copy of."""
     with reading(folder / STUDY):
         files = [each for each in (_kept(old), _kept(new)) if each]
-    for path in (folder / each.name for each in files):
-        if path.is_file() and path.read_bytes() not in [each.text.encode() for each in files]:
+    unedited = {_sha256(kept.text.encode()) for kept in files} | {kept.replaces for kept in files}
+    for path in (folder / kept.name for kept in files):
+        if path.is_file() and _sha256(path.read_bytes()) not in unedited:
             raise InputError(
                 f"{path} has been edited, and this command would replace it; "
                 "run that file, or move it out of the folder"
             )
 
 
-def keep_file(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_version(folder: Path, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    """Write `study.json` and the study file, so that a kill at any point looks like no edit."""
     before, now = _kept(old), _kept(new)
+    if before and before.name != (now and now.name):
+        (folder / before.name).unlink(missing_ok=True)
+    if now and (path := folder / now.name).is_file() and path.read_bytes() != now.text.encode():
+        new = {**new, "file": now.model_dump() | {"replaces": _sha256(path.read_bytes())}}
+    write_json(folder / STUDY, new)
     if now:
         with replacing(folder / now.name, binary=True) as file:
             file.write(now.text.encode())
-    if before and before.name != (now and now.name):
-        (folder / before.name).unlink(missing_ok=True)
 
 
 def find_rerun(path: Path) -> Rerun | None:
@@ -102,7 +114,7 @@ def find_rerun(path: Path) -> Rerun | None:
     with reading(store.folder / STUDY):
         file, home = store.folder / kept.name, (store.root.resolve() / kept.home).resolve()
         if not file.exists():
-            raise InputError(f"its {kept.name} is missing; run the original file instead")
+            write_version(store.folder, {}, version)
         is_unedited = file.read_bytes() == kept.text.encode()
         as_if_at = (home if home.is_dir() else store.root) / f"{version['name']}{file.suffix}"
         seeds = kept.seeds if is_unedited else None

@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 AGENT, REPORT, SUMMARY = "agent.safetensors", "report.html", "summary.json"
 CURVES, EVALUATIONS, TERMS = "curves.csv", "evaluations.csv", "terms.csv"
 CHECKPOINTS, FIGURES, EARLIER = "checkpoints", "figures", "earlier"
+TABLES, CLUSTER_LOGS = "tables", "cluster-logs"
 # In the folder of `rewardlab design`.
 DESIGN, SEARCH, CONFIRMATION = "design.json", "search", "confirmation"
 
@@ -126,7 +127,7 @@ class Store:
             raise InputError(f"the worker cannot see {self.folder}; it must be on a shared disk")
 
     def table_path(self, digest: str) -> Path:
-        return self.root / "tables" / f"{digest}.csv"
+        return self.root / TABLES / f"{digest}.csv"
 
     def table_text(self, digest: str) -> str:
         path = self.table_path(digest)

@@ -12,9 +12,10 @@ from rewardlab.core.errors import InputError, at
 from rewardlab.core.files import PARTIAL, check_can_hold_results
 from rewardlab.study.storage.changes import changes_in_words
 from rewardlab.study.storage.evidence import EVIDENCE
-from rewardlab.study.storage.kept_file import check_not_edited, keep_file
+from rewardlab.study.storage.kept_file import check_not_edited, write_version
 from rewardlab.study.storage.store import (
     CHECKPOINTS,
+    CLUSTER_LOGS,
     DESIGN,
     EARLIER,
     FIGURES,
@@ -22,17 +23,18 @@ from rewardlab.study.storage.store import (
     REPORT,
     STUDY,
     SUMMARY,
+    TABLES,
     Store,
     StoredRun,
     checkpoint_name,
     reading,
-    write_json,
 )
 from rewardlab.study.storage.tables import CURVES, EVALUATIONS, TERMS
 
 Version = Mapping[str, Any]  # the content of a `study.json`
 # What does not make a folder somebody's: hidden files, a file manager's, and our own leftovers.
-_IGNORED_FILES = (".*", "Thumbs.db", "desktop.ini", f"{STUDY}*{PARTIAL}")
+_IGNORED_FILES = (".*", "Thumbs.db", "desktop.ini", f"{STUDY}*{PARTIAL}", CLUSTER_LOGS)
+_PLACES_OF_WRITES = (".", EVIDENCE, FIGURES, TABLES, f"{EARLIER}/**")
 _REPORT_FILES = (REPORT, SUMMARY, CURVES, EVALUATIONS, TERMS)
 _ADVICE = "choose another folder with --out"
 
@@ -53,13 +55,13 @@ def claim(
                 change += f" The earlier report is in {_set_aside(old, versions, store)}"
         elif old.get("file") and not new.get("file"):
             new["file"] = old["file"]  # which still describes these runs
-        write_json(store.folder / STUDY, new)
-        keep_file(store.folder, old, new)
+        write_version(store.folder, old, new)
         yield change
         if all(map(store.is_finished, runs)):
             _clear_checkpoints(store, runs)
-        for left_by_a_kill in store.folder.glob(f"*.*.*{PARTIAL}"):
-            left_by_a_kill.unlink()
+        for place in _PLACES_OF_WRITES:
+            for left_by_a_kill in store.folder.glob(f"{place}/*.*.*{PARTIAL}"):
+                left_by_a_kill.unlink()
 
 
 def stored_versions(store: Store) -> dict[Path, Version]:
@@ -147,8 +149,7 @@ def _set_aside(old: Version, earlier: Mapping[Path, Version], store: Store) -> P
         if path.stem in conditions:
             (place / EVIDENCE).mkdir(exist_ok=True)
             shutil.copyfile(path, place / EVIDENCE / path.name)
-    write_json(place / STUDY, old)
-    keep_file(place, {}, old)
+    write_version(place, {}, old)
     for path in [
         *(store.folder / name for name in _REPORT_FILES),
         *store.folder.glob(f"{FIGURES}/*"),
