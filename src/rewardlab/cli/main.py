@@ -23,6 +23,7 @@ from rewardlab.cli.status import BAD_INPUT, UNFINISHED
 from rewardlab.cli.streams import close_stdout
 from rewardlab.cli.train import train
 from rewardlab.core.errors import InputError, cause_of, printable
+from rewardlab.core.stopping import stopping_cleanly
 
 _INTERRUPTED = 130  # what Typer makes of Ctrl-C
 
@@ -75,7 +76,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 def _status_of(arguments: list[str]) -> int:
     """Run a command. Only one that has finished gives 0, and only a verdict gives 1."""
     try:
-        status = _dispatch(arguments)
+        with stopping_cleanly():
+            status = _dispatch(arguments)
         if status == _INTERRUPTED:
             return _failed("stopped before it finished", UNFINISHED)
         return status

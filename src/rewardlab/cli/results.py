@@ -2,7 +2,6 @@
 
 import errno
 import json
-import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,8 +24,6 @@ _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    # Being told to end then cancels a cluster's jobs, as Ctrl-C does.
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with prints_aside():
             yield
@@ -36,8 +33,6 @@ def stoppable() -> Iterator[None]:
         cause = f": {stop}" if isinstance(stop, OSError) else ""
         typer.echo(f"Stopped{cause}. Nothing is lost; the same command carries on.", err=True)
         raise typer.Exit(UNFINISHED) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
 
 
 def show(

@@ -15,6 +15,7 @@ import cloudpickle
 
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.imports import LIBRARIES, files_of_module, is_users_file, package_of
+from rewardlab.core.stopping import stopping_cleanly
 
 FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
 _OBJECT_PREFIX = "python:"
@@ -55,11 +56,11 @@ def using(sources: Sources) -> Iterator[None]:
 
     Files are run anew in each such block, so that their globals do not pass between runs.
 
-    Environments that are built in it are closed at its end.
+    Environments that are built in it are closed at its end, even after Ctrl-C or SIGTERM.
     """
     token = _scope.set(scope := _Scope(sources))
     try:
-        with _importing_from(sources.folder), scope.cleanup:
+        with stopping_cleanly(then_exits=True), _importing_from(sources.folder), scope.cleanup:
             yield
     finally:
         _scope.reset(token)
@@ -69,10 +70,11 @@ def current_sources() -> Sources:
     return (_scope.get() or _Scope()).sources
 
 
-def when_done(callback: Callable[[], None]) -> None:
-    """Register a callback for the end of the current `using` block, if there is one."""
+def when_done(callback: Callable[[], None]) -> bool:
+    """Register a callback for the end of the current `using` block. Tell whether there is one."""
     if scope := _scope.get():
         scope.cleanup.callback(callback)
+    return scope is not None
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from rewardlab.core.random_streams import (
     seed_global_generators,
     set_global_generators,
 )
+from rewardlab.core.stopping import check_not_stopped
 from rewardlab.core.usercode import Sources, UserCodeError, is_reference, resolve, using
 from rewardlab.study.execution.devices import Placement
 from rewardlab.study.execution.runner import Job
@@ -178,6 +179,7 @@ def _training(
                 **users,
             }
 
+        check_not_stopped()
         logs(trainer.steps, trainer.history.curve[trainer.steps], trainer.last_batch)
         checkpoint.reached(trainer.steps, state)
 
