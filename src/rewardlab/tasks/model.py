@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardlab.core.errors import NoModel
+from rewardlab.core.errors import NoModel, Undecided
 from rewardlab.tasks.facts import Batch
 
 END = -1  # the target of an outcome that terminates the episode
@@ -97,7 +97,7 @@ class Model:
     # (which start, actions, branches) -> that episode as the simulator reports it
     replay: Callable[[int, np.ndarray, np.ndarray], Replay]
     cap: Cap | None = None
-    needs_deadline: bool = False  # whether it lacks the states that lie past the time limit
+    needs_deadline: Undecided | None = None  # why it holds only if the time limit is a deadline
     work: float = 0.0  # of finding it, beyond what its size suggests
     # Takes what `replay` does, and returns the last observation. None if the agent sees the state.
     view: Callable[[int, np.ndarray, np.ndarray], bytes] | None = None

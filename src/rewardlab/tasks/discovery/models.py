@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from rewardlab.core.errors import Undecided
 from rewardlab.tasks.discovery.checks import walk
 from rewardlab.tasks.discovery.enumeration import Enumeration
 from rewardlab.tasks.discovery.forks import NotFinite
@@ -83,4 +84,9 @@ def model_of(found: Enumeration, facts: Collection[str], is_new: bool) -> Model:
 
     work = _WORK_OF_A_STEP * found.steps if is_new else 0
     starts = np.arange(len(chances))
-    return Model(graph, starts, chances, steps, replay, None, found.is_cut, work, view)
+    cut = Undecided(
+        "the task keeps reaching new states after the time limit; give `--time-limit deadline` to "
+        "stop the model there"
+    )
+    needs_deadline = cut if found.is_cut else None
+    return Model(graph, starts, chances, steps, replay, None, needs_deadline, work, view)
