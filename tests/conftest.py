@@ -52,6 +52,13 @@ def release_0_4(write):
 
 
 @pytest.fixture
+def release_0_8(write):
+    """Works among what release 0.8 stored. Its `design` folder has 290 files, so it is packed."""
+    shutil.copytree(Path(__file__).with_name("stored") / "0.8", ".", dirs_exist_ok=True)
+    shutil.unpack_archive("design.tar.xz", filter="data")
+
+
+@pytest.fixture
 def command(capsys):
     """Runs the command line, and returns its status, standard output and standard error."""
     from rewardlab.cli.main import main
