@@ -10,6 +10,11 @@ class LevelSeeds:
     first: int
     count: int
 
+    @property
+    def is_pool(self) -> bool:
+        """Whether they are few enough for a run to meet one many times."""
+        return self.count < 2**31
+
 
 FRESH_LEVELS = LevelSeeds(0, 2**40)
 EVALUATION_LEVELS = LevelSeeds(2**40, 2**40)

@@ -126,6 +126,7 @@ class Task(ABC):
     has_wide_actions = False  # whether release 0.4 left its continuous actions unscaled
     limit_varies = False  # whether each episode has a limit of its own, of which this is a sample
     scaling: Scaling | None = None  # of observations that are in the environment's own units
+    is_vector = False  # whether a vector environment resets its copies, and so picks their levels
     fixed_copies: int | None = None  # the size of a vector environment that takes no `num_envs`
     action_names: Sequence[str]
     ending_facts: Collection[str]  # those that are 0 or 1, and end the episode when they hold
@@ -214,6 +215,18 @@ class Task(ABC):
     def caution(self) -> Caution | None:
         """Say what keeps a seed from deciding the task's episodes, if anything does."""
         return None
+
+    def has_step_chance(self) -> bool:
+        """Tell whether a level's seed would also decide the chance in its steps."""
+        return False
+
+    def copies_interfere(self) -> bool:
+        """Tell whether its copies share state, so that only one can play at a time."""
+        return False
+
+    def check_separate_processes(self) -> None:
+        """Refuse a task whose copies disturb each other even from separate processes."""
+        return
 
     def for_audit(self, max_states: int) -> "Task":
         """Return the task whose `model` is this one's. Raises Undecided if there is none."""

@@ -134,10 +134,26 @@ class PPOConfig(Settings):
                 defaults |= CONTINUOUS_CONTROL
             elif task.scaling and task.scaling.has_units.any() and not task.layout.num_cells:
                 defaults |= CONTROL
-            if copies := task.fixed_copies:
+            if copies := 1 if task.unwrapped.copies_interfere() else task.fixed_copies:
                 rollout_size = cls.checked(defaults).rollout_size
                 defaults |= {"num_envs": copies, "num_steps": max(rollout_size // copies, 16)}
-        return cls.from_preset(defaults | dict(values))
+            if task.unwrapped.has_step_chance():
+                defaults["level_pool"] = None  # not every source of chance can be seeded anew
+        if task.is_vector:
+            defaults["level_pool"] = None
+        config = cls.from_preset(defaults | dict(values))
+        if task.is_vector and config.level_pool:
+            raise InputError(
+                "level_pool: a vector environment resets its own copies, so their levels cannot "
+                "be chosen; leave level_pool out, or name the single environment as the task"
+            )
+        if config.num_envs > 1 and task.unwrapped.copies_interfere():
+            raise InputError(
+                f"num_envs = {config.num_envs}: copies of this environment share state, such as "
+                "a global or a class attribute, so they cannot step side by side; set num_envs = "
+                "1, or keep each copy's state in its own attributes"
+            )
+        return config
 
     @classmethod
     def unknown_key(cls, key: str) -> InputError:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
@@ -41,6 +41,8 @@ class Adaptation(NamedTuple):
 
 
 class AdaptedEnv:
+    resets: ClassVar[int] = 0  # of all the copies in this process
+
     def __init__(self, env: Any) -> None:
         self.env, self.inner = env, inner_recorder(env)
         self._grid = env.unwrapped if isinstance(env.unwrapped, MiniGridEnv) else None
@@ -50,6 +52,7 @@ class AdaptedEnv:
     def reset(
         self, adaptation: Adaptation, seed: int | None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Any]:
+        AdaptedEnv.resets += 1
         set_goal_ends(self.recorders, adaptation.goal_ends)
         # BabyAI prints each level that it rejects.
         is_babyai = type(self._grid).__module__.startswith("minigrid.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from rewardlab.core.kernels import inlined, kernel, specialised
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
-from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, Copies
+from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, Copies, EpisodeSeeds
 from rewardlab.tasks.patches import patched_method
 
 _CART_POLE, _PENDULUM, _MOUNTAIN_CAR, _CONTINUOUS_CAR, _ACROBOT = range(5)
@@ -70,10 +70,10 @@ class TwinCopies(Copies):
         self._arguments = *twin, self._states, self._actions, self.entries, self.results, success
         self._step = specialised(_step_all, *self._arguments, np.zeros(count, bool))
 
-    def begin(self, waiting: list[int], next_seed: Callable[[int], int]) -> list[int]:
+    def begin(self, waiting: list[int], next_seed: Callable[[int], EpisodeSeeds]) -> list[int]:
         env = self._starter.env.unwrapped
         for copy in waiting:
-            self.entries[copy], _ = env.reset(seed=next_seed(copy))
+            self.entries[copy], _ = env.reset(seed=next_seed(copy).level)
             self._states[copy] = 0
             self._states[copy, : len(env.state)] = env.state
         return waiting

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -12,9 +12,15 @@ from rewardlab.core.fingerprints import state_digest
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.fact_names import as_number
 from rewardlab.tasks.gym.reports import Reporter
+from rewardlab.tasks.gym.step_chance import StepChance
 
 # The columns of `Copies.results`.
 NATIVE, TERMINATED, TRUNCATED, REPORTED = range(4)
+
+
+class EpisodeSeeds(NamedTuple):
+    level: int
+    chance: int | None = None  # for its steps, if the level is one of a pool
 
 
 class Copies(ABC):
@@ -30,7 +36,7 @@ class Copies(ABC):
         self.results = np.zeros((count, REPORTED + len(reported)))
 
     @abstractmethod
-    def begin(self, waiting: list[int], next_seed: Callable[[int], int]) -> list[int]:
+    def begin(self, waiting: list[int], next_seed: Callable[[int], EpisodeSeeds]) -> list[int]:
         """Start an episode in each of these copies that can, and return those.
 
         A fact that the start does not report is NaN.
@@ -39,6 +45,10 @@ class Copies(ABC):
     @abstractmethod
     def step(self, actions: np.ndarray, playing: np.ndarray) -> None:
         """Step the copies of the mask `playing`. The rows of the others mean nothing."""
+
+    def were_disturbed(self) -> bool:
+        """Tell whether another copy has spoilt the running episodes since they began."""
+        return False
 
     def digest(self) -> str | None:
         """Hash the copies' state, or return None if an episode cannot be played again by seed."""
@@ -52,17 +62,25 @@ class SeparateCopies(Copies):
     """
 
     def __init__(
-        self, adaptation: Adaptation, envs: Sequence[AdaptedEnv], reported: Sequence[str]
+        self,
+        adaptation: Adaptation,
+        envs: Sequence[AdaptedEnv],
+        reported: Sequence[str],
+        step_chance: StepChance,
     ) -> None:
         super().__init__(adaptation, len(envs), reported)
+        self._step_chance = step_chance
         reader = adaptation.names.info_reader(envs[0].inner, {*reported, "success"})
         self._envs, self._rows = envs, list(self.entries)
         self._reporters = [Reporter(reader, each.inner) for each in envs]
         self._takes_ints = isinstance(envs[0].env.action_space, spaces.Discrete)
 
-    def begin(self, waiting: list[int], next_seed: Callable[[int], int]) -> list[int]:
+    def begin(self, waiting: list[int], next_seed: Callable[[int], EpisodeSeeds]) -> list[int]:
         for copy in waiting:
-            observation, info = self._envs[copy].reset(self.adaptation, next_seed(copy))
+            seeds = next_seed(copy)
+            observation, info = self._envs[copy].reset(self.adaptation, seeds.level)
+            if seeds.chance is not None:
+                self._step_chance.redraw(self._envs[copy].env, seeds.chance)
             self.adaptation.encoding.entries.write(observation, self._rows[copy])
             if self.reported:
                 facts = self._reporters[copy].reset(info)
@@ -82,8 +100,25 @@ class SeparateCopies(Copies):
             if names:
                 _, facts = self._reporters[copy].step(info, bool(terminated))
                 results += [facts.get(name, 0.0) for name in names]
-        self.results[copies] = np.array(results).reshape(len(copies), -1)
+        self.results[copies] = np.array(results).reshape(-1, self.results.shape[1])
 
     def digest(self) -> str | None:
         kinds = [type(self._envs[0].env.unwrapped)]
         return state_digest([[each.env for each in self._envs], self.entries.tobytes()], kinds)
+
+
+class SoleCopy(SeparateCopies):
+    """The one copy of an environment whose copies share state. Any other's reset disturbs it."""
+
+    _resets: int | None = None
+
+    def begin(self, waiting: list[int], next_seed: Callable[[int], EpisodeSeeds]) -> list[int]:
+        begun = super().begin(waiting, next_seed)
+        self._resets = AdaptedEnv.resets
+        return begun
+
+    def were_disturbed(self) -> bool:
+        return self._resets != AdaptedEnv.resets
+
+    def digest(self) -> None:
+        return None

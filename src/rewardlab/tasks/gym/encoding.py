@@ -13,6 +13,7 @@ from rewardlab.core.errors import InputError
 from rewardlab.core.kernels import kernel
 from rewardlab.tasks.gym.entries import Entries, Leaf
 from rewardlab.tasks.layout import Layout, whole_words
+from rewardlab.tasks.policy import RandomPolicy, sample_actions
 from rewardlab.tasks.task import Scaling
 
 MAX_NUMBERS = 4096
@@ -69,7 +70,7 @@ class Encoding:
     """
 
     def __init__(self, observations: Any, actions: Any, is_minigrid: bool) -> None:
-        self._actions, shape = actions, (0, 0)
+        self.actions, shape = actions, (0, 0)
         self.has_wide_actions = False
         self.entries = entries = Entries(observations)
         if entries.unsupported:
@@ -137,7 +138,7 @@ class Encoding:
         return ValueError(f"{name} {fault} after {when}: it is {value:g}")
 
     def _count_actions(self) -> int:
-        match space := self._actions:
+        match space := self.actions:
             case spaces.Box() if np.issubdtype(space.dtype, np.floating):
                 centre, self._reach = _centre_and_reach(space, _WIDEST_ACTION)
                 # An entry with one bound must start on the right side of it.
@@ -161,11 +162,11 @@ class Encoding:
 
     def leave_wide_actions_unscaled(self) -> None:
         """Send actions as they are, for an agent that release 0.4 trained without scaling them."""
-        self._centre, self._reach = _centre_and_reach(self._actions, _WIDEST_OBSERVATION)
+        self._centre, self._reach = _centre_and_reach(self.actions, _WIDEST_OBSERVATION)
 
     def to_actions(self, chosen: np.ndarray) -> np.ndarray:
         """Turn what a policy chose for each copy into members of the action space."""
-        space = self._actions
+        space = self.actions
         if self.layout.continuous:
             scaled = (self._centre + self._reach * chosen).reshape(-1, *space.shape)
             return np.minimum(np.maximum(scaled, space.low), space.high).astype(space.dtype)
@@ -173,12 +174,19 @@ class Encoding:
 
     def to_action(self, chosen: ArrayLike) -> Any:
         (action,) = self.to_actions(np.asarray(chosen)[None])
-        return int(action) if isinstance(self._actions, spaces.Discrete) else np.asarray(action)
+        return int(action) if isinstance(self.actions, spaces.Discrete) else np.asarray(action)
+
+    def random_actions(self, count: int, seed: int) -> list[Any]:
+        """Return the actions of the random policy, as members of the action space."""
+        unread = np.empty((count, 0))
+        distributions = RandomPolicy(self.layout)(unread, unread).distributions
+        chosen = sample_actions(self.layout, distributions, np.random.default_rng(seed))
+        return [self.to_action(choice) for choice in chosen]
 
     @cached_property
     def _members(self) -> np.ndarray:
         """Every member of a discrete action space."""
-        space = self._actions
+        space = self.actions
         counts = np.maximum(_classes(space, math.prod(space.shape)), 1)
         if isinstance(space, spaces.MultiBinary):
             counts *= 2

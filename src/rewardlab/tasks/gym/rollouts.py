@@ -12,7 +12,7 @@ from rewardlab.core.kernels import inlined, kernel, specialised
 from rewardlab.core.usercode import FAULTS, blame
 from rewardlab.tasks.facts import Batch, Facts
 from rewardlab.tasks.gym import copies as results
-from rewardlab.tasks.gym.copies import Copies
+from rewardlab.tasks.gym.copies import Copies, EpisodeSeeds
 from rewardlab.tasks.gym.encoding import pack
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS, LevelSeeds
 from rewardlab.tasks.monitor import ENDS, Monitor
@@ -26,9 +26,17 @@ _CLOCK, _RESULTS = 0, 1
 _TERMINATED, _TIMEOUT = _RESULTS + results.TERMINATED, _RESULTS + results.TRUNCATED
 
 
-def level_seed(rng: np.random.Generator, levels: LevelSeeds) -> int:
-    seed = levels.first + int(rng.integers(levels.count))
-    return seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
+class SeedSource:
+    """Draws the seeds of one episode after another."""
+
+    def __init__(self, rng: np.random.Generator, levels: LevelSeeds) -> None:
+        self.generators, self._levels = (rng, *rng.spawn(1)), levels
+
+    def draw(self) -> EpisodeSeeds:
+        (level_rng, chance_rng), levels = self.generators, self._levels
+        seed = levels.first + int(level_rng.integers(levels.count))
+        level = seed % _SEEDS + _SEEDS * (seed >= EVALUATION_LEVELS.first)
+        return EpisodeSeeds(level, int(chance_rng.integers(2**62)) if levels.is_pool else None)
 
 
 class _Present(NamedTuple):
@@ -64,21 +72,22 @@ class GymEnvironments(Environments):
         copies: Copies,
         wanted: Collection[str],
         action_rng: np.random.Generator,
-        level_rng: np.random.Generator,
+        seed_source: SeedSource,
         num_steps: int,
-        levels: LevelSeeds,
         one_episode: bool,
         monitor: Monitor | None = None,
     ) -> None:
         self._copies, self._adaptation = copies, copies.adaptation
-        self._action_rng, self._level_rng = action_rng, level_rng
-        self._num_steps, self._levels, self._one_episode = num_steps, levels, one_episode
+        self._action_rng, self._seed_source = action_rng, seed_source
+        self._generators = action_rng, *seed_source.generators
+        self._num_steps, self._one_episode = num_steps, one_episode
         names, self._count = self._adaptation.names, len(copies.entries)
         self._observed = [name for name in names.observed if name in wanted]
         self._acted = [name for name in names.acted if name in wanted]
         fields = ["t", "native", "terminated", "timeout", *copies.reported, *self._observed]
         self._fields = {name: at for at, name in enumerate([*fields, *self._acted])}
-        self._seeds = [0] * self._count  # of each running episode, and what was chosen in it
+        # The seeds of each running episode, and what was chosen in it.
+        self._seeds = [EpisodeSeeds(0)] * self._count
         self._chosen: list[list[np.ndarray]] = [[] for _ in range(self._count)]
         self._monitor, own = monitor, self._adaptation.encoding.layout
         self._layout = monitor.layout(own) if monitor else own
@@ -129,11 +138,11 @@ class GymEnvironments(Environments):
         An environment could be loaded only by running code, so its episode is played again.
         """
         return {
-            "seeds": self._seeds,
+            "seeds": [list(seeds) for seeds in self._seeds],
             "chosen": [np.concatenate(each) if each else np.zeros(0) for each in self._chosen],
             "keys": self._present.keys,
             "monitor": (self._monitor_states, self._present.playing),
-            "generators": [rng.bit_generator.state for rng in (self._action_rng, self._level_rng)],
+            "generators": [rng.bit_generator.state for rng in self._generators],
             "digest": self._copies.digest(),
         }
 
@@ -141,7 +150,8 @@ class GymEnvironments(Environments):
         if state["digest"] is None:
             raise CannotResume
         self._allocate((state["keys"].shape[1] - self._layout.num_bytes) // 8)
-        self._seeds, self._chosen = state["seeds"], [[each] for each in state["chosen"]]
+        self._seeds = [EpisodeSeeds(*seeds) for seeds in state["seeds"]]
+        self._chosen = [[actions] for actions in state["chosen"]]
         present, lengths = self._present, np.array([len(each) for each in state["chosen"]])
         self._start_episodes(self._seeds.__getitem__)
         goes_on = present.playing.copy()
@@ -159,9 +169,8 @@ class GymEnvironments(Environments):
         goes_on &= state["monitor"][1]
         present.keys[:], present.playing[:] = state["keys"], goes_on
         self._waiting = np.flatnonzero(~goes_on).tolist()
-        self._action_rng.bit_generator.state, self._level_rng.bit_generator.state = state[
-            "generators"
-        ]
+        for rng, rng_state in zip(self._generators, state["generators"], strict=True):
+            rng.bit_generator.state = rng_state
 
     def rollout(self, policy: Policy) -> Rollout:
         layout, shape = self._adaptation.encoding.layout, (self._num_steps, self._count)
@@ -180,8 +189,12 @@ class GymEnvironments(Environments):
         answers = cache.distributions, cache.next_states.view(np.uint64), layout.continuous
         choosing = present, past, *answers, draws, chosen
         self._start_step = self._start_step or specialised(_start_step, *choosing, 0)
+        # A disturbed episode is dropped. An idle step then clears what formulas remember of it.
+        is_dropped = present.playing.any() and self._copies.were_disturbed()
+        if is_dropped:
+            self.abandon_episodes()
         for now in range(self._num_steps):
-            if self._waiting:
+            if self._waiting and (now or not is_dropped):
                 self._start_episodes(self._next_seed)
             if self._one_episode and not present.playing.any():
                 past.before[now:] = past.after[now:] = present.records
@@ -203,8 +216,8 @@ class GymEnvironments(Environments):
             batch = self._monitor.with_outcomes(batch, self._flags.T)
         return Rollout(batch, *cache.answered(keys), *arrays)
 
-    def _next_seed(self, copy: int) -> int:
-        self._seeds[copy] = level_seed(self._level_rng, self._levels)
+    def _next_seed(self, copy: int) -> EpisodeSeeds:
+        self._seeds[copy] = self._seed_source.draw()
         return self._seeds[copy]
 
     def _start_episodes(self, next_seed: Any) -> None:

@@ -15,7 +15,6 @@ from rewardlab.core.usercode import blaming
 from rewardlab.tasks.gym.adapted import LONGEST_TRIAL, Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.fact_names import as_number
 from rewardlab.tasks.gym.reports import Reporter, Values
-from rewardlab.tasks.policy import RandomPolicy, sample_actions
 from rewardlab.tasks.task import Caution
 
 TRIAL_STEPS = 1000
@@ -28,10 +27,7 @@ _OLD_INTERFACE = f"it has the interface of Gym before 0.26; {NEW_INTERFACE}"
 
 
 def random_actions(adaptation: Adaptation) -> list[Any]:
-    encoding, unread = adaptation.encoding, np.empty((TRIAL_STEPS, 0))
-    distributions = RandomPolicy(encoding.layout)(unread, unread).distributions
-    chosen = sample_actions(encoding.layout, distributions, np.random.default_rng(0))
-    return [encoding.to_action(each) for each in chosen]
+    return adaptation.encoding.random_actions(TRIAL_STEPS, 0)
 
 
 def check_interface(env: Any) -> None:

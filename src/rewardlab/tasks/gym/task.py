@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator
 from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -14,11 +15,20 @@ from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.gym import survey
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv, GymEpisode
 from rewardlab.tasks.gym.classic_control import Twin, TwinCopies
-from rewardlab.tasks.gym.copies import Copies, SeparateCopies
+from rewardlab.tasks.gym.copies import Copies, SeparateCopies, SoleCopy
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
-from rewardlab.tasks.gym.rollouts import GymEnvironments, level_seed
-from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, follow_copies, vector_limit
+from rewardlab.tasks.gym.interference import Interference, find_interference
+from rewardlab.tasks.gym.rollouts import GymEnvironments, SeedSource
+from rewardlab.tasks.gym.step_chance import StepChance, find_step_chance
+from rewardlab.tasks.gym.turns import PlayedAhead
+from rewardlab.tasks.gym.vector import (
+    FirstCopy,
+    VectorCopies,
+    follow_copies,
+    local_copies,
+    vector_limit,
+)
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.mixture import Mixture
@@ -29,6 +39,14 @@ from rewardlab.tasks.task import Caution, Environments, Episode, Task
 # Others may use OpenGL, which can end the whole process where there is no screen.
 _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
 _PARITY_STEPS = 30  # few, as some of these tasks are chaotic
+
+
+@dataclass
+class _Trials:
+    """What trials of the environment have shown. Each is played when it is first needed."""
+
+    step_chance: StepChance | None = None
+    interference: Interference | None = None
 
 
 class GymTask(Task):
@@ -50,8 +68,9 @@ class GymTask(Task):
         env = factory()
         survey.check_interface(env)
         vector = env.unwrapped.vector if isinstance(env.unwrapped, FirstCopy) else None
-        self._is_vector = vector is not None
+        self.is_vector = vector is not None
         self._twin: Twin | None = None
+        self._trials = _Trials()
         inner = follow_copies(vector) if vector else None
         is_minigrid = isinstance(env.unwrapped, MiniGridEnv)
         own_limit = vector_limit(vector) if vector else wrapped_limit(env)
@@ -106,7 +125,7 @@ class GymTask(Task):
 
     def use_twin(self, twin: Twin) -> None:
         """Train on a compiled twin, if some steps of it beside the real environment agree."""
-        rollouts = []
+        rollouts, self._trials = [], _Trials(StepChance(), Interference.NONE)
         for self._twin in (twin, None):
             environments = self.environments(
                 np.random.default_rng(0), 2, _PARITY_STEPS, FRESH_LEVELS
@@ -159,10 +178,53 @@ class GymTask(Task):
         if self._twin or "seed" in self.factory.keywords:
             return None
         fault = survey.seeding_fault(self.adaptation, self.factory)
-        if fault and self._is_vector:
+        if fault and self.is_vector:
             advice = "let reset use its seed, or give your function a parameter `seed` and use that"
             return Caution(f"the seed of a reset does not decide its episodes; {advice}")
         return fault
+
+    def has_step_chance(self) -> bool:
+        return self._step_chance().is_seen
+
+    def _step_chance(self) -> StepChance:
+        if self._trials.step_chance is None:
+            self._trials.step_chance = (
+                StepChance()
+                if self.is_vector
+                else find_step_chance(self.adaptation, AdaptedEnv(self.factory()))
+            )
+        return self._trials.step_chance
+
+    def copies_interfere(self) -> bool:
+        if self._trials.interference is None:
+            self._trials.interference = self._find_interference()
+        return self._trials.interference is not Interference.NONE
+
+    def _find_interference(self) -> Interference:
+        pair = [self.factory(num_envs=2) for _ in range(2)]
+        if not self.is_vector:
+            self._check_distinct([env.unwrapped for env in pair])
+            return find_interference(self.adaptation, *pair)
+        vectors = [env.unwrapped.vector for env in pair]
+        self._check_distinct([vector.unwrapped for vector in vectors])
+        siblings = local_copies(vectors[0])[:2]
+        for copies in (siblings, pair) if len(siblings) == 2 else (pair,):
+            if find_interference(self.adaptation, *copies) is not Interference.NONE:
+                raise InputError(
+                    f"{self.name}: its copies share state, such as a global or a class attribute, "
+                    "and a vector environment steps them side by side; keep each copy's state in "
+                    "its own attributes, or name the single environment as the task"
+                )
+        for env in pair:
+            self.factory.close_one(env)
+        return Interference.NONE
+
+    def check_separate_processes(self) -> None:
+        if self.copies_interfere() and self._trials.interference is Interference.ACROSS_PROCESSES:
+            raise InputError(
+                f"{self.name}: its copies disturb each other even from separate processes, as "
+                "through a shared file, so a study's workers would too; give each copy its own"
+            )
 
     def _single(self, draw: bool) -> AdaptedEnv:
         if not (draw in self._by_hand and self.factory.is_open(self._by_hand[draw].env)):
@@ -177,10 +239,14 @@ class GymTask(Task):
     def episodes(
         self, rng: np.random.Generator, count: int, levels: LevelSeeds
     ) -> Iterator[Episode]:
-        _, level_rng = rng.spawn(2)
+        seed_source = SeedSource(rng.spawn(2)[1], levels)
+        step_chance = self._step_chance() if levels.is_pool else StepChance()
         for _ in range(count):
-            seed = level_seed(level_rng, levels)
-            yield GymEpisode(self.adaptation, self._single(draw=False), self._wanted, seed)
+            seeds, adapted = seed_source.draw(), self._single(draw=False)
+            episode = GymEpisode(self.adaptation, adapted, self._wanted, seeds.level)
+            if seeds.chance is not None:
+                step_chance.redraw(adapted.env, seeds.chance)
+            yield episode
 
     def environments(
         self,
@@ -194,15 +260,20 @@ class GymTask(Task):
         action_rng, level_rng = rng.spawn(2)
         self._spare[:] = [each for each in self._spare if self.factory.is_open(each.env)]
         built = self._spare if one_episode else []
-        parts = [
+        source = SeedSource(level_rng, levels)
+        parts: list[Environments] = [
             GymEnvironments(
-                each, self._wanted, action_rng, level_rng, num_steps, levels, one_episode, monitor
+                copies, self._wanted, action_rng, source, num_steps, one_episode, monitor
             )
-            for each in self._copies(num_envs, built, rng)
+            for copies in self._copies(num_envs, built, rng, levels)
         ]
+        if one_episode and self.copies_interfere():
+            parts = [PlayedAhead(part) for part in parts]
         return Mixture(parts) if len(parts) > 1 else parts[0]
 
-    def _copies(self, count: int, built: list[Any], rng: np.random.Generator) -> list[Copies]:
+    def _copies(
+        self, count: int, built: list[Any], rng: np.random.Generator, levels: LevelSeeds
+    ) -> list[Copies]:
         """Return that many copies. They use the environments in `built`, and add to those."""
         names = self.adaptation.names
         derived = {*STEP_FACTS, *names.observed, *names.acted, "max_steps"}
@@ -211,11 +282,16 @@ class GymTask(Task):
         if self._twin:
             starter = self._single(draw=False)
             return [TwinCopies(self.adaptation, count, reported, self._twin, starter)]
-        if self._is_vector:
+        takes_turns = self.copies_interfere()
+        if self.is_vector:
             return list(self._vector_copies(count, reported, built, rng))
+        chance = self._step_chance() if levels.is_pool else StepChance()
+        if takes_turns:
+            sole = [self._single(draw=False)]
+            return [SoleCopy(self.adaptation, sole, reported, chance) for _ in range(count)]
         built += [AdaptedEnv(self.factory()) for _ in range(count - len(built))]
-        self._check_distinct([each.env.unwrapped for each in built])
-        return [SeparateCopies(self.adaptation, built[:count], reported)]
+        self._check_distinct([adapted.env.unwrapped for adapted in built])
+        return [SeparateCopies(self.adaptation, built[:count], reported, chance)]
 
     def _vector_copies(
         self, count: int, reported: list[str], built: list[Any], rng: np.random.Generator
@@ -245,7 +321,7 @@ class GymTask(Task):
 
     def for_audit(self, max_states: int) -> Task:
         """Return a copy that knows what its model has shown: its starts and its endings."""
-        if self._is_vector:
+        if self.is_vector:
             raise NoModel("a vector environment has no model")
         if self._twin:
             raise NoModel("the task has no model: its states are continuous")

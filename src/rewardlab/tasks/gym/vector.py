@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from rewardlab.tasks.gym.adapted import Adaptation
-from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, TRUNCATED, Copies
+from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, TRUNCATED, Copies, EpisodeSeeds
 from rewardlab.tasks.gym.entries import Entries
 from rewardlab.tasks.gym.fact_names import SpaceFacts
 from rewardlab.tasks.gym.grid_facts import set_goal_ends
@@ -20,6 +20,13 @@ from rewardlab.tasks.gym.wrappers import wrapped_limit
 
 def autoreset_mode(vector: Any) -> AutoresetMode:
     return AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+
+def local_copies(vector: Any) -> list[Any]:
+    """Return the list of a vector environment's copies, if it keeps them in this process."""
+    copies = getattr(vector.unwrapped, "envs", None)
+    is_plain = isinstance(copies, list) and all(isinstance(env, gymnasium.Env) for env in copies)
+    return copies if copies and is_plain else []
 
 
 def vector_limit(vector: Any) -> int | None:
@@ -144,11 +151,11 @@ class VectorCopies(Copies):
         self._reader = VectorReader(vector, adaptation.names, adaptation.encoding.entries, reported)
         self._owners = np.arange(vector.num_envs) % count
 
-    def begin(self, waiting: list[int], next_seed: Callable[[int], int]) -> list[int]:
+    def begin(self, waiting: list[int], next_seed: Callable[[int], EpisodeSeeds]) -> list[int]:
         reader = self._reader
         is_cut_off = ~(reader.is_fresh | reader.has_ended)[waiting]
         if len(waiting) == self._count and is_cut_off.any():
-            reader.reset(*_reset(self._vector, seed=next_seed(0)))
+            reader.reset(*_reset(self._vector, seed=next_seed(0).level))
         elif reader.mode is AutoresetMode.DISABLED:
             self._reset_some(np.isin(np.arange(len(self._owners)), waiting))
         elif is_cut_off.any():
