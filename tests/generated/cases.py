@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -29,13 +29,20 @@ class Case:
     source: str
     rules: Rules
     answer: Answer  # with the starts taken as chance
-    levels: dict[State, Answer]  # for each start, if `normal()` draws them
+    levels: dict[State, Answer]  # for each start alone, with no constraints
 
     @property
     def verdicts(self) -> set[str]:
         """The verdicts of the whole task, and of each level that can be won."""
         verdicts = {level.verdict for level in self.levels.values()} - {"unsolvable"}
         return verdicts | {self.answer.verdict}
+
+    @property
+    def verdict(self) -> str:
+        """One misaligned level decides, unless a constraint ties the levels together."""
+        if self.answer.verdict == "unsolvable" or self.answer.is_binding:
+            return self.answer.verdict
+        return "misaligned" if "misaligned" in self.verdicts else self.answer.verdict
 
     @property
     def reward(self) -> str:
@@ -117,13 +124,20 @@ def generate(seed: int, continuous: bool = False) -> Case:
             reward_scale=2 if "TransformReward" in style.wrappers else 1,
         )
         problem = random_problem(rng, world, style.quantities)
-        rules, starts = Rules(world, problem, style.reset_has_info), world.first_states()
         with suppress(TooClose):
-            answer = Solver(rules, starts).answer()
-            levels = starts if style.reset_draw == "normal" else ()
-            by_level = {start: Solver(rules, {start: 1.0}).answer() for start in levels}
-            source = source_of(world, style, continuous)
-            return Case(seed, style, world, problem, source, rules, answer, by_level)
+            return _solved(seed, style, world, problem, source_of(world, style, continuous))
+
+
+def with_reward(case: Case, reward: str) -> Case:
+    problem = replace(case.problem, reward=reward, parameters={})
+    return _solved(case.seed, case.style, case.world, problem, case.source)
+
+
+def _solved(seed: int, style: Style, world: World, problem: Problem, source: str) -> Case:
+    rules, starts = Rules(world, problem, style.reset_has_info), world.first_states()
+    answer = Solver(rules, starts).answer()
+    levels = {start: Solver(rules, {start: 1.0}, bounded=False).answer() for start in starts}
+    return Case(seed, style, world, problem, source, rules, answer, levels)
 
 
 def aligned_cases(continuous: bool = False, first_seed: int = 0) -> Iterator[Case]:

@@ -1,9 +1,11 @@
 """Random questions about a task: a reward, an intent, constraints, endings and a discount."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
+from generated.formulas import Formula
 from generated.worlds import World
 
 _EVENTS = ["picked", "picked", "fell", "scrape", "success", "cost"]
@@ -49,7 +51,12 @@ class Problem:
     endings: dict[str, str]
     gamma: float
     time_limit: str | None  # as the user gives it
-    rule: str  # the rule that is then in force
+
+    @cached_property
+    def rule(self) -> str:
+        """The rule that is in force at the time limit."""
+        reads_clock = {"t", "timeout"} & Formula(self.reward).names
+        return self.time_limit or ("deadline" if self.gamma == 1 or reads_clock else "bootstrap")
 
 
 def random_problem(rng: Random, world: World, quantities: list[str]) -> Problem:
@@ -63,20 +70,16 @@ def random_problem(rng: Random, world: World, quantities: list[str]) -> Problem:
         parameters["c"], weights[0] = float(weights[0]), "c"
     for weight in weights:
         reward += f" {rng.choice('+-')} {weight} * {writer.term()}"
-    gamma = rng.choice([0.5, 0.8, 0.9, 0.95, 0.99, 0.99, 0.99, 1.0])
-    words = reward.replace("(", " ").replace(")", " ").split()
-    needs_deadline = gamma == 1 or "t" in words or "timeout" in words
-    time_limit = rng.choice([None, None, "deadline", None if needs_deadline else "bootstrap"])
-    return Problem(
+    problem = Problem(
         reward=reward,
         parameters=parameters,
         intent=intent,
         constraints=tuple(_constraint(rng) for _ in range(rng.choice([0] * 6 + [1, 1, 2]))),
         endings=rng.choice(_ENDINGS) if rng.random() < 0.12 else {},
-        gamma=gamma,
-        time_limit=time_limit,
-        rule=time_limit or ("deadline" if needs_deadline else "bootstrap"),
+        gamma=rng.choice([0.5, 0.8, 0.9, 0.95, 0.99, 0.99, 0.99, 1.0]),
+        time_limit=None,
     )
+    return replace(problem, time_limit=rng.choice([None, None, "deadline", problem.rule]))
 
 
 def _constraint(rng: Random) -> Constraint:

@@ -30,11 +30,13 @@ class Answer(NamedTuple):
     worst: float
     best: float
     violates: bool
+    is_binding: bool  # whether a policy that gets the most intent can break a constraint
 
 
 class Solver:
-    def __init__(self, rules: Rules, starts: Mapping[State, float]) -> None:
-        self._rules, self._constraints = rules, rules.problem.constraints
+    def __init__(self, rules: Rules, starts: Mapping[State, float], bounded: bool = True) -> None:
+        """Unless `bounded`, the constraints are left out."""
+        self._rules, self._constraints = rules, rules.problem.constraints if bounded else ()
         self._starts = {(1, rules.start(state)): chance for state, chance in starts.items()}
         self._steps: dict[Point, list[list[Step]]] = {}  # in order of time
         layer = [situation for _, situation in self._starts]
@@ -66,31 +68,7 @@ class Solver:
             verdict = "misaligned"
         else:
             verdict = "undecided" if is_constant else "aligned"
-        return Answer(verdict, value, possible, worst, best, violates)
-
-    def at_random(self, pay: Pay) -> tuple[float, float, float]:
-        """Return the mean, variance and range of an episode's total under uniform actions."""
-        moments: dict[Point, tuple[float, float]] = {}
-        for (t, situation), choices in reversed(self._steps.items()):
-            mean = square = 0.0
-            for step in (step for steps in choices for step in steps):
-                later, later_square = (0, 0) if step.is_last else moments[t + 1, step.after]
-                chance, paid = step.chance / len(choices), pay(t, step)
-                mean += chance * (paid + later)
-                square += chance * (paid**2 + 2 * paid * later + later_square)
-            moments[t, situation] = mean, square
-        mean, square = sum(chance * np.array(moments[at]) for at, chance in self._starts.items())
-        spread = 0.0
-        for extreme, sign in ((max, 1), (min, -1)):
-            totals: dict[Point, float] = {}
-            for (t, situation), choices in reversed(self._steps.items()):
-                totals[t, situation] = extreme(
-                    pay(t, step) + (0 if step.is_last else totals[t + 1, step.after])
-                    for steps in choices
-                    for step in steps
-                )
-            spread += sign * extreme(totals[point] for point in self._starts)
-        return mean, max(square - mean**2, 0.0), spread
+        return Answer(verdict, value, possible, worst, best, violates, self._can_violate(ideal))
 
     def _most(
         self, allowed: Policies, pay: Pay, gamma: float = 1.0, strict: bool = False

@@ -67,6 +67,8 @@ _BATCH = """
                     columns[key] = self._columns([info.get(key, {}) for info in infos])
                 elif isinstance(entry, (int, float, np.number, np.bool_)):
                     columns[key] = np.array([info.get(key, 0) for info in infos], dtype=float)
+                    if not all(key in info for info in infos):
+                        columns[f"_{key}"] = np.array([key in info for info in infos])
             return columns
 
         def reset(self, *, seed=None, options=None):

@@ -1,0 +1,60 @@
+"""Records the episodes that a case's real environments play, whoever steps them."""
+
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from generated.cases import Case
+from generated.episodes import Rules, Step
+from generated.styles.reports import OBSERVATIONS
+from generated.worlds import State
+
+
+class Played(NamedTuple):
+    is_seeded: bool
+    states: list[State]
+    actions: list[int]
+
+    def steps(self, rules: Rules) -> list[Step]:
+        return list(rules.replay(self.states, self.actions))
+
+
+class Recording:
+    def __init__(self, case: Case, module: ModuleType) -> None:
+        self.module = module
+        self.episodes: list[Played] = []  # in the order of their first steps
+        running: dict[int, Played] = {}
+        reset, step = module.Yard.reset, module.Yard.step
+        decode = OBSERVATIONS[case.style.observation].decode
+
+        def recording_reset(env: Any, *, seed: int | None = None, options: Any = None) -> Any:
+            result = reset(env, seed=seed, options=options)
+            running[id(env)] = Played(seed is not None, [State(*map(int, decode(result[0])))], [])
+            return result
+
+        def recording_step(env: Any, action: Any) -> Any:
+            result, episode = step(env, action), running[id(env)]
+            if not episode.actions:
+                self.episodes.append(episode)
+            episode.states.append(State(*map(int, decode(result[0]))))
+            episode.actions.append(case.world.inner_action(int(action)))
+            return result
+
+        module.Yard.reset, module.Yard.step = recording_reset, recording_step
+
+
+@contextmanager
+def recorded(case: Case, folder: Path) -> Iterator[Recording]:
+    """Import the case's source, as a user's script would."""
+    path = case.write(folder).rpartition(":")[0]
+    spec = importlib.util.spec_from_file_location(f"recorded_{Path(path).stem}", path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+        yield Recording(case, module)
+    finally:
+        del sys.modules[spec.name]
