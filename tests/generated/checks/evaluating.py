@@ -1,5 +1,6 @@
 """`evaluate` must give the means of the episodes that it really played."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -45,7 +46,7 @@ def _evaluate(case: Case, task: Any, **player: Any) -> dict[str, Any]:
     return rewardlab.evaluate(task, num_episodes=_EPISODES, **options)
 
 
-def _assert_means(case: Case, scores: dict[str, Any], played: list[Played]) -> None:
+def _assert_means(case: Case, scores: dict[str, Any], played: Iterable[Played]) -> None:
     # `evaluate` takes the default learner's discount and rule at the time limit.
     problem = replace(case.problem, gamma=0.99, time_limit=None)
     rules = Rules(case.world, problem, case.style.reset_has_info)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,28 +24,32 @@ class Played(NamedTuple):
         return list(rules.replay(self.states, self.actions))
 
 
-class Recording:
-    def __init__(self, case: Case, module: ModuleType) -> None:
-        self.module = module
-        self.episodes: list[Played] = []  # in the order of their first steps
-        running: dict[int, Played] = {}
-        reset, step = module.Yard.reset, module.Yard.step
-        decode = OBSERVATIONS[case.style.observation].decode
+class Recording(NamedTuple):
+    module: ModuleType
+    episodes: deque[Played]  # in the order of their first steps
 
-        def recording_reset(env: Any, *, seed: int | None = None, options: Any = None) -> Any:
-            result = reset(env, seed=seed, options=options)
-            running[id(env)] = Played(seed is not None, [State(*map(int, decode(result[0])))], [])
-            return result
 
-        def recording_step(env: Any, action: Any) -> Any:
-            result, episode = step(env, action), running[id(env)]
-            if not episode.actions:
-                self.episodes.append(episode)
-            episode.states.append(State(*map(int, decode(result[0]))))
-            episode.actions.append(case.world.inner_action(int(action)))
-            return result
+def _record(case: Case, yard: type) -> deque[Played]:
+    # A study hashes all that these closures hold, so they hold little.
+    episodes, running = deque[Played](), dict[int, Played]()
+    reset, step, outer_action = yard.reset, yard.step, case.world.inner_action
+    decode = OBSERVATIONS[case.style.observation].decode
 
-        module.Yard.reset, module.Yard.step = recording_reset, recording_step
+    def recording_reset(env: Any, *, seed: int | None = None, options: Any = None) -> Any:
+        result = reset(env, seed=seed, options=options)
+        running[id(env)] = Played(seed is not None, [State(*map(int, decode(result[0])))], [])
+        return result
+
+    def recording_step(env: Any, action: Any) -> Any:
+        result, episode = step(env, action), running[id(env)]
+        if not episode.actions:
+            episodes.append(episode)
+        episode.states.append(State(*map(int, decode(result[0]))))
+        episode.actions.append(outer_action(int(action)))
+        return result
+
+    yard.reset, yard.step = recording_reset, recording_step
+    return episodes
 
 
 @contextmanager
@@ -55,6 +60,6 @@ def recorded(case: Case, folder: Path) -> Iterator[Recording]:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
-        yield Recording(case, module)
+        yield Recording(module, _record(case, module.Yard))
     finally:
         del sys.modules[spec.name]
