@@ -111,7 +111,7 @@ def test_a_function_trains_as_its_formula_does_and_an_edit_is_never_mixed_in(wri
     assert python["seeds"] == formula["seeds"] and python["audit"]["verdict"] == "aligned"
     write("lab/rewards.py", REWARDS.replace("success - c", "success - 2 * c"))
     _, out, error = command("run", "lab/study.toml", "--json")
-    assert "the reward's code of 'python' changed" in error and "1 are already stored" in error
+    assert "the reward's code of 'python' changed" in error and "1 is already stored" in error
     assert json.loads(out)["results"][0]["seeds"] != python["seeds"]
 
 

@@ -13,7 +13,7 @@ from rewardlab.core.terminal import say
 from rewardlab.explorer.lives import EXPERIMENTS
 from rewardlab.explorer.results import ExplorerResults
 from rewardlab.explorer.runs import exploring_jobs, plan_exploration
-from rewardlab.study.execution.runner import Cores, already_stored, run_jobs
+from rewardlab.study.execution.runner import Cores, run_jobs, say_reuse
 from rewardlab.study.spec.study_file import parse_seeds
 from rewardlab.study.storage.store import Store
 from rewardlab.study.storage.versions import claim
@@ -41,7 +41,7 @@ def explore(
         console = Console(stderr=True, quiet=not progress)
         if change:
             say(console, change)
-        stored = already_stored(len(runs) - len(jobs))
+        stored = say_reuse(console, runs, store)
         load_the_report = partial(import_module, "rewardlab.explorer.page")
         failures = run_jobs(jobs, store, cores, console, stored, load_the_report)
         # Only now, as loading Matplotlib would have held the workers up.

@@ -12,7 +12,9 @@ from rich.console import Console
 
 from rewardlab.analysis.results import Audit
 from rewardlab.api.compile_ahead import learner_compiled_ahead
+from rewardlab.core.data_files import DataFiles, data_files_of, edited_files, merged
 from rewardlab.core.errors import at
+from rewardlab.core.file_watch import watching_files
 from rewardlab.core.files import check_can_hold_results
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, referring, using
@@ -37,10 +39,10 @@ from rewardlab.study.spec.study_file import (
     parse_seeds,
     read_study,
 )
-from rewardlab.study.storage.evidence import Evidence, References, read_evidence
+from rewardlab.study.storage.evidence import Evidence, References, read_evidence, save_evidence
 from rewardlab.study.storage.fitting import fitted_to
 from rewardlab.study.storage.kept_file import KeptFile, Rerun, find_rerun, kept_file_of
-from rewardlab.study.storage.store import Store
+from rewardlab.study.storage.store import DATA_FILES, Store
 from rewardlab.study.storage.versions import claim
 from rewardlab.study.training import train
 from rewardlab.tasks.loading import check_not_built, is_csv, task_names
@@ -173,13 +175,18 @@ def train_and_report(
         "default_intents": sorted(plan.default_intents),
     }
     setup = replace(setup, compiled={name: task.compiled for name, task in plan.tasks.items()})
-    with using(setup.sources):
+    with using(setup.sources), watching_files() as watch:
         references = references_of(plan)
-    with claim(store, plan.runs, about) as change, using(setup.sources):
+        read_before = data_files_of(watch)
+    with (
+        claim(store, plan.runs, about, plan.edited_files) as change,
+        using(setup.sources),
+        watching_files() as watch,
+    ):
         store.keep_tables(plan.tables)
         for line in filter(None, [change, *_notices(plan, setup, references)]):
             say(console, line)
-        known, audits = _current_evidence(plan, store), dict[Hashable, Audit]()
+        known, audits = _current_evidence(plan, store, references), dict[Hashable, Audit]()
 
         def audit_and_load_the_report() -> None:
             unaudited = [run for run, *_ in conditions(plan.runs) if run.condition not in known]
@@ -197,7 +204,27 @@ def train_and_report(
             with console.status("Searching the agents for exploits"):
                 audits |= searched(plan, scores.designs, audits, store)
         with console.status("Writing the report"):
-            return conclude(plan, store, known, audits, scores, paths, [MEALS], references)
+            results = conclude(plan, store, known, audits, scores, paths, [MEALS], references)
+        for task in plan.tasks.values():
+            task.close()  # which may write a log that the environment has read
+        _note_data_files(plan, store, known, merged(read_before, data_files_of(watch)))
+        for name in _edited_during(plan, store):
+            say(console, f"warning: {name} was changed while the study ran; run the study again")
+        return results
+
+
+def _note_data_files(
+    plan: Plan, store: Store, known: Mapping[str, Evidence], read: DataFiles
+) -> None:
+    """Add to the new evidence what was read for it, as an audit can reach files that no run did."""
+    for run, *_ in conditions(plan.runs) if read else ():
+        if run.condition not in known and (evidence := read_evidence(store, run)):
+            save_evidence(store, run, evidence.model_copy(update={"data_files": read}))
+
+
+def _edited_during(plan: Plan, store: Store) -> list[str]:
+    finished = (run for run in plan.runs if store.is_finished(run))
+    return edited_files(merged(*(store.facts(run).get(DATA_FILES, {}) for run in finished)))
 
 
 def _notices(plan: Plan, setup: WorkerSetup, references: Mapping[str, References]) -> Iterator[str]:
@@ -212,12 +239,21 @@ def _notices(plan: Plan, setup: WorkerSetup, references: Mapping[str, References
         yield "Nothing is sent to W&B, as --wandb was not given"
 
 
-def _current_evidence(plan: Plan, store: Store) -> dict[str, Evidence]:
+def _current_evidence(
+    plan: Plan, store: Store, references: Mapping[str, References]
+) -> dict[str, Evidence]:
     """Return the evidence, by condition, of the designs that are finished and need no new audit."""
     known = {}
     for runs in conditions(plan.runs):
         evidence = all(map(store.is_finished, runs)) and read_evidence(store, runs[0])
         is_default = runs[0].task.name in plan.default_intents
+        # A search tries the user's policies, so its verdict lasts only while they play alike.
+        if (
+            evidence
+            and evidence.audit.candidates
+            and evidence.references != references[runs[0].condition]
+        ):
+            continue
         if evidence and evidence.is_current([run.seed for run in runs], is_default):
             known[runs[0].condition] = evidence
     return known

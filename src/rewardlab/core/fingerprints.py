@@ -36,19 +36,29 @@ def fingerprint(text: str, whole_file: bool = False) -> str | None:
         others = _files_of(reader.modules)
         sources.files[text] = {path: _digest(path) for path in others + _files_of(reader.entries)}
     elif match := FILE_REFERENCE.fullmatch(text.strip()):
-        code = read_source(sources.folder / match[1], match[1])
-        others = imported_files([sources.folder / match[1]])[1:]
+        code, others = read_source(sources.folder / match[1], match[1]), code_files(text)[1:]
         if not whole_file:
             code = used_source(code, match[2], (read_source(each, each.name) for each in others))
-    elif (match := re.fullmatch(r"([\w.]+):(.+)", text)) and (roots := files_of_module(match[1])):
-        code = read_source(roots[-1], match[1])
-        is_library = match[1].partition(".")[0] in LIBRARIES
-        others = [] if is_library else imported_files([*roots[::-1], *_entry_files(match[2])])[1:]
+    elif files := code_files(text):
+        code, others = read_source(files[0], text.partition(":")[0]), files[1:]
     else:
         return None
     # Without their places, so that a project can be moved.
     code += "".join(sorted(f"{path.name} {_digest(path)}" for path in set(others))).encode()
     return hashlib.sha256(code).hexdigest()
+
+
+def code_files(text: str) -> list[Path]:
+    """Return the file that a formula or a task's name refers to, and those that it imports."""
+    sources = current_sources()
+    if text in sources.objects:
+        return list(sources.files.get(text, ()))
+    if match := FILE_REFERENCE.fullmatch(text.strip()):
+        return imported_files([sources.folder / match[1]])
+    if (match := re.fullmatch(r"([\w.]+):(.+)", text)) and (roots := files_of_module(match[1])):
+        is_library = match[1].partition(".")[0] in LIBRARIES
+        return roots[-1:] if is_library else imported_files([*roots[::-1], *_entry_files(match[2])])
+    return []
 
 
 def has_changed(text: str, digest: str) -> bool:

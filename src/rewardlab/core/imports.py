@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LIBRARIES = {"rewardlab", "gymnasium", "minigrid", "numpy", "importlib", "contextlib"}
+MODULE_PREFIX = "_rewardlab_"  # of the module that a file becomes when it is run by its path
 _IMPORTERS = {"import_module", "__import__", "run_module"}
 _FILE_RUNNERS = {"spec_from_file_location", "SourceFileLoader", "run_path", "exec"}
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
@@ -75,13 +76,16 @@ def _direct_imports(path: Path, folders: Sequence[Path]) -> Iterator[Path]:
         yield from sorted(package.rglob("*.py") if package else path.parent.glob("*.py"))
 
 
+def syntax_tree(source: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
+
+
 @lru_cache(maxsize=1024)
 def _imports_in(source: bytes) -> _Imports:
     modules: list[tuple[int, str]] = []
     files, is_computed = [], False
-    with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(source)
-    for node in ast.walk(tree):
+    for node in ast.walk(syntax_tree(source)):
         match node:
             case ast.Import(names):
                 modules += [(0, each.name) for each in names]

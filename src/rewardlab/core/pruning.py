@@ -4,8 +4,9 @@ import ast
 import re
 import sys
 import unicodedata
-import warnings
 from collections.abc import Iterable
+
+from rewardlab.core.imports import syntax_tree
 
 _WORD = re.compile(r"[^\W\d]\w*")
 # Code that has one of these words can reach a definition without naming it.
@@ -23,8 +24,7 @@ def used_source(source: bytes, name: str, helpers: Iterable[bytes]) -> bytes:
     the `helpers` that it imports mention one of those.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(source).body
+        statements = syntax_tree(source).body
     except (SyntaxError, ValueError, RecursionError):  # running it will say what is wrong
         return source
     lines = source.splitlines()

@@ -14,12 +14,18 @@ from typing import Any
 import cloudpickle
 
 from rewardlab.core.errors import InputError, unknown
-from rewardlab.core.imports import LIBRARIES, files_of_module, is_users_file, package_of
+from rewardlab.core.file_watch import install_hook, module_watches
+from rewardlab.core.imports import (
+    LIBRARIES,
+    MODULE_PREFIX,
+    files_of_module,
+    is_users_file,
+    package_of,
+)
 from rewardlab.core.stopping import stopping_cleanly
 
 FILE_REFERENCE = re.compile(r"(.+\.py) ?: ?([\w./-]+)", re.IGNORECASE)
 _OBJECT_PREFIX = "python:"
-_MODULE_PREFIX = "_rewardlab_"
 # A call of sys.exit() in a user's file must not become our exit status.
 FAULTS = (Exception, SystemExit)
 
@@ -82,6 +88,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
     entry = str(folder.absolute())
     if is_added := entry not in sys.path:
         sys.path.append(entry)
+    install_hook()
     _forget_outdated_modules()
     before = set(sys.modules)
     try:
@@ -91,18 +98,24 @@ def _importing_from(folder: Path) -> Iterator[None]:
             del sys.path[-1 - sys.path[::-1].index(entry)]
         for name in sys.modules.keys() - before:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if file and not name.startswith(_MODULE_PREFIX) and is_users_file(Path(file)):
+            if file and not name.startswith(MODULE_PREFIX) and is_users_file(Path(file)):
                 _imported[name] = Path(file), _content(Path(file))
 
 
 def _forget_outdated_modules() -> None:
-    """In a notebook, the audit must not run the helpers of an earlier edit or of another folder."""
+    """In a notebook, the audit must not run the helpers of an earlier edit or of another folder.
+
+    Nor may it run a helper that has read a data file before that was edited.
+    """
     if any(
-        _content(path) != content or files_of_module(name)[-1:] not in ([], [path])
+        _content(path) != content
+        or files_of_module(name)[-1:] not in ([], [path])
+        or ((watch := module_watches.get(path.resolve())) and watch.edited())
         for name, (path, content) in _imported.items()
     ):
-        for name in _imported:
+        for name, (path, _) in _imported.items():
             sys.modules.pop(name, None)
+            module_watches.pop(path.resolve(), None)
         _imported.clear()
 
 
@@ -141,7 +154,7 @@ def resolve(reference: str) -> Any:
         )
     path, name = (sources.folder / match[1]).resolve(), match[2]
     if path not in modules:
-        source, module = read_source(path, match[1]), ModuleType(_MODULE_PREFIX + path.stem)
+        source, module = read_source(path, match[1]), ModuleType(MODULE_PREFIX + path.stem)
         module.__file__, sys.modules[module.__name__] = str(path), module
         # As for a script, the files beside it can be imported.
         with blaming(match[1]), _importing_from(path.parent), _in_its_package(module, path, source):
@@ -178,7 +191,7 @@ def pickled_by_value(code: Any) -> bytes:
     """Pickle a user's function, with what it needs of a file that was run by its path."""
     name = getattr(code, "__module__", None) or ""
     with ExitStack() as stack:
-        if name.startswith(_MODULE_PREFIX) and (module := sys.modules.get(name)):
+        if name.startswith(MODULE_PREFIX) and (module := sys.modules.get(name)):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return cloudpickle.dumps(code)

@@ -20,6 +20,7 @@ from typing import Any
 
 import loky
 
+from rewardlab.core.file_watch import install_hook
 from rewardlab.core.stopping import is_forced, stopping_cleanly, uninterrupted
 
 # Takes a pickled function of no arguments, and the environment to run it in.
@@ -113,6 +114,7 @@ def _exit_with(lifeline: Any) -> None:
 
 
 def _call(job: bytes) -> Any:
+    install_hook()  # as unpickling imports the user's modules, which may read data
     with stopping_cleanly():
         return pickle.loads(job)()
 

@@ -130,7 +130,15 @@ def run_jobs(
 
 
 def already_stored(count: int) -> str:
-    return f"; {count} are already stored" if count else ""
+    return f"; {count} {'is' if count == 1 else 'are'} already stored" if count else ""
+
+
+def say_reuse(console: Console, runs: Sequence[StoredRun], store: Store) -> str:
+    """Say so if every run is reused. Otherwise return the remark on how many are."""
+    count = sum(map(store.is_finished, runs))
+    if count == len(runs):
+        say(console, f"Reusing every run, and training none{already_stored(count)}")
+    return already_stored(count) or ("; 0 stored runs are reused" if store.has_runs() else "")
 
 
 def _cause(future: Future, run: StoredRun) -> str:

@@ -8,7 +8,15 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rewardlab.core.data_files import (
+    DataFiles,
+    data_files_of,
+    edited_files,
+    merged,
+    watch_named_files,
+)
 from rewardlab.core.errors import CannotResume, cause_of
+from rewardlab.core.file_watch import FileWatch, watching_files
 from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.random_streams import (
     global_generators,
@@ -23,7 +31,7 @@ from rewardlab.study.execution.tracking import Tracking
 from rewardlab.study.spec.runs import Run, TaskSpec
 from rewardlab.study.storage.agents import agent_file
 from rewardlab.study.storage.checkpoints import Checkpoint, holding
-from rewardlab.study.storage.store import AGENT, Store
+from rewardlab.study.storage.store import AGENT, DATA_FILES, Store
 from rewardlab.study.storage.tables import run_tables
 from rewardlab.tasks.loading import load_task
 from rewardlab.tasks.task import Task
@@ -70,12 +78,12 @@ def _train(
             locks.enter_context(holding(store, run))
         # A run that cannot resume is left for a second round, with users' files run anew.
         while left := [r for r in runs if not store.is_finished(r) and r.folder not in failures]:
-            with using(setup.sources):
+            with using(setup.sources), watching_files() as watch:
                 try:
                     if platform:
-                        failures |= _together(left, store, setup, platform)
+                        failures |= _together(left, store, setup, watch, platform)
                     else:
-                        _alone(left[0], store, setup)
+                        _alone(left[0], store, setup, watch)
                 except CannotResume:
                     _tasks.cache_clear()
                 except Exception as error:
@@ -83,15 +91,15 @@ def _train(
     return failures
 
 
-def _alone(run: Run, store: Store, setup: WorkerSetup) -> None:
+def _alone(run: Run, store: Store, setup: WorkerSetup, watch: FileWatch) -> None:
     from rewardlab.learn.trainer import train
 
-    with _training(run, store, setup, "cpu") as (trainer, adam_state, after_update):
+    with _training(run, store, setup, watch, "cpu") as (trainer, adam_state, after_update):
         train(trainer, adam_state, after_update)
 
 
 def _together(
-    runs: Sequence[Run], store: Store, setup: WorkerSetup, platform: str
+    runs: Sequence[Run], store: Store, setup: WorkerSetup, watch: FileWatch, platform: str
 ) -> dict[str, str]:
     """Train seeds of one condition, with their updates batched."""
     from rewardlab.learn.ppo.gpu.update import BatchedUpdater
@@ -99,7 +107,8 @@ def _together(
     networks, adam_states, failures = {}, dict[int, Any](), dict[str, str]()
 
     def course(place: int, run: Run) -> Generator["Experience", None, None]:
-        with _training(run, store, setup, "gpu") as (trainer, adam_states[place], after_update):
+        training = _training(run, store, setup, watch, "gpu")
+        with training as (trainer, adam_states[place], after_update):
             networks[place] = trainer.network
             for experience in trainer.experiences(
                 lambda: after_update(lambda: update.state(place))
@@ -136,7 +145,7 @@ def _together(
 
 @contextmanager
 def _training(
-    run: Run, store: Store, setup: WorkerSetup, device: str
+    run: Run, store: Store, setup: WorkerSetup, watch: FileWatch, device: str
 ) -> Iterator[tuple["Trainer", Any, Callable[[Callable[[], Any]], None]]]:
     """Give a trainer that has resumed if it can, and store the run at the end.
 
@@ -146,6 +155,12 @@ def _training(
     from rewardlab.learn.trainer import Trainer
 
     checkpoint = Checkpoint(store, run, "learn", device)
+    code, read_before = run.code_files(), DataFiles()
+    watch_named_files(watch, code, [value for spec in run.tasks for value in spec.options.values()])
+
+    def data_files() -> DataFiles:
+        return merged(read_before, data_files_of(watch, code))
+
     tasks = _tasks(tuple(spec.model_dump_json() for spec in run.tasks), store.folder)
     if tasks[-1].compiled != setup.compiled.get(run.task.name, tasks[-1].compiled):
         raise UserCodeError(
@@ -160,6 +175,9 @@ def _training(
     trainer = Trainer(run.problem(tasks), run.learner, run.evaluations, run.seed)
     run.check_code()
     if saved := checkpoint.load():
+        if edited := edited_files(read_before := saved[DATA_FILES]):
+            checkpoint.give_up(f"is from before an edit to {edited[0]}")
+            raise CannotResume
         try:
             trainer.restore(saved["trainer"])
             if saved["functions"] != _function_state(run):
@@ -176,6 +194,7 @@ def _training(
                 "trainer": trainer.state(),
                 "adam": adam_state(),
                 "metrics": logs.state(),
+                DATA_FILES: data_files(),
                 **users,
             }
 
@@ -187,9 +206,14 @@ def _training(
         if saved:
             logs.restore(saved["metrics"])
         yield trainer, saved and saved["adam"], after_update
+    if device == "cpu":  # the other seeds of a batch may still use these tasks
+        for task in tasks:
+            task.close()  # which may write a log that the environment has read
+    if read := data_files():
+        _tasks.cache_clear()  # the next run must read these files itself, to know of them
     history = trainer.history
     checkpoint.finish(
-        {"stage_starts": history.stage_starts} if run.curriculum else {},
+        {DATA_FILES: read} | ({"stage_starts": history.stage_starts} if run.curriculum else {}),
         run_tables(run, history) | {AGENT: agent_file(run, trainer.network.saved())},
     )
 
@@ -207,4 +231,6 @@ def _tasks(specs_json: tuple[str, ...], folder: Path) -> list[Task]:
 
 def stored_task(spec: TaskSpec, store: Store) -> Task:
     text = store.table_text(spec.table_sha256) if spec.table_sha256 else None
-    return load_task(spec.id, spec.options, text)
+    task = load_task(spec.id, spec.options, text)
+    task.refused_facts = {}  # a stored run may have been paid with such a fact
+    return task

@@ -4,13 +4,15 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from rewardlab.core.data_files import DataFiles, data_files_of
 from rewardlab.core.errors import InputError, at, unknown
-from rewardlab.core.fingerprints import fingerprint
+from rewardlab.core.file_watch import watching_files
+from rewardlab.core.fingerprints import code_files, fingerprint
 from rewardlab.learn.ppo.config import PPOConfig
 from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.rewards.monitor import automata_to_see
@@ -54,6 +56,9 @@ class Plan:
     text: str | None = None  # of the study's file, as it was written
     policies: Mapping[str, Any] = field(default_factory=dict)  # the user's own, by name
     baseline: str | None = None  # the label of the design with which the others are compared
+    # What the user's code read as each task was loaded, by its name. Under "" is all that it read.
+    data_files: Mapping[str, DataFiles] = field(default_factory=dict)
+    edited_files: Sequence[str] = ()  # data files, since the results folder was last run
 
     @property
     def name(self) -> str:
@@ -61,8 +66,9 @@ class Plan:
 
 
 def plan_study(study: Study, seeds: Sequence[int]) -> Plan:
-    with noticing_a_misplaced_baseline(study):
+    with noticing_a_misplaced_baseline(study), watching_files() as watch:
         plan = _plan(study, seeds)
+    plan = replace(plan, data_files={**plan.data_files, "": data_files_of(watch)})
     if plan.baseline is not None:
         with at("baseline"):
             _check_baseline(plan.baseline, study, plan.runs)
@@ -102,11 +108,13 @@ def _plan(study: Study, seeds: Sequence[int]) -> Plan:
     tasks: dict[str, Task] = {}
     specs: dict[str, TaskSpec] = {}
     intents: dict[str, FormulaSpec] = {}
+    data_files: dict[str, DataFiles] = {}
     for name, entry in study.tasks.items():
-        with at(f"task {name!r}" if entry.model_extra else "task"):
+        with at(f"task {name!r}" if entry.model_extra else "task"), watching_files() as watch:
             specs[name], tasks[name] = _load(study, name, entry, tables)
             tasks[name] = with_facts(study, entry, tasks[name])
-        tasks[name].close()
+            tasks[name].close()
+        data_files[name] = data_files_of(watch, code_files(entry.id))
         with at(f"intent{_on_task(study, name)}"):
             intents[name] = _intent(study, entry, tasks[name])
     count = len(seeds) * sum(
@@ -126,7 +134,7 @@ def _plan(study: Study, seeds: Sequence[int]) -> Plan:
         if entry.intent is None and study.file.intent is None
     }
     about = defaults, study.text, study.file.policies, study.file.baseline
-    return Plan(study.path, study.file.description, runs, tables, tasks, {}, *about)
+    return Plan(study.path, study.file.description, runs, tables, tasks, {}, *about, data_files)
 
 
 def _check_all_read(study: Study, runs: Sequence[Run]) -> None:

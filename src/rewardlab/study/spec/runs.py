@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from rewardlab.core.fingerprints import has_changed
+from rewardlab.core.fingerprints import code_files, has_changed
 from rewardlab.core.settings import AbsentMeans, Settings, identity
 from rewardlab.core.usercode import UserCodeError, is_reference
 from rewardlab.learn.curriculum import Pace
@@ -78,6 +79,8 @@ class Run(Settings):
     facts: Annotated[FactsSpec | None, AbsentMeans(None)] = None
     metrics: Annotated[dict[str, FormulaSpec], AbsentMeans({})] = Field(default_factory=dict)
     constraints: Annotated[list[ConstraintSpec], AbsentMeans([])] = Field(default_factory=list)
+    # Above 0 only in a folder that also holds runs of this design from before a data file's edit.
+    data_version: Annotated[int, AbsentMeans(0)] = 0
     seed: int
     swept: dict[str, Any]  # the settings above that tell it from others of its task and design
 
@@ -132,6 +135,11 @@ class Run(Settings):
         if key in self.swept:
             return self.swept[key]
         return self.reward.parameters.get(key, self.learner.model_dump().get(key))
+
+    def code_files(self) -> list[Path]:
+        """Return the files of the user's Python that its tasks and formulas can run."""
+        texts = [*(spec.id for spec in self.tasks), *(spec.formula for spec in self.formulas)]
+        return [path for text in texts for path in code_files(text)]
 
     def check_code(self) -> None:
         """Refuse to go on if the user's code has been edited since the run was planned."""

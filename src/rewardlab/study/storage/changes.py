@@ -7,7 +7,7 @@ from typing import Any
 Listed = Mapping[str, Any]  # a run, as `study.json` lists it
 _Group = tuple[str, str]  # a task's name and a design's
 _MOST_CHANGES, _LONGEST_VALUE = 5, 60
-_NOT_SETTINGS = ("folder", "swept", "design", "task.name")
+_NOT_SETTINGS = ("folder", "swept", "design", "task.name", "data_version")
 _NAMES = {"reward.formula": "the reward", "intent.formula": "the intent", "seed": "the seeds"}
 # Their values mean nothing to a reader.
 _OPAQUE = {
@@ -22,9 +22,11 @@ _OPAQUE = {
 }
 
 
-def changes_in_words(old: Sequence[Listed], new: Sequence[Listed]) -> str:
+def changes_in_words(
+    old: Sequence[Listed], new: Sequence[Listed], edited_files: Sequence[str]
+) -> str:
     before, after = _settings(old), _settings(new)
-    changes = []
+    changes = [f"the data in {name} changed" for name in edited_files]
     for at, kind in enumerate(("task", "design")):
         had, has = (dict.fromkeys(group[at] for group in each) for each in (before, after))
         changes += [f"the {kind} {name!r} is new" for name in has if name not in had]

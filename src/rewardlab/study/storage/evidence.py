@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from rewardlab.analysis.results import Audit
+from rewardlab.core.data_files import DataFiles, edited_files
 from rewardlab.core.errors import InputError
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.store import Store, read_json, write_json
@@ -66,6 +67,7 @@ class Evidence(BaseModel):
     random_intent: float | None = None
     behaviour: Behaviour | None = None
     references: References = References()
+    data_files: DataFiles = {}  # what the user's code read while this was gathered
 
     @property
     def measurements(self) -> dict[str, Measurements]:
@@ -79,7 +81,8 @@ class Evidence(BaseModel):
     def is_current(self, seeds: list[int], intent_is_default: bool) -> bool:
         coverage = self.audit.coverage
         has_same_intent = coverage is None or coverage.intent_is_default == intent_is_default
-        return self.seeds == seeds and self.is_of_this_release and has_same_intent
+        is_of_these_runs = self.seeds == seeds and has_same_intent
+        return is_of_these_runs and self.is_of_this_release and not edited_files(self.data_files)
 
 
 def evidence_path(store: Store, run: Run, suffix: str) -> Path:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from rewardlab.core.fingerprints import fingerprint
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.spec.runs import FormulaSpec, Run, TaskSpec
+from rewardlab.study.storage.data_versions import with_current_data
 from rewardlab.study.storage.store import STUDY, Store, reading
 from rewardlab.study.storage.versions import Version, stored_versions
 from rewardlab.tasks.task import Task
@@ -20,10 +21,12 @@ def fitted_to(plan: Plan, store: Store) -> Plan:
     """Change the identity of the plan's runs so that they match the right stored ones.
 
     Runs that were stored under the hash of a whole file are reused while that file is unchanged.
-    Runs whose task was simulated in another way are never reused.
+    Runs whose task was simulated in another way are never reused. Nor are those that read a
+    data file which has since been edited.
     """
-    stored = list(_stored_runs(stored_versions(store), store))
-    if not stored:
+    versions = stored_versions(store)
+    stored = list(_stored_runs(versions, store))
+    if not versions:
         return plan
     digests = {each.code_sha256 for run, _ in stored for each in run.tasks}
     digests |= {each.code_sha256 for run, _ in stored for each in (run.reward, run.intent)}
@@ -51,12 +54,14 @@ def fitted_to(plan: Plan, store: Store) -> Plan:
             changes["curriculum"] = run.curriculum.model_copy(update={"stages": stages})
         return run.model_copy(update=changes)
 
-    runs = [fitted(run) for run in plan.runs]
-    pairs = zip(plan.runs, runs, strict=True) if plan.projects else ()
+    last = {Path(run["folder"]).parent.name for run in versions[store.folder]["runs"]}
+    renamed = replace(plan, runs=[fitted(run) for run in plan.runs])
+    renamed = with_current_data(renamed, store, [run for run, _ in stored], last)
+    pairs = zip(plan.runs, renamed.runs, strict=True) if plan.projects else ()
     projects = {
         new.folder: plan.projects[old.folder] for old, new in pairs if old.folder in plan.projects
     }
-    return replace(plan, runs=runs, projects=projects)
+    return replace(renamed, projects=projects)
 
 
 def _stored_runs(versions: Mapping[Path, Version], store: Store) -> Iterator[tuple[Run, str]]:

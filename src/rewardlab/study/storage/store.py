@@ -22,7 +22,8 @@ TABLES, CLUSTER_LOGS = "tables", "cluster-logs"
 # In the folder of `rewardlab design`.
 DESIGN, SEARCH, CONFIRMATION = "design.json", "search", "confirmation"
 
-STUDY, _RUN, _LOCK = "study.json", "run.json", ".lock"
+STUDY, RUN, _LOCK = "study.json", "run.json", ".lock"
+DATA_FILES = "data_files"  # a key of `run.json`
 
 
 class NamedRun(Protocol):
@@ -146,6 +147,9 @@ class Store:
     def is_finished(self, run: NamedRun) -> bool:
         return (self.root / run.folder).is_dir()
 
+    def has_runs(self) -> bool:
+        return any(self.root.glob(f"runs/*/seed-*[0-9]/{RUN}"))
+
     def sort_out(
         self, runs: Sequence[AnyRun], failures: Mapping[str, str]
     ) -> tuple[list[AnyRun], dict[str, str]]:
@@ -165,7 +169,7 @@ class Store:
         return self.root / run.folder / name
 
     def facts(self, run: NamedRun) -> dict[str, Any]:
-        return read_json(self.path(run, _RUN))
+        return read_json(self.path(run, RUN))
 
     def check_whole(self, run: NamedRun, only: str | None = None) -> None:
         """Compare a finished run's files with their hashes, which runs have had since 0.5."""
@@ -187,5 +191,5 @@ class Store:
             with replacing(partial / name, binary=True) as file:
                 file.write(content)
         digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        write_json(partial / _RUN, run.model_dump() | dict(facts) | {"sha256": digests})
+        write_json(partial / RUN, run.model_dump() | dict(facts) | {"sha256": digests})
         partial.rename(finished)

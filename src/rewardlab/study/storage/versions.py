@@ -41,7 +41,10 @@ _ADVICE = "choose another folder with --out"
 
 @contextmanager
 def claim(
-    store: Store, runs: Sequence[StoredRun], about: Mapping[str, Any]
+    store: Store,
+    runs: Sequence[StoredRun],
+    about: Mapping[str, Any],
+    edited_files: Sequence[str] = (),
 ) -> Iterator[str | None]:
     """Lock the folder and list these runs in it. Yield a line on what has changed, or None."""
     new = {**about, "runs": [{"folder": run.folder, **run.model_dump(mode="json")} for run in runs]}
@@ -50,7 +53,8 @@ def claim(
         versions, change = _versions_that_admit(new, store), None
         old = versions.pop(store.folder, {})
         if old and _folders(old) != _folders(new):
-            change = f"The study has changed: {changes_in_words(old['runs'], new['runs'])}."
+            words = changes_in_words(old["runs"], new["runs"], edited_files)
+            change = f"The study has changed: {words}."
             if _has_results(old, store):
                 change += f" The earlier report is in {_set_aside(old, versions, store)}"
         elif old.get("file") and not new.get("file"):
