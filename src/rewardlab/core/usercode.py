@@ -3,10 +3,11 @@
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,6 +20,7 @@ from rewardlab.core.imports import (
     LIBRARIES,
     MODULE_PREFIX,
     files_of_module,
+    imported_files,
     is_users_file,
     package_of,
 )
@@ -88,7 +90,6 @@ def _importing_from(folder: Path) -> Iterator[None]:
     entry = str(folder.absolute())
     if is_added := entry not in sys.path:
         sys.path.append(entry)
-    install_hook()
     _forget_outdated_modules()
     before = set(sys.modules)
     try:
@@ -156,11 +157,24 @@ def resolve(reference: str) -> Any:
     if path not in modules:
         source, module = read_source(path, match[1]), ModuleType(MODULE_PREFIX + path.stem)
         module.__file__, sys.modules[module.__name__] = str(path), module
+        _watch_imports(imported_files([path])[1:])
         # As for a script, the files beside it can be imported.
         with blaming(match[1]), _importing_from(path.parent), _in_its_package(module, path, source):
             exec(compile(source, path, "exec"), vars(module))
         modules[path] = module
     return member_of(modules[path], name, match[1]) if name.isidentifier() else name
+
+
+def import_named(name: str) -> ModuleType:
+    """Import the module that a task's name starts with."""
+    _watch_imports(files_of_module(name))
+    return import_module(name)
+
+
+def _watch_imports(files: Iterable[Path]) -> None:
+    """Install the hook only if a module could keep stale data, as it slows `id` and `deepcopy`."""
+    if any(map(is_users_file, files)):
+        install_hook()
 
 
 def member_of(module: ModuleType, name: str, place: str) -> Any:

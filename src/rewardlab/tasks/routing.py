@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -20,6 +19,7 @@ from rewardlab.core.errors import InputError, at, unknown
 from rewardlab.core.usercode import (
     UserCodeError,
     blaming,
+    import_named,
     is_handed_over,
     is_reference,
     member_of,
@@ -55,7 +55,7 @@ def find_spec(name: str, other_names: Iterable[str]) -> EnvSpec:
     elif ":" in name:
         module, _, found = name.partition(":")
         with blaming(name):
-            imported = import_module(module)
+            imported = import_named(module)
         if found not in gymnasium.registry and found.isidentifier():  # as in an entry point
             found = member_of(imported, found, module)
     if isinstance(found, EnvSpec):
