@@ -15,9 +15,12 @@ from generated.problems import Problem, random_problem
 from generated.solver import Answer, Solver, TooClose
 from generated.source import source_of
 from generated.styles.chance import DRAWS
+from generated.styles.habits import HABITS
 from generated.styles.reports import INFOS
 from generated.styles.style import Style, random_style
 from generated.worlds import State, World, random_world
+
+_HABITS = [*["none"] * 6, *HABITS]
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class Case:
 def generate(seed: int, continuous: bool = False) -> Case:
     """Draw a case. `continuous` adds an unused `normal()` to `step`, and changes nothing else."""
     rng = Random(seed)
-    style = random_style(rng)
+    style = replace(random_style(rng), habit=Random(f"habit {seed}").choice(_HABITS))
     while True:
         world = random_world(
             rng,

@@ -5,13 +5,14 @@ from textwrap import dedent, indent
 
 from generated.styles.chance import DRAWS, GENERATORS
 from generated.styles.counters import COUNTERS
+from generated.styles.habits import HABITS
 from generated.styles.holders import BELONGINGS, HOLDERS
 from generated.styles.reports import INFOS, OBSERVATIONS
 from generated.styles.style import Style
 from generated.styles.wrappers import VECTORS, WRAPPERS
 from generated.worlds import World
 
-_MODULES = "collections dataclasses enum logging os random tempfile threading types"
+_MODULES = "collections dataclasses enum logging os random tempfile threading time types"
 
 
 def source_of(world: World, style: Style, continuous: bool) -> str:
@@ -23,13 +24,13 @@ def source_of(world: World, style: Style, continuous: bool) -> str:
         GENERATORS[style.generator].snippet,
         COUNTERS[style.counter],
     ]
-    info, vector = INFOS[style.info].snippet, VECTORS[style.vector]
+    info, habit, vector = INFOS[style.info].snippet, HABITS[style.habit], VECTORS[style.vector]
     wrappers = [WRAPPERS[name] for name in style.wrappers]
     methods = [
         _block(
             "def __init__(self):",
             f"self.action_space = spaces.Discrete({len(world.actions)})",
-            *(part.init for part in (observation, info, *parts)),
+            *(part.init for part in (observation, info, *parts, habit)),
         ),
         _block(
             "def reset(self, *, seed=None, options=None):",
@@ -39,10 +40,12 @@ def source_of(world: World, style: Style, continuous: bool) -> str:
             "x, self.wet = STARTS[start]\nload = 0",
             "self.fuel = FUEL" if world.fuel else "",
             *(part.reset for part in parts if part is not GENERATORS[style.generator].snippet),
+            habit.reset,
             "return self._observe(), " + ("dict(pos=x, load=0)" if style.reset_has_info else "{}"),
         ),
         _block(
             "def step(self, action):",
+            habit.value,
             "self.np_random.normal()" if continuous else "",
             f"x, load = {holder.value}",
             _drawing("luck", style.step_draw, style),
@@ -50,6 +53,7 @@ def source_of(world: World, style: Style, continuous: bool) -> str:
             *(part.step for part in parts),
             _flags(world, style),
             info.step,
+            habit.step,
             "return self._observe(), float(reward), terminated, truncated, info",
         ),
         _block(

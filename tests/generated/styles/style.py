@@ -27,6 +27,7 @@ class Style:
     reset_has_info: bool
     wrappers: tuple[str, ...]
     vector: str
+    habit: str = "none"
 
     @property
     def quantities(self) -> list[str]:
