@@ -113,6 +113,7 @@ def _plan(study: Study, seeds: Sequence[int]) -> Plan:
         with at(f"task {name!r}" if entry.model_extra else "task"), watching_files() as watch:
             specs[name], tasks[name] = _load(study, name, entry, tables)
             tasks[name] = with_facts(study, entry, tasks[name])
+            tasks[name].unwrapped.check_separate_processes()
             tasks[name].close()
         data_files[name] = data_files_of(watch, code_files(entry.id))
         with at(f"intent{_on_task(study, name)}"):
@@ -318,6 +319,7 @@ def _conditions(
                     metrics=metrics,
                     constraints=constraints,
                     curriculum=curriculum,
+                    redraws_chance=bool(learner.level_pool) and task.unwrapped.has_step_chance(),
                     seed=0,
                     swept=swept,
                 )

@@ -79,6 +79,8 @@ class Run(Settings):
     facts: Annotated[FactsSpec | None, AbsentMeans(None)] = None
     metrics: Annotated[dict[str, FormulaSpec], AbsentMeans({})] = Field(default_factory=dict)
     constraints: Annotated[list[ConstraintSpec], AbsentMeans([])] = Field(default_factory=list)
+    # Up to release 0.8, a pool of level seeds also repeated the chance in `step`.
+    redraws_chance: Annotated[bool, AbsentMeans(False)] = False
     # Above 0 only in a folder that also holds runs of this design from before a data file's edit.
     data_version: Annotated[int, AbsentMeans(0)] = 0
     seed: int

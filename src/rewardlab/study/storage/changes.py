@@ -17,6 +17,7 @@ _OPAQUE = {
     "task.table_sha256": "the table",
     "task.options.map": "the map",
     "task.simulator": "how this release simulates the task",
+    "redraws_chance": "how this release draws the chance in a step",
     "curriculum.stages": "the curriculum",
     "constraints": "the constraints",
 }
