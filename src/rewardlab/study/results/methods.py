@@ -6,11 +6,20 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from statistics import median
 from typing import Any
 
+from rewardlab.analysis.explain.wording import counted
 from rewardlab.study.results.statistics import CONFIDENCE, FEWEST_FOR_INTERVALS, LEVEL, RESAMPLES
 from rewardlab.study.storage.listing import ListedRun, Listing
-from rewardlab.study.storage.store import STUDY, reading
+from rewardlab.study.storage.store import (
+    CONFIRMATION,
+    DESIGN,
+    EVALUATIONS,
+    STUDY,
+    read_json,
+    reading,
+)
 
 _LIBRARIES = {
     "python": "Python",
@@ -23,6 +32,15 @@ _LIBRARIES = {
 }
 # What None means for each of the learner's settings that can have it.
 _UNSET = {"level_pool": "fresh", "target_kl": "none"}
+# The sizes are written out, as importing the networks would load the compiler.
+_NETWORKS = {
+    "sparse": "encodes the categories in an observation (a cell's contents, a discrete state) as "
+    "one-hot inputs, beside any real numbers. Actor and critic are separate multilayer perceptrons "
+    "on those inputs, each with ReLU layers of 64 and 64 units",
+    "dissertation": "passes a grid through two blocks of 3x3 convolution (16 and 32 channels), "
+    "ReLU and 2x2 max-pooling, embeds a table's state, and takes other inputs as they are. Actor "
+    "and critic share those features, and each has ReLU layers of 256 and 64 units",
+}
 
 
 def methods_paragraphs(listing: Listing) -> list[str]:
@@ -34,7 +52,9 @@ def methods_paragraphs(listing: Listing) -> list[str]:
             parts = [_exploration(runs), _seeds(listing, "variant")]
         else:
             tasks = _grouped(runs, lambda run: run.task).values()
-            parts = [*(_task(own, listing) for own in tasks), _designs(runs), _learner(runs)]
+            parts = [_task(own, listing) for own in tasks]
+            parts.append(chain(_designs(runs), _search(listing)))
+            parts.append(chain(_learner(runs), _networks(runs), _evaluations(listing)))
             parts.append(chain(_seeds(listing, "design"), _statistics(listing)))
         return [" ".join(sentences) for sentences in (*parts, _software(listing))]
 
@@ -133,6 +153,29 @@ def _designs(runs: Sequence[ListedRun]) -> Iterator[str]:
         yield f"We swept {key} over {_joined(values)}{where}."
 
 
+def _search(listing: Listing) -> Iterator[str]:
+    """Say how the reward was chosen, if the study is the confirmation of `rewardlab design`."""
+    folder = listing.store.folder.resolve()
+    if folder.name != CONFIRMATION or not (folder.parent / DESIGN).is_file():
+        return
+    answer = read_json(folder.parent / DESIGN)
+    if not (tried := {candidate["reward"] for candidate in answer.get("candidates", ())}):
+        return
+    search = (
+        f"a search of {counted(len(tried), 'reward')} (successive halving, with "
+        f"{answer['steps_searched']:,} training steps in all)"
+    )
+    paid = {run.name: run.settings["reward"]["formula"] for run in listing.finished}
+    chosen = [name for name, reward in paid.items() if reward in tried - {answer["baseline"]}]
+    if chosen:
+        yield f"The reward of “{chosen[0]}” was chosen by {search}."
+    elif [*paid.values()] == [answer["baseline"]]:
+        yield f"This reward was kept after {search}."
+    else:
+        return
+    yield "The search used other seeds than those reported here."
+
+
 def _updates(run: ListedRun) -> tuple[int, int]:
     """Return the number of updates, and the steps in each. Training ends on a whole update."""
     learner = run.settings["learner"]
@@ -144,11 +187,48 @@ def _steps(run: ListedRun) -> str:
     return f"{math.prod(_updates(run)):,} steps"
 
 
-def _evaluations(run: ListedRun) -> str:
-    chosen, (updates, _) = run.settings["evaluations"], _updates(run)
-    count, most = min(chosen["count"], updates), "up to " if chosen.get("budget") else ""
-    times = "once" if count == 1 else f"{count} times"
-    return f"{times} during it, on {most}{chosen['episodes']} episodes each time"
+def _networks(runs: Sequence[ListedRun]) -> Iterator[str]:
+    learners = [run.settings["learner"] for run in runs]
+    for name in dict.fromkeys(learner["network"] for learner in learners):
+        yield f"The network “{name}” {_NETWORKS[name]}."
+    if any(learner.get("memory") for learner in learners):
+        yield "With memory, both also read one minimal GRU of 64 units (Feng et al., 2024)."
+
+
+def _evaluations(listing: Listing) -> Iterator[str]:
+    """Give the sizes that evaluations had, as a budget can make them far smaller than planned."""
+    runs = listing.finished
+    sizes = {
+        run.folder: [row["episodes"] for row in listing.rows(run, EVALUATIONS)] for run in runs
+    }
+
+    def times(run: ListedRun) -> str:
+        count = len(sizes[run.folder]) - 1
+        return f"{'once' if count == 1 else f'{count} times'} during it"
+
+    yield (
+        "Each agent was evaluated with sampled actions, before training and "
+        f"{_varying(runs, times)}."
+    )
+    tasks = _grouped(runs, lambda run: run.task)
+    is_uniform = len({*chain.from_iterable(sizes.values())}) == 1
+    for task, task_runs in ({"": runs} if is_uniform else tasks).items():
+        last = [sizes[run.folder][-1] for run in task_runs]
+        earlier = [size for run in task_runs for size in sizes[run.folder][:-1]]
+        where = f" on {task}" if task and len(tasks) > 1 else ""
+        if len({*last, *earlier}) == 1:
+            yield f"Each evaluation{where} had {_episodes(last)}."
+        else:
+            yield (
+                f"The last evaluation{where} had {_episodes(last)}, and the earlier ones had "
+                f"{_episodes(earlier)}."
+            )
+
+
+def _episodes(sizes: Sequence[int]) -> str:
+    if min(sizes) == max(sizes):
+        return counted(sizes[0], "episode")
+    return f"{min(sizes):,} to {max(sizes):,} episodes (median {median(sizes):g})"
 
 
 def _learner(runs: Sequence[ListedRun]) -> Iterator[str]:
@@ -164,10 +244,6 @@ def _learner(runs: Sequence[ListedRun]) -> Iterator[str]:
     yield f"The settings were {_assignments(shared)}."
     for key in (key for key in keys if key not in shared):
         yield f"The setting {key} was {_varying(runs, partial(setting, key=key))}."
-    yield (
-        "Each agent was evaluated with sampled actions, before training and "
-        f"{_varying(runs, _evaluations)}."
-    )
 
 
 def _seed_words(seeds: Sequence[int]) -> str:
