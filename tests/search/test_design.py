@@ -12,6 +12,7 @@ import rewardlab
 from rewardlab.rewards.formula import parse_formula, parse_intent
 from rewardlab.search.designing.ingredients import CandidateBuilder
 from rewardlab.search.designing.ranges import Ranges
+from rewardlab.search.designing.recipes import Recipe
 from rewardlab.search.designing.survey import survey_of
 from rewardlab.tasks.loading import load_task
 
@@ -126,14 +127,15 @@ def test_without_an_audit_no_added_term_lasts_and_units_carry_over(name):
     task = load_task(name, {})
 
     def recipes(intent):
-        survey = survey_of(task, parse_intent(intent, task, {}), {})
-        return list(CandidateBuilder(task, survey, [], can_audit=False).recipes([intent]))
+        parsed = parse_intent(intent, task, {})
+        builder = CandidateBuilder(task, survey_of(task, parsed, {}), [], can_audit=False)
+        return list(builder.recipes([Recipe.of(parsed)]))
 
     own = "success" if task.has_goal else task.default_intent
     small, large = recipes(own), recipes(f"1000 * {own}")
     assert len(small) == len(large) > 8
     for one, other in zip(small, large, strict=True):
-        assert parse_formula(str(one), task, {}) and one.lasting == own
+        assert parse_formula(str(one), task, {}) and str(one.lasting) == own
         weights = [1000 * each.weight for each in one.addends]
         assert [each.weight for each in other.addends] == pytest.approx(weights)
 
@@ -142,6 +144,6 @@ def test_without_an_audit_no_added_term_lasts_and_units_carry_over(name):
 def test_tuned_values_stay_in_their_range(low, width):
     task = load_task("boat-race", {})
     ranges = Ranges(parse_formula("c", task, {"c": 0}), {"c": (low, low + width)})
-    values = [float(each.base) for each, _ in zip(ranges.recipes(), range(12), strict=False)]
+    values = [float(str(each)) for each, _ in zip(ranges.recipes(), range(12), strict=False)]
     assert len({*values}) > 5
     assert all(low - 1e-9 <= each <= low + width + 1e-9 for each in values)

@@ -6,14 +6,13 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import tomli_w
 from rich.console import Console
 
+from rewardlab.analysis.explain.wording import counted
 from rewardlab.api.compile_ahead import learner_compiled_ahead
 from rewardlab.api.rebuild import rebuild
 from rewardlab.api.run import handed_over, run, with_references
-from rewardlab.core.errors import InputError, at
-from rewardlab.core.files import replacing
+from rewardlab.core.errors import InputError
 from rewardlab.core.settings import with_keywords
 from rewardlab.core.terminal import say
 from rewardlab.core.usercode import Sources, using
@@ -26,6 +25,7 @@ from rewardlab.search.designing.confirmation import (
     conclusion,
 )
 from rewardlab.search.designing.designer import Designer
+from rewardlab.search.designing.folder import STUDY_FILE, DesignFolder
 from rewardlab.search.designing.options import DesignOptions
 from rewardlab.search.designing.recipes import Recipe
 from rewardlab.search.designing.result import Design
@@ -34,10 +34,8 @@ from rewardlab.study.execution.runner import Cores
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.spec.runs import slug
 from rewardlab.study.spec.study_file import checked_study, names_a_study, open_study
-from rewardlab.study.storage.store import CONFIRMATION, DESIGN, Store, read_json, write_json
+from rewardlab.study.storage.store import CONFIRMATION, SEARCH, Store
 from rewardlab.tasks.loading import known_spelling, task_name
-
-STUDY_FILE, SEARCH = "design.toml", "search"
 
 
 def design(
@@ -62,8 +60,6 @@ def design(
     chosen = choose_cluster(cluster, cluster_options or {}, workers, False) or Cores(workers)
     objects: dict[str, Any] = {}
     brief, name = _brief(task, options, checked, objects)
-    folder = Path("results", f"design-{slug(name)}") if out is None else Path(out)
-    _check_folder(folder)
     objects |= handed_over(brief.content["task"][0]["id"])
     sources, console = (
         Sources(brief.path.parent.absolute(), objects),
@@ -71,15 +67,23 @@ def design(
     )
     with using(sources), learner_compiled_ahead(workers != 1):
         designer = Designer(brief, checked, console)
+        usual = Path("results", f"design-{slug(name)}") if out is None else Path(out)
+        choose = DesignFolder.for_question if out is None else DesignFolder
+        folder = choose(usual, designer.question(usual), designer.version)
+        folder.check()
         if (audit := designer.baseline_audit).verdict == "unsolvable":
             message = f"No reward can teach this task: {audit.message}."
             return Design(
                 reward=None, verdict="unsolvable", message=message, baseline=str(designer.baseline)
             )
-        finalists = designer.search(Store(folder / SEARCH), WorkerSetup(sources), chosen)
+        finalists = designer.search(Store(folder.path / SEARCH), WorkerSetup(sources), chosen)
+    if earlier := folder.set_aside():
+        say(console, f"The folder's earlier answer is now in {earlier}")
 
     def confirm(recipe: Recipe) -> tuple[Results, Path | None]:
         say(console, f"Confirming on {FRESH_SEEDS} fresh seeds: {recipe}")
+        store = Store(folder.path / CONFIRMATION)
+        stored = {*store.folder.glob("runs/*/seed-*")}
         study, file = _study_of(designer, recipe, folder, objects)
         where: dict[str, Any] = {
             "workers": workers,
@@ -88,18 +92,25 @@ def design(
         }
         results = run(
             file or study,
-            out=folder / CONFIRMATION,
+            out=store.folder,
             progress=progress and console.is_terminal,
             **where,
         )
         if results.unfinished:
             raise InputError(f"the confirmation did not finish: {min(results.unfinished.values())}")
+        reused = sum(
+            store.folder / outcome.run.model_copy(update={"seed": seed}).folder in stored
+            for outcome in results.outcomes
+            for seed in outcome.seeds
+        )
+        if reused and not console.is_terminal:  # where the study itself has said nothing
+            say(console, f"The confirmation reused {counted(reused, 'stored run')}")
         return results, file
 
     found = conclusion(designer, finalists, confirm, sources)
-    _record(folder, found.to_json())
+    folder.write_answer(found.to_json())
     if found.report:
-        rebuild(folder, progress=False)  # so that the page opens with the reward to pay
+        rebuild(folder.path, progress=False)  # so that the page opens with the reward to pay
     return found
 
 
@@ -125,34 +136,8 @@ def _brief(
     )
 
 
-def _check_folder(folder: Path) -> None:
-    """Refuse a folder in which something of the user's would be replaced."""
-    with at(str(folder)):
-        if folder.exists() and not folder.is_dir():
-            raise InputError("it is a file; choose a folder with --out")
-        names = {each.name for each in folder.glob("[!.]*")}
-        if names and SEARCH not in names:
-            raise InputError(
-                "this folder holds files that `rewardlab design` did not write; choose another "
-                "folder with --out"
-            )
-        written = read_json(folder / DESIGN).get("study_text") if DESIGN in names else None
-        if STUDY_FILE in names and (folder / STUDY_FILE).read_bytes() != str(written).encode():
-            raise InputError(
-                f"its {STUDY_FILE} has been edited; move that file, or choose another folder with "
-                "--out"
-            )
-
-
-def _record(folder: Path, content: Mapping[str, Any], text: str | None = None) -> None:
-    """Write the result, with the study's text, by which a later edit of that file is noticed."""
-    if text is None and (folder / STUDY_FILE).is_file():
-        text = (folder / STUDY_FILE).read_bytes().decode()
-    write_json(folder / DESIGN, {**content, "study_text": text})
-
-
 def _study_of(
-    designer: Designer, recipe: Recipe, folder: Path, objects: Mapping[str, Any]
+    designer: Designer, recipe: Recipe, folder: DesignFolder, objects: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Path | None]:
     """Return the study of this reward and the baseline, and its file if one can name its task."""
     designs = {DESIGNED: str(recipe)} if recipe != designer.baseline else {}
@@ -160,12 +145,11 @@ def _study_of(
     tail = {"seeds": FRESH_SEEDS, "designs": designs | {BASELINE: str(designer.baseline)}}
     if any(map(callable, objects.values())):
         content = _with_objects(designer.brief.content, objects)
+        folder.write_study(None)
         return head | content | tail, None
-    study = head | designer.brief.seen_from(folder) | tail
-    _record(folder, {}, text := tomli_w.dumps(study, multiline_strings=True))
-    with replacing(folder / STUDY_FILE) as file:
-        file.write(text)
-    return study, folder / STUDY_FILE
+    study = head | designer.brief.seen_from(folder.path) | tail
+    folder.write_study(study)
+    return study, folder.path / STUDY_FILE
 
 
 def _with_objects(value: Any, objects: Mapping[str, Any]) -> Any:

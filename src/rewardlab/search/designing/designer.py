@@ -1,15 +1,20 @@
 """Finds the safe reward that teaches best on the search's own seeds."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
+from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.budget import Effort
 from rewardlab.analysis.nonstationary import audit_reward
+from rewardlab.analysis.result_parts import Repair
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, at
 from rewardlab.core.terminal import say
@@ -21,8 +26,8 @@ from rewardlab.search.designing.halving import RUNS_IN_A_BUDGET, Halving, check_
 from rewardlab.search.designing.ingredients import CandidateBuilder
 from rewardlab.search.designing.options import DesignOptions
 from rewardlab.search.designing.ranges import Ranges
-from rewardlab.search.designing.recipes import Recipe, filled_in
-from rewardlab.search.designing.survey import survey_of
+from rewardlab.search.designing.recipes import Recipe
+from rewardlab.search.designing.survey import Survey, survey_of
 from rewardlab.search.designing.trials import Trials, kept_running
 from rewardlab.search.hunt import Hunt
 from rewardlab.study.execution.runner import Workers
@@ -44,12 +49,13 @@ class Designer:
         """Check everything that can be checked without training."""
         plan = brief.plan(["0"], [0])
         (self.task,), run = plan.tasks.values(), plan.runs[0]
-        self._request, self._console = request_for(plan, run), console
+        self._request = replace(request_for(plan, run), effort=QUICK_EFFORT)
+        self._console, self._options, self.version = console, options, run.condition
         if (intent := self._request.intent).is_python:
             raise InputError(
                 "intent: write it as a formula, not in Python, as `design` adds terms to it"
             )
-        self.baseline = Recipe(filled_in(intent, {}))
+        self.baseline = Recipe.of(intent)
         self.steps = brief.content.get("steps") or (
             _STEPS if self.task.compiled else _ADAPTED_STEPS
         )
@@ -60,7 +66,8 @@ class Designer:
         self._ranges = self._users_ranges(options)
         self._check_all_read(options)
         self._rule = brief.content.get("learner", {}).get("time_limit")
-        self._audits: dict[str, Audit] = {}
+        self._audits: dict[Recipe, Audit] = {}  # those that screen the candidates
+        self._full_audits: dict[Recipe, Audit] = {}
         self.trials: Trials | None = None
         self.untested: list[str] = []
 
@@ -92,32 +99,49 @@ class Designer:
             if name not in read and name.lower() not in named:
                 raise InputError(f"{name!r} is set, but no formula reads it")
 
-    def parsed(self, text: str) -> Formula:
-        return parse_formula(text, self.task, self._parameters)
+    def question(self, folder: Path) -> str:
+        """Return a hash of all that the user has asked, with paths as seen from `folder`."""
+        tuned = self._options.reward, self._options.ranges
+        asked = self.brief.seen_from(folder), self.brief.own_designs, tuned, self.budget
+        text = json.dumps(asked, sort_keys=True, default=repr)
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
-    def audit(self, text: str, mends: bool = False, in_full: bool = False) -> Audit:
-        request = replace(self._request, effort=QUICK_EFFORT)
-        if in_full:
-            request = replace(request, effort=Effort(), search=Hunt())
+    def parsed(self, recipe: Recipe) -> Formula:
+        return parse_formula(str(recipe), self.task, self._parameters)
+
+    def _audit(self, recipe: Recipe, request: AuditRequest, mends: bool = False) -> Audit:
         rule: Any = self._rule or ("bootstrap" if self.task.continuing else None)
-        spec = replace(request.spec, formula=self.parsed(text), time_limit=rule)
+        spec = replace(request.spec, formula=self.parsed(recipe), time_limit=rule)
         options = request.options.model_copy(
             update={"intent": request.intent.text, "repair": mends}
         )
         return audit_reward(replace(request, spec=spec, options=options))
 
+    def _full_request(self) -> AuditRequest:
+        """Return a request with the effort of `rewardlab audit`, and none of the earlier models.
+
+        A quick audit may have refused one, and the environment behind one may have been closed.
+        """
+        return replace(self._request, effort=Effort(), known={}, modelled={})
+
     @cached_property
     def baseline_audit(self) -> Audit:
         with self._console.status("Auditing the intent as a reward"):
-            found = self._audits[str(self.baseline)] = self.audit(str(self.baseline), mends=True)
-        line = f"Used as the reward, the intent is {found.verdict}: {found.message}"
-        say(
-            self._console,
-            f"The audits cannot be exact, because {found.lacks_model}"
-            if found.lacks_model
-            else line,
-        )
-        return found
+            audit = self._audit(self.baseline, self._request, mends=True)
+            if audit.intent.possible is None or audit.verdict == "unsolvable":
+                # More effort may reach a larger task, or a level that can be won.
+                self._request = self._full_request()
+                audit = self._audit(self.baseline, self._request, mends=True)
+        self._audits[self.baseline] = audit
+        line = f"Used as the reward, the intent is {audit.verdict}: {audit.message}"
+        if audit.lacks_model:
+            line = f"The audits cannot be exact, because {audit.lacks_model}"
+        say(self._console, line)
+        return audit
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey_of(self.task, self._request.intent, self._parameters)
 
     @property
     def is_exact(self) -> bool:
@@ -131,42 +155,52 @@ class Designer:
     def is_safe(self, recipe: Recipe) -> bool:
         """Tell whether the recipe parses, and its lasting terms pass any exact audit."""
         try:
-            self.parsed(str(recipe))
+            self.parsed(recipe)
             if not self.is_exact:
                 return True
-            if (text := recipe.lasting) not in self._audits:
+            if (lasting := recipe.lasting) not in self._audits:
                 if sum(each.verdict in REJECTED for each in self._audits.values()) > _MOST_REJECTED:
                     return False
-                self._audits[text] = self.audit(text)
+                self._audits[lasting] = self._audit(lasting, self._request)
         except InputError:
             return False
         # An intent that cannot tell rewards apart leaves all of them undecided.
-        verdict = self._audits[text].verdict
+        verdict = self._audits[lasting].verdict
         return verdict == "aligned" or verdict == self.baseline_audit.verdict == "undecided"
 
-    def passes_in_full(self, recipe: Recipe) -> bool:
-        """Audit the recipe's lasting terms as `rewardlab audit` would."""
-        if recipe.lasting == str(self.baseline):
-            return True
-        return self.audit(recipe.lasting, in_full=True).verdict not in REJECTED
+    def full_audit(self, recipe: Recipe) -> Audit:
+        """Audit the recipe's lasting terms as `rewardlab audit` would.
 
-    def _candidates(self) -> tuple[Iterable[Recipe], float]:
-        """Return the candidate rewards, and the unit in which their weights are measured."""
-        request, audit = self._request, self.baseline_audit
-        survey = survey_of(self.task, request.intent, self._parameters)
+        The baseline needs no search here, as the confirmation searches it with trained agents.
+        """
+        lasting = recipe.lasting
+        screened = self._audits.get(lasting) if self._request.effort == Effort() else None
+        if screened and (lasting == self.baseline or not screened.lacks_model):
+            return screened
+        if lasting not in self._full_audits:
+            search = None if lasting == self.baseline else Hunt()
+            with self._console.status("Auditing the best reward in full"):
+                request = replace(self._full_request(), search=search)
+                self._full_audits[lasting] = self._audit(lasting, request)
+        return self._full_audits[lasting]
+
+    def _candidates(self) -> Iterable[Recipe]:
         if self._ranges:
-            return self._ranges.recipes(), survey.unit
-        bases = [str(self.baseline)]
+            return self._ranges.recipes()
+        audit, bases = self.baseline_audit, []
         if audit.verdict == "misaligned" and audit.coverage:
             # A charge for a constraint is among the candidates anyway.
             usable = [r for r in audit.repairs or () if r.kind not in ("gamma", "constraint")]
-            bases += [each.reward for each in usable if each.gamma == audit.coverage.gamma]
-            bases = [filled_in(self.parsed(each), {}) for each in bases[1:] or bases]
-        builder = CandidateBuilder(self.task, survey, request.constraints, self._is_small)
-        built = [*builder.recipes(bases)]
-        priced = [Recipe(r.reward) for r in audit.repairs or () if r.kind == "constraint"]
+            bases = [self._mended(mend) for mend in usable if mend.gamma == audit.coverage.gamma]
+        constraints = self._request.constraints
+        builder = CandidateBuilder(self.task, self.survey, constraints, self._is_small)
+        built = [*builder.recipes(bases or [self.baseline])]
+        priced = [self._mended(r) for r in audit.repairs or () if r.kind == "constraint"]
         recipes = [*built[:3], *priced, *self._own_designs(), *built[3:]]
-        return {str(each): each for each in recipes if each != self.baseline}.values(), survey.unit
+        return {str(recipe): recipe for recipe in recipes if recipe != self.baseline}.values()
+
+    def _mended(self, mend: Repair) -> Recipe:
+        return Recipe.of(parse_formula(mend.reward, self.task, self._parameters | mend.parameters))
 
     def _own_designs(self) -> Iterator[Recipe]:
         for text, parameters in self.brief.own_designs:
@@ -174,12 +208,13 @@ class Designer:
                 formula = parse_formula(text, self.task, parameters)
                 # With no exact audit, nothing would vouch for a term that lasts.
                 if self.is_exact and not formula.is_python:
-                    yield Recipe(filled_in(formula, {}))
+                    yield Recipe.of(formula)
 
     def search(self, store: Store, setup: WorkerSetup, workers: Workers) -> list[Recipe]:
         """Return safe rewards, best first."""
-        candidates, unit = self._candidates()
-        self.task.close()
+        candidates, unit = self._candidates(), self.survey.unit
+        if not self.is_exact:  # or else its audits go on stepping the environment
+            self.task.close()
 
         def plan(rewards: Sequence[str], steps: int, seeds: Sequence[int]) -> Plan:
             evaluations = _EVALUATIONS | ({} if self.task.compiled else {"budget": 0.2})

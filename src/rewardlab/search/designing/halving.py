@@ -64,9 +64,8 @@ class Halving:
         result = self.trials.results[str(recipe)]
         if result.intent <= 0:
             return recipe
-        idle = {term.replace(" ", "").lstrip("-") for term in result.idle_terms}
         for addend in recipe.addends:
-            if addend.weight > 0 and str(addend).replace(" ", "")[1:] in idle:
+            if addend.weight > 0 and str(addend) in result.idle_terms:
                 recipe = recipe.without(addend)
         return recipe
 
@@ -92,7 +91,7 @@ class Halving:
             simpler = {recipe.without(each): each for each in reversed(suspects)}
             safe = [each for each in simpler if self.is_safe(each)]
             tried = trials.within(safe, length, self._seeds, 1)
-            self.untested = [str(simpler[each]).strip() for each in safe if each not in tried]
+            self.untested = [str(simpler[each]) for each in safe if each not in tried]
             # One seed's luck can hide a loss, but seldom invents a large one.
             ranked = trials.ranked("Pruning", tried, length, self._seeds)
             hopeful = [
@@ -100,7 +99,7 @@ class Halving:
             ]
             for each in hopeful:
                 if not trials.within([each], length, seeds, 1):
-                    self.untested += [str(simpler[other]).strip() for other in hopeful]
+                    self.untested += [str(simpler[other]) for other in hopeful]
                     return recipe
                 if trials.ranked("Pruning", [each], length, seeds) and trials.score(each) >= enough:
                     recipe = each

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from rewardlab.rewards.formula import Formula
-from rewardlab.search.designing.recipes import Recipe, filled_in
+from rewardlab.search.designing.recipes import Recipe
 
 _POINTS = 256
 _DECADES_FROM_ZERO = 3  # that a range covers on a logarithmic scale, if one of its ends is 0
@@ -38,7 +38,7 @@ class Ranges:
     def _recipe(self, point: np.ndarray) -> Recipe:
         spans = zip(self._spans.items(), point.tolist(), strict=True)
         values = {name: _value(*span, share) for (name, span), share in spans}
-        recipe = Recipe(filled_in(self._formula, values))
+        recipe = Recipe.of(self._formula, values)
         self._points.setdefault(recipe, point)
         return recipe
 

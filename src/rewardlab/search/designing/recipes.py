@@ -1,74 +1,84 @@
 """A candidate reward: the intent or the user's formula, and the terms that are added to it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 from rewardlab.rewards.formula import Formula
-from rewardlab.rewards.printing import text_of
-from rewardlab.rewards.tree import Expression, Parameter, number
+from rewardlab.rewards.printing import text_of, text_of_sum
+from rewardlab.rewards.tree import Expression, Parameter, apply, number
 
 FADED_BY = 0.7  # the share of training
 _STEP = 3  # the factor by which a weight is varied
 
+Form = Literal["lasts", "fades", "potential"]
+
 
 class Addend(NamedTuple):
-    """A weight times a formula. Only one that lasts can change the optimum."""
+    """A weight times some factors. Only one that lasts can change the optimum."""
 
-    core: str  # in brackets if it needs them, and empty for a constant
+    factors: tuple[Expression, ...]  # none for a constant, and one for a potential
     weight: float
-    form: Literal["lasts", "fades", "potential"]
+    form: Form
 
     def times(self, factor: float) -> "Addend":
         """Scale the weight, and round it to one digit."""
         return self._replace(weight=float(f"{self.weight * factor:.1g}"))
 
+    @property
+    def term(self) -> Expression:
+        size, factors = number(abs(self.weight), digits=1), self.factors
+        if self.form == "fades":
+            size = apply("linear", size, number(0), number(FADED_BY))
+        elif self.form == "potential":
+            factors = (apply("potential", *factors),)
+        product = reduce(partial(apply, "*"), factors, size)
+        return apply("negate", product) if self.weight < 0 else product
+
     def __str__(self) -> str:
-        size = text_of(number(abs(self.weight), digits=1))
-        factors = [f"linear({size}, 0, {FADED_BY})" if self.form == "fades" else size]
-        factors += [f"potential({self.core})" if self.form == "potential" else self.core]
-        return f" {'-' if self.weight < 0 else '+'} {' * '.join(filter(None, factors))}"
+        return text_of(self.term)
 
 
 class Recipe(NamedTuple):
-    base: str
+    base: tuple[Expression, ...]  # the terms of a formula
     addends: tuple[Addend, ...] = ()
 
+    @classmethod
+    def of(cls, formula: Formula, values: Mapping[str, float] | None = None) -> "Recipe":
+        """Start from a formula. `values` replace those of its parameters."""
+        return cls(tuple(filled_in(formula, values or {}).summands))
+
     def __str__(self) -> str:
-        return self._text(self.addends)
+        return text_of_sum([*self.base, *(addend.term for addend in self.addends)])
 
     @property
-    def lasting(self) -> str:
+    def lasting(self) -> "Recipe":
         """The part that decides the optimum at the end of training."""
-        return self._text([each for each in self.addends if each.form == "lasts"])
-
-    def _text(self, addends: Iterable[Addend]) -> str:
-        added = "".join(map(str, addends))
-        is_test = any(word in self.base for word in ("<", ">", "=", " and ", " or ", "not "))
-        return (f"({self.base})" if added and is_test else self.base) + added
+        return self._replace(addends=tuple(a for a in self.addends if a.form == "lasts"))
 
     def plus(self, addends: Iterable[Addend]) -> "Recipe":
         """Return the recipe with these terms added. A term that it has already keeps its weight."""
-        joined = {each.core: each for each in (*addends, *self.addends)}
-        order = dict.fromkeys(each.core for each in (*self.addends, *joined.values()))
-        return self._replace(addends=tuple(joined[core] for core in order))
+        joined = {addend.factors: addend for addend in (*addends, *self.addends)}
+        order = dict.fromkeys(addend.factors for addend in (*self.addends, *joined.values()))
+        return self._replace(addends=tuple(joined[factors] for factors in order))
 
     def without(self, addend: Addend) -> "Recipe":
-        return self._replace(addends=tuple(each for each in self.addends if each != addend))
+        return self._replace(addends=tuple(other for other in self.addends if other != addend))
 
     def rescaled(self) -> Iterator["Recipe"]:
         """Yield the recipe with its added weights scaled up and down: all together, then singly."""
-        for changed in (self.addends, *((each,) for each in self.addends)) if self.addends else ():
+        for changed in (self.addends, *((a,) for a in self.addends)) if self.addends else ():
             for factor in (_STEP, 1 / _STEP):
-                weights = {each: each.times(factor) for each in changed}
+                weights = {addend: addend.times(factor) for addend in changed}
                 yield self._replace(addends=tuple(weights.get(a, a) for a in self.addends))
 
 
-def filled_in(formula: Formula, values: Mapping[str, float]) -> str:
-    """Write a formula with numbers in place of its parameters. `values` replace their own."""
+def filled_in(formula: Formula, values: Mapping[str, float]) -> Formula:
+    """Put numbers in place of a formula's parameters. `values` replace their own."""
 
     def change(node: Expression) -> Expression | None:
         return (
             number(values.get(node.name, node.value), 15) if isinstance(node, Parameter) else None
         )
 
-    return formula.rewritten(change).text if formula.parameters else formula.text.strip()
+    return formula.rewritten(change)

@@ -1,38 +1,37 @@
 """What `rewardlab design` returns."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rewardlab.analysis.explain.wording import figure
 from rewardlab.analysis.result_parts import Verdict
 from rewardlab.core.errors import printable
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.operators import operator_of
 from rewardlab.rewards.tree import Apply, Expression, Fact
+from rewardlab.study.results.answers import number
 from rewardlab.study.results.outcomes import Outcome
-from rewardlab.tasks.facts import is_action_fact
-from rewardlab.tasks.task import Task
 
-Assurance = Literal["exact", "same-optimum", "search"]
-_WITHOUT_A_VERDICT = {
-    "same-optimum": "There is no exact verdict. The reward adds only potentials, and terms that "
-    "fade to nothing. So by the end of training it has the same best policies as the baseline.",
-    "search": "There is no exact verdict, and the reward has a lasting term that may change the "
-    "best policy. A search found no exploit, but it cannot show that there is none.",
+Assurance = Literal["exact", "same-optimum", "search", "none"]
+_ASSURANCES: dict[Assurance, str] = {
+    "exact": "The exact audit says that this reward is aligned: {audit}.",
+    "same-optimum": "There is no exact verdict. But by the end of training, the added terms no "
+    "longer change which policies are best, so this reward is as safe as the baseline.",
+    "search": "There is no exact verdict, and this reward may have other best policies than the "
+    "baseline. A search found no exploit, but it cannot show that there is none.",
+    "none": "This reward may have other best policies than the baseline, and the audit could not "
+    "decide whether they do what is meant: {audit}.",
 }
-_ALWAYS_SEEN = {"success", "failure", "terminated", "native", "max_steps", "duration"}
-_SEEN_ON_A_GRID = {"moved", "bumped", "picked_up", "dropped", "opened", "closed", "carrying"}
 
 
 class Scores(BaseModel):
     """The last evaluations of one reward, on the confirmation's seeds."""
 
-    solved: int | None  # None on a task with no goal
-    intent: float  # the mean over the seeds
+    solved: int | None  # None where the report leaves it out
+    intent: float  # this and `mean_over_training` are interquartile means, as in the report
     by_seed: list[float]
     mean_over_training: float
     steps_to_solve: float | None  # the median
@@ -43,9 +42,9 @@ class Scores(BaseModel):
         steps = outcome.steps_to_solve.value
         return cls(
             solved=outcome.seeds_solved,
-            intent=fmean(outcome.final("intent")),
+            intent=outcome.final_intent.value,
             by_seed=outcome.final("intent"),
-            mean_over_training=fmean(outcome.areas),
+            mean_over_training=outcome.area.value,
             steps_to_solve=steps if steps <= outcome.steps[-1] else None,
             constraints={
                 c.name: fmean(outcome.final_metric(c.name)) for c in outcome.run.constraints
@@ -54,15 +53,15 @@ class Scores(BaseModel):
 
     def in_words(self) -> str:
         parts = [
-            f"final intent {figure(self.intent, 3)}",
-            f"mean over training {figure(self.mean_over_training, 3)}",
+            f"final intent {number(self.intent)}",
+            f"mean over training {number(self.mean_over_training)}",
         ]
         if self.solved is not None:
             when = (
                 f", in a median of {self.steps_to_solve:,.0f} steps" if self.steps_to_solve else ""
             )
             parts.insert(0, f"{self.solved} of {len(self.by_seed)} seeds solved{when}")
-        parts += [f"{figure(mean, 3)} for {name}" for name, mean in self.constraints.items()]
+        parts += [f"{number(mean)} for {name}" for name, mean in self.constraints.items()]
         return "; ".join(parts)
 
 
@@ -117,34 +116,22 @@ class Design(BaseModel):
 
     def caveats(self) -> Iterator[str]:
         """Yield what the audit assures, what the agent cannot see, and the search's notes."""
-        if self.assurance == "exact":
-            yield f"The exact audit says that this reward is {self.verdict}: {self.audit}."
-        elif self.assurance and self.reward != self.baseline:
-            yield _WITHOUT_A_VERDICT[self.assurance]
+        if self.assurance == "exact" or (self.assurance and self.reward != self.baseline):
+            yield _ASSURANCES[self.assurance].format(audit=self.audit)
         for term, facts in self.unseen.items():
             yield f"The term {term} reads {', '.join(facts)}, which the agent cannot see."
         yield from self.notes
 
 
-def unseen_facts(reward: Formula, intent: Formula, task: Task) -> dict[str, list[str]]:
-    """Return, for each added term that has any, the facts that the agent does not observe."""
-    layout = task.layout
-
-    def is_seen(name: str) -> bool:
-        if name in _ALWAYS_SEEN or is_action_fact(name) or name.split("_")[0] == "obs":
-            return True
-        if name in task.clock_facts or name == "energy":
-            return False
-        return (
-            layout.kind == "state"
-            or layout.whole_grid
-            or (layout.num_cells > 0 and name in _SEEN_ON_A_GRID)
-        )
+def unseen_facts(
+    reward: Formula, intent: Formula, unobserved: Collection[str]
+) -> dict[str, list[str]]:
+    """Return the unobserved facts of each added term that reads any."""
 
     def facts(node: Expression) -> set[str]:
         if isinstance(node, Apply) and not operator_of(node).machine:  # an automaton is shown
             return set().union(*map(facts, node.arguments))
-        return {node.name} if isinstance(node, Fact) and not is_seen(node.name) else set()
+        return {node.name} if isinstance(node, Fact) and node.name in unobserved else set()
 
     added = (term for term in reward.terms if term.expression not in intent.summands)
-    return {term.name: sorted(found) for term in added if (found := facts(term.expression))}
+    return {term.name: sorted(names) for term in added if (names := facts(term.expression))}

@@ -12,11 +12,11 @@ from rewardlab.core.errors import InputError
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.rewards.monitored import endings_in
 from rewardlab.rewards.operators import Reads, automata_in, operator_of
-from rewardlab.rewards.printing import text_of
+from rewardlab.rewards.tree import Expression
 from rewardlab.rewards.weights import weights_of
 from rewardlab.tasks.facts import Batch, is_action_fact
 from rewardlab.tasks.level_seeds import FRESH_LEVELS
-from rewardlab.tasks.task import Task
+from rewardlab.tasks.task import Rollout, Task
 
 _ENVS, _STEPS, _ADAPTED_STEPS = 16, 4096, 400
 _BOOKKEEPING = (
@@ -48,16 +48,18 @@ class Survey:
     unit: float  # roughly what is at stake in an episode, in the intent's units
     events: list[str]  # those that are rare, and do not end the episode
     switches: list[str]  # state facts that are 0 or 1
-    stages: list[str]  # the automata that the endings or the intent read
+    stages: list[Expression]  # the automata that the endings or the intent read
     quantities: list[Quantity]
     intents: np.ndarray  # [environment, step]
     can_fail: bool
+    unobserved: frozenset[str]  # the facts that observations were seen not to determine
 
 
 def survey_of(task: Task, intent: Formula, parameters: Mapping[str, float]) -> Survey:
     steps = _STEPS if task.compiled else _ADAPTED_STEPS
     environments = task.environments(np.random.default_rng(0), _ENVS, steps, FRESH_LEVELS)
-    batch = environments.rollout(task.random_policy).batch
+    rollout = environments.rollout(task.random_policy)
+    batch = rollout.batch
     goes_on, intents = ~batch.terminated, _values(intent, batch)
     events, switches, quantities = [], [], []
     for name, is_state, values in _columns(task, batch, parameters):
@@ -76,10 +78,28 @@ def survey_of(task: Task, intent: Formula, parameters: Mapping[str, float]) -> S
         unit=_unit(intent, intents, goes_on, task),
         events=events,
         switches=switches,
-        stages=[text_of(each) for each in calls if operator_of(each).is_stage],
+        stages=[call for call in calls if operator_of(call).is_stage],
         quantities=quantities,
         intents=intents,
         can_fail=bool((batch.terminated & ~batch.is_idle & ~is_won).any()),
+        unobserved=_unobserved(rollout, task),
+    )
+
+
+def _unobserved(rollout: Rollout, task: Task) -> frozenset[str]:
+    """Return the facts that differ between two steps with the same observations and action."""
+    batch, observations = rollout.batch, rollout.observations
+    is_shown = ~batch.terminated  # the agent need not be shown the end of an episode
+    first_index: dict[bytes, int] = {}
+    ids = np.array([first_index.setdefault(row.tobytes(), n) for n, row in enumerate(observations)])
+    before, after = (ids[indices[is_shown]] for indices in (rollout.seen, rollout.reached))
+    steps = np.column_stack([before, after, rollout.actions[is_shown]])
+    _, firsts, kinds = np.unique(steps, axis=0, return_index=True, return_inverse=True)
+    values = {name: batch.facts[name][is_shown] for name in task.facts}
+    return frozenset(
+        name
+        for name, column in values.items()
+        if not np.allclose(column, column[firsts[kinds.ravel()]], equal_nan=True)
     )
 
 

@@ -14,10 +14,11 @@ from rewardlab.core.errors import InputError
 from rewardlab.core.terminal import say
 from rewardlab.search.designing.recipes import Recipe
 from rewardlab.study.execution.processes import Submit
-from rewardlab.study.execution.runner import Workers
+from rewardlab.study.execution.runner import Workers, already_stored
 from rewardlab.study.execution.worker import WorkerSetup
 from rewardlab.study.results.outcomes import TrainedDesign
 from rewardlab.study.spec.plan import Plan
+from rewardlab.study.storage.fitting import fitted_to
 from rewardlab.study.storage.store import Store
 from rewardlab.study.storage.versions import claim
 from rewardlab.study.training import train
@@ -77,8 +78,10 @@ class Trials:
             return []
         texts = [str(each) for each in recipes]
         sizes = counted(len(texts), "reward"), counted(seeds, "seed"), counted(steps, "step")
-        say(self.console, "{}: training {}, each with {} of {}".format(title, *sizes))
         plan = self.plan(texts, steps, range(FIRST_SEED, FIRST_SEED + seeds))
+        plan = fitted_to(plan, self.store)
+        stored = already_stored(sum(map(self.store.is_finished, plan.runs)))
+        say(self.console, "{}: training {}, each with {} of {}{}".format(title, *sizes, stored))
         with claim(self.store, plan.runs, {"name": "search", "description": title, "paths": {}}):
             self.store.keep_tables(plan.tables)
             shown = self.console if self.console.is_terminal else None
