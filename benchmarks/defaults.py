@@ -5,7 +5,7 @@ from statistics import median
 import ours
 
 from rewardlab.learn.trainer import train
-from rewardlab.study.results.outcomes import SOLVED_SUCCESS
+from rewardlab.study.results.solving import SOLVED_SHARE
 
 TASKS = (
     "MiniGrid-DoorKey-6x6-v0",
@@ -30,7 +30,7 @@ if __name__ == "__main__":
                 [
                     step
                     for step, score in run.evaluations.items()
-                    if (score.success or 0) >= SOLVED_SUCCESS
+                    if (score.success or 0) >= SOLVED_SHARE
                 ]
                 for run in runs
             ]

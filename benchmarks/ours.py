@@ -10,7 +10,7 @@ from rewardlab.learn.ppo.cpu.update import Updater
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import parse_formula
 from rewardlab.rewards.monitored import observing
-from rewardlab.study.results.outcomes import SOLVED_SUCCESS
+from rewardlab.study.results.solving import SOLVED_SHARE
 from rewardlab.tasks.loading import load_task
 
 
@@ -72,7 +72,7 @@ def until_solved(task_id: str, seed: int) -> Work:
                 run.history.curve
                 and (run.history.curve[max(run.history.curve)].success or 0) >= PROMISING
             )
-            if is_promising and run.evaluate().success >= SOLVED_SUCCESS:
+            if is_promising and run.evaluate().success >= SOLVED_SHARE:
                 return {
                     "steps": (len(run.history.curve) + 1) * run.config.rollout_size,
                     "solved": True,

@@ -169,7 +169,8 @@ def test_early_success_does_not_count_as_solved(write, command):
     assert rows("results/study/curves.csv")[0]["success"] == "1.0"
     (result,) = json.loads(out)["results"]
     assert 0 < result["median"]["success"] < 0.15
-    assert (result["seeds_solved"], result["seeds"][0]["steps_to_solve"]) == (0, None)
+    # With one action, a random policy is optimal too, so there is nothing to solve.
+    assert (result["seeds_solved"], result["seeds"][0]["steps_to_solve"]) == (None, None)
 
     write("own/table.csv", LOTTERY.replace("0.05", "0.5").replace("0.95", "0.5"))
     _, out, error = command("run", "own/study.toml", "--json")

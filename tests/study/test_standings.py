@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import rewardlab
+from rewardlab.analysis.result_parts import IntentRange
 from rewardlab.analysis.results import Audit
 from rewardlab.api.run import prepare
 from rewardlab.learn.episodes import Score
 from rewardlab.report.display import Results
 from rewardlab.search.designing.brief import brief_of_a_study
 from rewardlab.search.designing.options import DesignOptions
-from rewardlab.study.results.outcomes import Outcome, TrainingStats
+from rewardlab.study.results.outcomes import TrainedDesign, TrainingStats, with_evidence
 from rewardlab.study.spec.study_file import checked_study
 from rewardlab.study.storage.evidence import Evidence
 
@@ -35,7 +36,7 @@ def rising(at, seeds=5, to=1.0):
 
 
 def results_of(curves, baseline=None, unit=1.0, offset=0.0, has_goal=True, bumping=()):
-    outcomes = []
+    trained, evidence = [], []
     for name, seeds in curves.items():
         bumps = {"bumped <= 1": 2.0 * (name in bumping)}
         evaluations = {
@@ -45,11 +46,13 @@ def results_of(curves, baseline=None, unit=1.0, offset=0.0, has_goal=True, bumpi
             }
             for seed, curve in enumerate(seeds)
         }
-        audit = Audit(verdict="aligned", message="")
-        evidence = Evidence(release="", seeds=list(evaluations), audit=audit)
+        best = IntentRange(possible=unit + offset)
+        audit = Audit(verdict="aligned", message="", intent=best, stake=unit)
+        evidence.append(Evidence(release="", seeds=list(evaluations), audit=audit))
         stats = dict.fromkeys(evaluations, TrainingStats(100, 0, True, {}))
         run = any_run().model_copy(update={"design": name})
-        outcomes.append(Outcome(run, evaluations, {}, stats, {}, evidence, unit + offset, unit))
+        trained.append(TrainedDesign(run, evaluations, {}, stats, {}))
+    outcomes = with_evidence(trained, evidence)
     return Results("s", "Which is best?", Path("s"), outcomes, {}, {}, baseline)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rewardlab.study.results.outcomes import SOLVED_SUCCESS
+from rewardlab.study.results.solving import SOLVED_SHARE
 
 # A column's heading is its key, so a table marks its own entries as used.
 _ENTRIES = {
@@ -24,8 +24,9 @@ _ENTRIES = {
     "another. A search cannot show that this policy is optimal.",
     "Undecided": "The audit could not settle the question. The reward may still be faulty.",
     "Unsolvable": "No policy can do what the intent asks, whatever the reward.",
-    "Solved": "The number of seeds whose last evaluation solved the task. An evaluation solves it "
-    f"if at least {SOLVED_SUCCESS:.0%} of its episodes succeed and its intent is close to the best "
+    "Solved": "The number of seeds whose last evaluation solved the task. Its intent and success "
+    f"rate must be at least {SOLVED_SHARE:.0%} of the way to the best possible, or within sampling "
+    "error of it. With no exact audit, the best success rate seen takes the place of the best "
     "possible.",
     "Steps to solve": "The training steps before the first evaluation that solved the task, as "
     "the median over seeds. “Over” means that most seeds never got there.",
@@ -33,7 +34,8 @@ _ENTRIES = {
     "Scaled intent": "The final intent, scaled on each task so that a random policy has 0 and the "
     "optimum has 1. Where those are unknown, the worst and the best seed take their places.",
     "Of optimum": "How far the final intent has come from a random policy's to the best possible. "
-    "The best possible is that of a policy that sees the whole state.",
+    "The best possible is that of a policy that sees the whole state. Sampling error can put a "
+    "score a little above it.",
     "Mean over training": "The intent averaged over all of training, which is the area under its "
     "curve divided by the steps. Of two designs that end level, the faster has the higher mean.",
     "Scores": "A score is the interquartile mean over seeds: the mean without the best and the "

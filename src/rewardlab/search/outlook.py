@@ -4,7 +4,7 @@ Only the learner knows what a partial view and a finite number of steps do to a 
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,21 @@ from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
 from rewardlab.core.random_streams import keeping_global_generators, seed_global_generators
 from rewardlab.learn.episodes import Problem, Score
+from rewardlab.learn.evaluation import play_episodes
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.ppo.cpu.recurrent import new_updater
 from rewardlab.learn.trainer import Trainer
+from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.monitored import observing
-from rewardlab.study.results.outcomes import SOLVED_SUCCESS, rises
+from rewardlab.study.results.outcomes import rises
+from rewardlab.study.results.solving import SolvedRule, Target, pooled
+from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
+from rewardlab.tasks.policy import Policy
 
 _SEEDS = (9001, 9002, 9003)  # which studies seldom use
 _STEPS, _ADAPTED_STEPS = 200_000, 24_000  # of each run
 _LEVELS, _EPISODES = 256, 48
+_MOST_EPISODES, _EVALUATION_SHARE = 100, 0.1  # under chance, for up to this share of a run's steps
 _SURELY_SOLVED = 0.95  # which ends a run early; it is checked often, so it is stricter
 _LEAST_STEPS = 0.55  # the share of its steps before which no run counts as stuck
 _FAR_OFF, _NO_CHANGE = 0.7, 0.05  # shares of the stake
@@ -32,7 +38,7 @@ _FEW_SUCCESSES = 3  # of a random policy, in a whole run with the default steps
 
 
 class _Trial(NamedTuple):
-    ending: Literal["solved", "trapped", "open"]
+    ending: Literal["solved", "trapped", "open", "noisy"]
     steps: int
     last: Score
 
@@ -55,39 +61,57 @@ def outlook_of(spec: RewardSpec, posts: Goalposts) -> Outlook | None:
 
 def _trial(spec: RewardSpec, posts: Goalposts, seed: int) -> _Trial:
     task, rule = posts.task, "deadline" if spec.objective.rule == "deadline" else "bootstrap"
-    settings = {"gamma": spec.gamma, "time_limit": rule, "level_pool": _LEVELS}
-    settings["total_timesteps"] = _STEPS if task.compiled else _ADAPTED_STEPS
-    if not task.compiled:
-        settings |= {"num_steps": 64}  # more updates, from the few steps that there is time for
+    settings: dict[str, Any] = {"gamma": spec.gamma, "time_limit": rule}
+    if task.compiled:
+        settings |= {"total_timesteps": _STEPS, "level_pool": _LEVELS}  # to build fewer levels
+    else:  # more updates, from the few steps that there is time for
+        settings |= {"total_timesteps": _ADAPTED_STEPS, "num_steps": 64}
     config = PPOConfig.for_task(task, settings)
     problem = Problem(observing(task, spec.formula, spec.gamma), spec.formula, posts.intent)
     seed_global_generators(seed)
     trainer = Trainer(problem, config, EvaluationConfig(count=1, episodes=1), seed)
     update, curve, next_check = new_updater(trainer.network, config), trainer.history.curve, 0
-    episodes = _EPISODES if task.compiled else _EPISODES // 3
     for experience in trainer.experiences():
         scores = list(curve.values())
         # Short episodes end first, so training episodes only prompt an evaluation.
-        if trainer.steps >= next_check and _progress(_pooled(scores[-2:]), posts) >= _SURELY_SOLVED:
-            if _progress(last := trainer.evaluate(count=episodes), posts) >= _SURELY_SOLVED:
+        if trainer.steps >= next_check and _progress(pooled(scores[-2:]), posts) >= _SURELY_SOLVED:
+            last, solving = _evaluated(trainer, posts, seed)
+            if solving.is_solved(last) and _progress(last, posts) >= _SURELY_SOLVED:
                 return _Trial("solved", trainer.steps, last)
             next_check = trainer.steps + config.steps // 10
         if trainer.steps >= _LEAST_STEPS * config.steps and _is_trapped(scores, posts, 0.01):
             break
         update(experience)
-    last, scores = trainer.evaluate(count=episodes), list(curve.values())
-    if (reached := _progress(last, posts)) >= SOLVED_SUCCESS:
+    (last, solving), scores = _evaluated(trainer, posts, seed), list(curve.values())
+    if solving.is_solved(last):
         return _Trial("solved", trainer.steps, last)
-    is_trapped = reached < _FAR_OFF and _is_trapped(scores, posts, _NO_CHANGE)
+    if solving.is_near(last) and not solving.can_tell(last.episodes):
+        return _Trial("noisy", trainer.steps, last)
+    is_trapped = _progress(last, posts) < _FAR_OFF and _is_trapped(scores, posts, _NO_CHANGE)
     return _Trial("trapped" if is_trapped else "open", trainer.steps, last)
 
 
-def _pooled(scores: Sequence[Score]) -> Score:
-    if not (ended := [each for each in scores if each.episodes]):
-        return Score(0)
-    weights = [each.episodes for each in ended]
-    rows = [(each.length, each.success or 0, each.intent, each.return_) for each in ended]
-    return Score(sum(weights), *np.average(np.array(rows, float), axis=0, weights=weights).tolist())
+def _evaluated(trainer: Trainer, posts: Goalposts, seed: int) -> tuple[Score, SolvedRule]:
+    """Evaluate the agent, and return its score with the rule by which to judge that."""
+    problem, config, curve = trainer.problem, trainer.config, trainer.history.curve
+    context = RewardContext(config.gamma, config.time_limit or "bootstrap", 1.0, 1.0)
+
+    def play(policy: Policy, episodes: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        return play_episodes(problem, policy, context, rng, episodes, EVALUATION_LEVELS)
+
+    fewest = episodes = _EPISODES if posts.task.compiled else _EPISODES // 3
+    if posts.has_chance:
+        length = pooled([*curve.values()][-2:]).length or posts.task.max_steps
+        episodes = max(min(int(_EVALUATION_SHARE * config.steps / length), _MOST_EPISODES), fewest)
+    totals = play(trainer.network, episodes)
+    _, _, intents, *_ = totals
+    spread = float(intents.std()) if posts.has_chance else 0.0
+    random = posts.learnability.random_intent if posts.learnability else None
+    if random is None and (spread or posts.possible_error or not posts.stake):
+        random = Score.of(play(problem.task.random_policy, fewest), problem).intent
+    target = Target(posts.possible, posts.stake, spread, posts.possible_error, random)
+    return Score.of(totals, problem), SolvedRule.of(target, posts.success)
 
 
 def _progress(score: Score, posts: Goalposts) -> float:
@@ -100,8 +124,8 @@ def _progress(score: Score, posts: Goalposts) -> float:
 def _is_trapped(scores: Sequence[Score], posts: Goalposts, no_change: float) -> bool:
     """Tell whether the agent has learnt something that pays, and the intent has stopped rising."""
     third = len(scores) // 3
-    begun = next((n for n in range(len(scores)) if _pooled(scores[:n]).episodes >= 16), third)
-    first, middle, last = map(_pooled, (scores[:begun], scores[third:-third], scores[-third:]))
+    begun = next((n for n in range(len(scores)) if pooled(scores[:n]).episodes >= 16), third)
+    first, middle, last = map(pooled, (scores[:begun], scores[third:-third], scores[-third:]))
     if first.return_ is None or middle.return_ is None or last.return_ is None:
         return False
     early, earlier, late = (_progress(each, posts) for each in (first, middle, last))
@@ -127,6 +151,14 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
         others = f"; in another, {_trap(trapped[0].last, posts)}" if trapped else ""
         return Outlook(
             label="doubtful", reason=f"{len(solved)} of {count} trial runs solved the task{others}"
+        )
+    if noisy := [trial for trial in trials if trial.ending == "noisy"]:
+        return Outlook(
+            label="doubtful",
+            reason=(
+                f"the intent varies so much that {noisy[0].last.episodes} episodes cannot tell a "
+                "trained agent from a random one; use `rewardlab run` with more evaluation episodes"
+            ),
         )
     chance = posts.learnability.random_success if posts.learnability else None
     has_met_goal = any(each.last.success for each in trials)

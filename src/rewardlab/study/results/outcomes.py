@@ -12,17 +12,15 @@ import numpy as np
 
 from rewardlab.analysis.results import Audit
 from rewardlab.core.settings import identity
-from rewardlab.core.usercode import is_reference
 from rewardlab.learn.episodes import Score
-from rewardlab.rewards.parsing import names_in
+from rewardlab.study.results.solving import SolvedRule, Target, episode_sd, pooled
+from rewardlab.study.results.standards import is_lost, standard_for
 from rewardlab.study.results.statistics import Estimate, estimate, lower_median, share
 from rewardlab.study.spec.runs import Run, design_label
 from rewardlab.study.storage.evidence import Evidence
 from rewardlab.study.storage.tables import MEASURES, TermReturns
 
-SOLVED_SUCCESS = 0.9
 _FEWEST_TO_SOLVE = 20  # episodes
-_ENDINGS = ("success", "failure", "terminated", "timeout", "native")
 _RISE = 0.1  # of the larger size
 
 
@@ -37,6 +35,7 @@ class TrainingStats(NamedTuple):
     successes: int
     returns_varied: bool
     metrics: dict[str, float]  # the sum of each over all those episodes
+    intent_sd: float = 0.0  # between episodes, late in training
 
     @classmethod
     def of(cls, curve: Sequence[Score]) -> "TrainingStats":
@@ -49,6 +48,7 @@ class TrainingStats(NamedTuple):
             round(sum(score.episodes * (score.success or 0) for score in curve)),
             bool(returns) and not math.isclose(min(returns), max(returns)),
             dict(totals),
+            episode_sd(curve),
         )
 
 
@@ -82,13 +82,16 @@ class TrainedDesign:
     def final(self, measure: str) -> list[Any]:
         return [curve[-1] for curve in self.curves(measure)]
 
+    @property
+    def last_scores(self) -> list[Score]:
+        return [scores[self.steps[-1]] for scores in self.evaluations.values()]
+
     def median(self, measure: str) -> float | None:
         values = self.final(measure)
         return None if None in values else median(values)
 
     def final_metric(self, name: str) -> list[float]:
-        last = (each[self.steps[-1]] for each in self.evaluations.values())
-        return [(score.metrics or {})[name] for score in last]
+        return [(score.metrics or {})[name] for score in self.last_scores]
 
     def in_training(self, name: str) -> list[float]:
         """Return each seed's sum of a metric over all its training episodes."""
@@ -138,8 +141,10 @@ class TrainedDesign:
 @dataclass(frozen=True)
 class Outcome(TrainedDesign):
     evidence: Evidence
-    possible: float | None  # the best intent, from its own audit or another on its task
+    possible: float | None  # the best intent, from the widest audit on its task
     stake: float | None = None  # from the same audit
+    target: Target | None = None
+    rule: SolvedRule | None = None  # None if "solved" cannot be judged on its task
 
     @property
     def audit(self) -> Audit:
@@ -150,17 +155,14 @@ class Outcome(TrainedDesign):
         """Whether its agents do, or its best policy would."""
         return bool(self.broken) or self.audit.finding("violates") is not None
 
+    @property
+    def could_be_optimal(self) -> bool:
+        """Whether sampling error alone could explain the gap between its agents and the optimum."""
+        total = pooled(self.last_scores)
+        return bool(self.target and self.target.is_within_error(total.intent or 0, total.episodes))
+
     def is_solved(self, score: Score) -> bool:
-        """Tell whether the agent gets most of the intent, and succeeds if the intent wants that."""
-        rates, levels = self.audit.success, self.audit.coverage and self.audit.coverage.levels
-        if self.audit.verdict == "unsolvable" and (not levels or levels.unsolvable == 1):
-            return False
-        if (score.success or 0) < SOLVED_SUCCESS and not (rates and rates.is_given_up):
-            return False
-        if self.possible is None:
-            return True
-        stake = abs(self.possible) if self.stake is None else self.stake
-        return self.possible - (score.intent or 0) <= (1 - SOLVED_SUCCESS) * stake * (1 + 1e-9)
+        return self.rule is not None and not is_lost(self.audit) and self.rule.is_solved(score)
 
     @property
     def solving_steps(self) -> list[int | None]:
@@ -171,36 +173,18 @@ class Outcome(TrainedDesign):
 
     def _is_solved_from(self, scores: dict[int, Score], step: int) -> bool:
         """A small evaluation can pass by luck, so the next ones must bear it out."""
-        pooled: list[Score] = []
-        for score in (each for later, each in scores.items() if later >= step):
-            pooled.append(score)
-            weights = [each.episodes for each in pooled]
-            if not self.run.evaluations.budget or sum(weights) >= _FEWEST_TO_SOLVE:
+        assert self.rule
+        later = [score for later_step, score in scores.items() if later_step >= step]
+        fewest = _FEWEST_TO_SOLVE if self.run.evaluations.budget else 1
+        for count in range(1, len(later) + 1):
+            total = pooled(later[:count])
+            if total.episodes >= fewest and self.rule.can_tell(total.episodes):
                 break
-        means = np.average([each[1:-1] for each in pooled], axis=0, weights=weights).tolist()
-        is_borne_out = len(pooled) == 1 or self.is_solved(Score(sum(weights), *means))
-        return self.is_solved(scores[step]) and is_borne_out
+        return self.rule.is_met(later[0]) and self.is_solved(total)
 
     @cached_property
     def seeds_solved(self) -> int | None:
-        """The number of solved seeds.
-
-        It is None with no goal, or if the intent's optimum is unknown.
-        """
-        if self.median("success") is None or (self.possible is None and self._asks_for_more):
-            return None
-        return sum(self.is_solved(each[self.steps[-1]]) for each in self.evaluations.values())
-
-    @property
-    def _asks_for_more(self) -> bool:
-        intent = self.run.intent
-        if is_reference(intent.formula):
-            return self.curves("intent") != self.curves("success")
-        defined = self.run.facts.formulas if self.run.facts else {}
-        named = {name: text for name, text in defined.items() if name not in _ENDINGS}
-        return bool(
-            names_in(intent.formula, named) - {*_ENDINGS, *map(str.lower, intent.parameters)}
-        )
+        return sum(map(self.is_solved, self.last_scores)) if self.rule else None
 
     @cached_property
     def steps_to_solve(self) -> Estimate:
@@ -289,17 +273,12 @@ class Outcome(TrainedDesign):
 
 
 def with_evidence(trained: Sequence[TrainedDesign], evidence: Sequence[Evidence]) -> list[Outcome]:
-    pairs = list(zip(trained, evidence, strict=True))
-    solved = {
-        each.run.task.name: own.audit for each, own in pairs if own.audit.mean_possible is not None
-    }
+    pairs, standards = list(zip(trained, evidence, strict=True)), {}
+    for task in {design.run.task.name for design in trained}:
+        on_task = [pair for pair in pairs if pair[0].run.task.name == task]
+        standards[task] = standard_for(*zip(*on_task, strict=True))._asdict()
     outcomes = []
-    for each, own in pairs:
-        audit = own.audit
-        if audit.mean_possible is None:
-            audit = solved.get(each.run.task.name, audit)
-        shared = {field.name: getattr(each, field.name) for field in fields(each)}
-        outcomes.append(
-            Outcome(**shared, evidence=own, possible=audit.mean_possible, stake=audit.mean_stake)
-        )
+    for design, gathered in pairs:
+        shared = {field.name: getattr(design, field.name) for field in fields(design)}
+        outcomes.append(Outcome(**shared, evidence=gathered, **standards[design.run.task.name]))
     return outcomes
