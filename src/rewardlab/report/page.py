@@ -101,6 +101,7 @@ class _Section:
         return _compared(standings) | {
             "run": outcomes[0].run,
             "rows": tables.result_rows(standings),
+            "note": tables.note_on_solving(outcomes[0]),
             "measures": tables.measure_tables(ranked),
             "training": tables.training_tables(ranked),
             "policies": tables.policy_rows(ranked),

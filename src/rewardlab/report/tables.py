@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from rewardlab.analysis.explain.wording import counted
 from rewardlab.core.errors import printable
 from rewardlab.report.plugins import BehaviourPlugin
 from rewardlab.search.designing.result import Design
@@ -59,13 +60,20 @@ def result_rows(standings: Standings) -> list[Row]:
             | _solving(each, with_intervals=True)
             | {
                 "Final intent": with_interval(each.final_intent, brief=True),
-                "Of optimum": "" if each.of_optimum is None else f"{round(100 * each.of_optimum)}%",
+                "Of optimum": _of_optimum(each),
                 "Mean over training": with_interval(each.area, brief=True),
             }
             | _medians(each)
             for each in outcomes
         ]
     )
+
+
+def _of_optimum(outcome: Outcome) -> str:
+    if outcome.of_optimum is None:
+        return ""
+    percent = round(100 * outcome.of_optimum)
+    return "below random" if percent < 0 else "about 100%" if percent > 100 else f"{percent}%"
 
 
 def overall_rows(standings: Standings) -> list[Row]:
@@ -110,6 +118,18 @@ def _solving(outcome: Outcome, with_intervals: bool) -> Row:
         low, high = share(solved, seeds).interval or (0, 1)
         row["Solved"] += f" ({low:.0%} to {high:.0%})"
     return row | {"Steps to solve": _steps_to_solve(outcome, with_intervals)}
+
+
+def note_on_solving(outcome: Outcome) -> str:
+    """Say why a task with a goal has no count of solved seeds, if it has none."""
+    if outcome.rule or outcome.median("success") is None:
+        return ""
+    if outcome.target is None:
+        return "Solved seeds are not counted, as only an exact audit shows what is possible here."
+    return (
+        "Solved seeds are not counted, as these evaluations cannot tell an optimal agent from a "
+        "random one. A larger evaluations.episodes may."
+    )
 
 
 def _medians(outcome: Outcome) -> Row:
@@ -232,34 +252,46 @@ def candidate_rows(design: Design) -> list[Row]:
 def remarks(outcome: Outcome) -> list[str]:
     found = []
     if diagnosis := diagnose(outcome):
-        whose = "the evidence does not show why"
+        opening = ""
         if diagnosis.fault != "unknown":
-            whose = f"the likely cause is {_FAULTS[diagnosis.fault]}"
-        found.append(f"It failed, and {whose}. {diagnosis.evidence}")
+            opening = f"It failed, and the likely cause is {_FAULTS[diagnosis.fault]}. "
+        if diagnosis.fault == "reward" and _has_done_well(outcome):
+            opening = "Its agents do well so far, but the reward is at fault. "
+        found.append(opening + diagnosis.evidence)
     for name, mean in outcome.broken.items():
         found.append(f"It breaks {name}: the trained agents' mean is {number(mean)}.")
     if not outcome.broken and (violates := outcome.audit.finding("violates")):
         found.append(f"Its agents keep the constraints so far, but {violates.message}.")
     if outcome.return_rises_alone:
-        seeds = f"{outcome.seeds_astray} of {len(outcome.evaluations)}"
-        gains = {
-            term: curve[max(curve)] - curve[min(curve)]
-            for term, curve in outcome.term_curves.items()
-        }
-        most = (
-            f" The term that rose most is {max(gains, key=gains.__getitem__)}."
-            if len(gains) > 1
-            else ""
+        seeds = f"{outcome.seeds_astray} of {counted(len(outcome.seeds), 'seed')}"
+        found.append(
+            f"Its return rises while the intent does not, on {seeds}.{_fastest_riser(outcome)}"
         )
-        found.append(f"Its return rises while the intent does not, on {seeds} seeds.{most}")
     if outcome.run.curriculum:
         starts, count = outcome.stage_starts.values(), len(outcome.run.tasks)
         arrivals = [each[-1] for each in starts if len(each) == count]
         when = f", at a median of {median(arrivals):,.0f} steps" if arrivals else ""
-        found.append(
-            f"{len(arrivals)} of {len(starts)} seeds got through the curriculum to this task{when}."
-        )
+        seeds = f"{len(arrivals)} of {counted(len(starts), 'seed')}"
+        found.append(f"{seeds} got through the curriculum to this task{when}.")
     return found
+
+
+def _has_done_well(outcome: Outcome) -> bool:
+    is_solved = 2 * (outcome.seeds_solved or 0) > len(outcome.seeds)
+    return is_solved and not outcome.broken
+
+
+def _fastest_riser(outcome: Outcome) -> str:
+    """Name the term that added most to the return over training, if there are several."""
+    ends = {term: (paid[min(paid)], paid[max(paid)]) for term, paid in outcome.term_curves.items()}
+    if len(ends) < 2:
+        return ""
+    term = max(ends, key=lambda term: ends[term][1] - ends[term][0])
+    first, last = ends[term]
+    if last <= first or number(last) == number(first):
+        return ""
+    what = "term that rose most" if last > 0 else "penalty that shrank most"
+    return f" The {what} is {term}, from {number(first)} to {number(last)} in an episode."
 
 
 def rich_table(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Table:
@@ -290,9 +322,11 @@ def terminal_table(task: str, standings: Standings) -> Table:
         | _medians(each)
         for each in outcomes
     ]
-    notes = ["Final intent: the interquartile mean over seeds (and its 95% interval)."]
+    interval = " (and its 95% interval)" if outcomes[0].final_intent.interval else ""
+    notes = [f"Final intent: the interquartile mean over seeds{interval}."]
     solving = "" if all(each.seeds_solved is None for each in outcomes) else "Steps to solve, "
     notes.append(f"{solving}length and own return: medians over seeds.".capitalize())
+    notes += filter(None, [note_on_solving(outcomes[0])])
     if standings.leader and not standings.winner:
         notes.append("[leads]: first on these seeds, but not confirmed as the winner.")
     title = f"{task}, intent: {outcomes[0].run.intent.formula}"

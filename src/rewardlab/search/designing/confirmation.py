@@ -82,6 +82,8 @@ def conclusion(
         f"The trained agents still break {name}, with a mean of {mean:.3g}."
         for name, mean in chosen.broken.items()
     ]
+    if chosen.audit.evidence and chosen.audit.verdict == "undecided":
+        notes.append(f"The search for exploits left a doubt: {chosen.audit.message}.")
     if chosen.seeds_solved is not None and 2 * chosen.seeds_solved < FRESH_SEEDS:
         notes.append("Most seeds did not solve the task; try more --steps, or a larger --budget.")
     audit, assurance = _assurance(recipe, baseline, chosen.audit, full_audit(recipe))

@@ -87,7 +87,7 @@ class DesignFolder:
         """Replace the study file, and with it any answer."""
         # In this order, a kill never leaves a file that looks edited.
         (self.path / STUDY_FILE).unlink(missing_ok=True)
-        self._record({}, study and _as_toml(study))
+        self._record({}, _as_toml(study) if study else None)
         if study:
             _write_toml(self.path, study)
 

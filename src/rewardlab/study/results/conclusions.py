@@ -41,7 +41,7 @@ def _names(designs: Sequence[ComparedDesign]) -> str:
 def _found(standings: Standings) -> Iterator[str]:
     barred = [design for design in standings.order if design.is_barred]
     if not standings.allowed:
-        yield "No design is best, as each breaks a constraint."
+        yield f"No design is best, as each breaks a constraint{_or_would(barred, 'its')}."
     elif standings.winner:
         yield f"{listed([standings.winner])} did best."
     yield from _who_solved(standings.order)
@@ -51,10 +51,17 @@ def _found(standings: Standings) -> Iterator[str]:
         else:
             yield from _how_it_ended(standings)
         if barred:
-            breaks = (
-                "breaks a constraint, so it" if len(barred) == 1 else "break a constraint, so they"
+            verb, its, it = (
+                ("breaks", "its", "it") if len(barred) == 1 else ("break", "their", "they")
             )
-            yield f"{_names(barred)} {breaks} cannot be best."
+            breaks = f"{verb} a constraint{_or_would(barred, its)}"
+            yield f"{_names(barred)} {breaks}, so {it} cannot be best."
+
+
+def _or_would(barred: Sequence[ComparedDesign], its: str) -> str:
+    """A design is also barred where its agents have so far kept the constraints."""
+    have_broken = all(any(outcome.broken for outcome in design.outcomes) for design in barred)
+    return "" if have_broken else f", or would at {its} optimum"
 
 
 def _who_solved(order: Sequence[ComparedDesign]) -> Iterator[str]:

@@ -162,7 +162,7 @@ def _search(listing: Listing) -> Iterator[str]:
     if not (tried := {candidate["reward"] for candidate in answer.get("candidates", ())}):
         return
     search = (
-        f"a search of {counted(len(tried), 'reward')} (successive halving, with "
+        f"a search of {counted(len(tried), 'reward')} (successive halving, with about "
         f"{answer['steps_searched']:,} training steps in all)"
     )
     paid = {run.name: run.settings["reward"]["formula"] for run in listing.finished}
@@ -280,7 +280,16 @@ def _statistics(listing: Listing) -> Iterator[str]:
         f"We compared {pairs} on the final intent and on its mean over training, by two-sided "
         f"Mann-Whitney tests with Holm's correction, at a family-wise level of {LEVEL:.0%}."
     )
-    tasks = listing.store.last_summary().get("comparisons", {}).values()
+    by_task = listing.store.last_summary().get("comparisons", {})
+    tasks, ends = by_task.values(), [rankings["final_intent"] for rankings in by_task.values()]
+    if ends and sum(len(end["scores"]) for end in ends) < len(groups):
+        yield "Designs that a constraint disqualified were left out of those tests."
+    has_every_pair = (len(end["comparisons"]) == math.comb(len(end["scores"]), 2) for end in ends)
+    if listing.baseline is None and not all(has_every_pair):
+        yield (
+            "Among more than 20 designs, only the pairs with the highest-scoring one were tested, "
+            "though the correction counted every pair."
+        )
     tests = (test for task in tasks for each in task.values() for test in each["comparisons"])
     if not all(test.get("tested", True) for test in tests):
         yield (
