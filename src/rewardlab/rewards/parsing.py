@@ -53,6 +53,9 @@ class Vocabulary(FactNames, Protocol):
     def unknown_at_start(self) -> Mapping[str, str]: ...
 
     @property
+    def refused_facts(self) -> Mapping[str, str]: ...
+
+    @property
     def definitions(self) -> Mapping[str, str]: ...
 
     @property
@@ -70,6 +73,7 @@ class Parser:
     ) -> None:
         """`definitions` replace the task's."""
         self._facts, self._prev_facts = task.facts, task.prev_facts
+        self._refused_facts = task.refused_facts
         self._all_definitions = dict(task.definitions if definitions is None else definitions)
         self._definitions = self._all_definitions  # those that may be used at this point
         self._machines, self._machine_facts = task.machines, machine_facts(task.machines)
@@ -137,6 +141,11 @@ class Parser:
                 return self._convert(operand, depth + 1)
             case ast.UnaryOp(operator, operand):
                 return apply(_symbol(operator), operand)
+            case ast.BinOp(ast.Name(name), ast.Pow(), ast.Constant(2)) if (
+                name.lower() == "action" and "action" in self._facts
+            ):
+                # Of a vector action this is the sum of squares, the one use that cannot mislead.
+                return Apply("**", (Fact("action"), Number(2)))
             case ast.BinOp(left, operator, right):
                 return apply(_symbol(operator), left, right)
             case ast.BoolOp(operator, operands):
@@ -206,10 +215,12 @@ class Parser:
             return self._machine_fact(name.lower())
         if name.lower() in self._definitions:
             return self._defined(name.lower(), depth)
-        if name.lower() in self._facts:
-            return Fact(name.lower())
         if parameter := self._spellings.get(name.lower()):
             return Parameter(_finite(self._parameters[parameter]), parameter)
+        if reason := self._refused_facts.get(name.lower()):
+            raise InputError(reason)
+        if name.lower() in self._facts:
+            return Fact(name.lower())
         if name.lower() in _functions() and OPERATORS[name.lower()].arity[0] == 0:
             raise InputError(f"{name!r} is a function; write {name}()")
         known = [*self._facts, *self._definitions, *self._machine_facts, *self._parameters]
