@@ -87,7 +87,7 @@ def test_a_scan_over_levels_is_what_they_have_in_common():
     assert len(set(edges)) > 1 and upper_edge(levels=4) == min(edges)
 
 
-def test_a_walled_off_key_is_the_tasks_fault(monkeypatch, command):
+def test_levels_with_a_walled_off_key_are_counted_and_not_judged(monkeypatch, command):
     draw = minigrid_levels._LevelMaker.__call__
 
     def sometimes_walled(maker, rng):
@@ -99,7 +99,7 @@ def test_a_walled_off_key_is_the_tasks_fault(monkeypatch, command):
     monkeypatch.setattr(minigrid_levels._LevelMaker, "__call__", sometimes_walled)
     status, out, _ = command("audit", DOOR_KEY, "success", "--json")
     audit = json.loads(out)
-    assert (status, audit["verdict"], audit["intent"]["possible"]) == (1, "unsolvable", 0)
+    assert (status, audit["verdict"], audit["intent"]["possible"]) == (0, "aligned", 1)
     levels = audit["coverage"]["levels"]
     assert levels["misaligned"] == 0 < levels["unsolvable"] < 0.5
     assert levels["mean_possible"] == pytest.approx(1 - levels["unsolvable"])

@@ -14,8 +14,8 @@ from rewardlab.analysis.explain.learnability import learnability
 from rewardlab.analysis.explain.look_alikes import LookAlikes
 from rewardlab.analysis.explain.stages import stages_of
 from rewardlab.analysis.goalposts import Pilot, goalposts_of
-from rewardlab.analysis.judge import Judge, Judgement
-from rewardlab.analysis.levels import DEFAULT_LEVELS, LevelSample, judge_levels
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.levels import LevelSample, judge_levels
 from rewardlab.analysis.options import AuditOptions
 from rewardlab.analysis.repair.causes import causes
 from rewardlab.analysis.repair.margins import narrow_margins
@@ -34,6 +34,7 @@ from rewardlab.analysis.result_parts import (
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.finite_horizon import best_within
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.core.errors import InputError, NoModel, Undecided
 from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula
@@ -142,10 +143,9 @@ def _audit_model(request: AuditRequest, task: Task) -> Audit:
     judge = Judge(
         task, request.intent, options.tolerance, request.effort.max_states, request.constraints
     )
-    seeds = options.level_seeds or (range(DEFAULT_LEVELS) if task.varies_by_level else [None])
-    look_alikes, are_named = LookAlikes(), options.level_seeds is not None
-    sample = judge_levels(judge, spec, seeds, request.effort, are_named, look_alikes.watch)
-    coverage = coverage_of(request, task, "exact").model_copy(update={"levels": sample.levels()})
+    look_alikes = LookAlikes()
+    sample = judge_levels(judge, spec, options.level_seeds, request.effort, look_alikes.watch)
+    coverage = coverage_of(request, task, "exact").model_copy(update={"levels": sample.summary})
     if isinstance(sample.worst, NoModel):
         return _without_a_model(request, str(sample.worst), coverage)
     if isinstance(sample.worst, Undecided):
@@ -166,7 +166,8 @@ class _AuditBuilder:
 
     def result(self, coverage: Coverage) -> Audit:
         request, worst, effort = self.request, self.worst, self.request.effort
-        explanation = self._explain()
+        deciding = worst.on_deciding_starts()
+        explanation = self._explain(deciding)
         findings = explanation.findings if explanation else []
         lack = self._lack_of_memory()
         findings = [*findings, *([lack] if lack else [])]
@@ -174,7 +175,7 @@ class _AuditBuilder:
             with suppress(Undecided):  # on a large task this would take as long as the verdict
                 margins = self.found["margins"] = []
                 budget = Budget(effort.sample / 2)
-                for each in narrow_margins(self.judge, worst, self.sample.winnable, budget):
+                for each in narrow_margins(self.judge, worst, self.sample.deciding, budget):
                     margins.append(each)
         with self._part("The results of a random policy were not computed", effort.extra) as budget:
             self.found["learnability"] = learnability(worst, budget)
@@ -193,7 +194,7 @@ class _AuditBuilder:
                 )
         success = self._success()
         self._note_limits()
-        verdict, message = worst.verdict, headline(worst, explanation, coverage)
+        verdict, message = worst.verdict, headline(deciding, explanation, coverage)
         if verdict == "aligned" and _is_its_own_yardstick(request, worst):
             verdict, message = "undecided", _NEEDS_AN_INTENT
         if verdict != "unsolvable":
@@ -201,13 +202,16 @@ class _AuditBuilder:
         if lack:
             message += f"; but {NEEDS_MEMORY.reason}"
         space, value = worst.mdp.space, worst.optimum.value
-        sizes = {
+        sizes: dict[str, Any] = {
             "starts": len(space.starts),
             "states": space.num_states,
             "transitions": space.num_outcomes,
             "chance": space.has_chance,
             "intent_is_goal": worst.ideal.is_goal,
         }
+        if worst.starts and not coverage.levels:
+            sizes["misaligned_starts"] = worst.starts.misaligned_share
+            sizes["unsolvable_starts"] = worst.starts.lost_share
         audit = Audit(
             verdict=verdict,
             message=message,
@@ -255,8 +259,8 @@ class _AuditBuilder:
 
         repairs = []
         with self._part("Not every mend was tried", request.effort.extra) as budget:
-            winnable = self.sample.winnable
-            for repair in Repairer(self.judge, request.spec, worst, winnable, budget, outlook):
+            levels = self.sample.deciding
+            for repair in Repairer(self.judge, request.spec, worst, levels, budget, outlook):
                 repairs.append(repair)
         return sorted(repairs, key=lambda each: outlook_rank(each.outlook))
 
@@ -272,10 +276,10 @@ class _AuditBuilder:
                 lowest = 0.0 - best_within(worst.optimum.played, -wins, budget).value
         return rates.model_copy(update={"worst": lowest})
 
-    def _explain(self) -> Explanation | None:
+    def _explain(self, deciding: Judgement) -> Explanation | None:
         request, worst, explanation = self.request, self.worst, None
         with self._part("No example episode was computed", request.effort.level) as budget:
-            explanation = explain(worst, self.judge.intent, budget)
+            explanation = explain(deciding, self.judge.intent, budget)
         if explanation is None:
             return None
         self.found |= {"witness": explanation.witness, "intended": explanation.intended}
@@ -288,7 +292,7 @@ class _AuditBuilder:
         return explanation
 
     def _scan(self, name: str, span: tuple[float, float], budget: Budget) -> None:
-        levels = self.sample.winnable or [self.worst.level]
+        levels = self.sample.deciding or [self.worst.level]
         found = scan(self.judge, self.request.spec, name, span, levels, budget)
         self.found.setdefault("aligned_ranges", {})[name] = found.ranges
         if found.resolution:
@@ -302,7 +306,7 @@ class _AuditBuilder:
     def _scan_training(self, reward: Formula) -> None:
         """Find the stretch of training in which a schedule is aligned, worst level first."""
         spec, effort = replace(self.request.spec, formula=reward), self.request.effort
-        levels, ranges = self.sample.winnable or [self.worst.level], [(0.0, 1.0)]
+        levels, ranges = self.sample.deciding or [self.worst.level], [(0.0, 1.0)]
         budgets = [Budget(effort.level), *[Budget(effort.extra)] * (len(levels) - 1)]
         with suppress(Undecided, InputError):
             for done, (level, budget) in enumerate(zip(levels, budgets, strict=True), 1):

@@ -40,12 +40,16 @@ class Feasible(NamedTuple):
     allowed: PolicySet  # every policy that keeps the constraints is among these
     best: Solution  # if it is a mixture, its policies are the one that it takes most often
     is_mixed: bool
+    # Whether a constraint has a price. Each start's value is then its Lagrangian, since the best
+    # policy trades cost between the starts.
+    is_priced: bool
 
 
 class _Column(NamedTuple):
     policies: PolicySet
     sums: np.ndarray  # the intent, and then each cost
     errors: np.ndarray
+    start_sums: np.ndarray  # [as `sums`, start]
 
 
 def costs_of(mdp: ProductMDP, constraints: Sequence[Constraint]) -> list[Cost]:
@@ -64,7 +68,7 @@ def best_feasible(
     """Maximise the intent under the constraints. Return None if no policy keeps them all."""
     loose = []
     for cost in costs:
-        negated, error, cheapest = best_within(allowed, -cost.table, budget)
+        negated, error, cheapest, *_ = best_within(allowed, -cost.table, budget)
         if cost.is_over(-negated, error):
             return None
         if -negated + error >= cost.limit:
@@ -74,7 +78,7 @@ def best_feasible(
     best = best_within(allowed, intent, budget)
     first = _column(best.policies, intent, loose, budget)
     if not any(map(Cost.is_over, loose, first.sums[1:], first.errors[1:])):
-        return Feasible(allowed, best._replace(policies=first.policies), False)
+        return Feasible(allowed, best._replace(policies=first.policies), False, False)
     return _mixture(allowed, intent, loose, first, budget)
 
 
@@ -82,11 +86,11 @@ def _column(
     policies: PolicySet, intent: RewardTable, costs: Sequence[Cost], budget: Budget
 ) -> _Column:
     """Make a column of the linear program: policies with equal sums of intent and of each cost."""
-    found: list[tuple[float, float]] = []
-    for table in (intent, *(-cost.table for cost in costs)):
-        value, error, policies = best_within(policies, table, budget)
-        found.append((-value if found else value, error))
-    return _Column(policies, *np.array(found).T)
+    solutions = [best_within(policies, intent, budget)]
+    for cost in costs:
+        solutions.append(-best_within(solutions[-1].policies, -cost.table, budget))
+    sums, errors, narrowed, start_sums, _ = zip(*solutions, strict=True)
+    return _Column(narrowed[-1], np.array(sums), np.array(errors), np.array(start_sums))
 
 
 def _mixture(
@@ -119,9 +123,16 @@ def _mixture(
             return None
         else:
             error = _PRECISION * sizes[0] + max(each.errors[0] for each in columns)
-            policies = columns[shares.argmax()].policies
-            best = Solution(float(first.sums[0] + value * sizes[0]), float(error), policies)
-            return Feasible(allowed, best, bool(shares.max() < 1 - _PRECISION))
+            excesses = column.start_sums - np.append(0.0, limits)[:, None]
+            lagrangians = sizes[0] * (prices / sizes) @ excesses
+            best = Solution(
+                value=float(first.sums[0] + value * sizes[0]),
+                error=float(error),
+                policies=columns[shares.argmax()].policies,
+                start_values=lagrangians,
+                start_errors=np.full(len(lagrangians), error),
+            )
+            return Feasible(allowed, best, bool(shares.max() < 1 - _PRECISION), True)
     raise Undecided(
         "the solver did not find the best mixture of policies that keeps the constraints; audit "
         "with fewer constraints"

@@ -26,11 +26,14 @@ OFFSET_TOO_LARGE = (
     "the intent is so large that rounding error hides the differences between policies; subtract "
     "its constant part"
 )
+_ADVICE = "check the intent and the time limit"
+IMPOSSIBLE_EVENT = f"the intent pays only for something that no policy can do; {_ADVICE}"
 
 
 class TimeToGoal(NamedTuple):
     time: float  # until success, on average over the episodes that succeed
     policies: PolicySet
+    start_times: np.ndarray  # [start]; NaN where the time does not count
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,14 @@ class Ideal:
     success: SuccessRates | None  # on a task whose success ends the episode
     is_success: bool  # whether its value is a rate of success
     obstacle: str | None  # why no reward could serve it
-    costs: Sequence[Cost] = ()  # of the constraints, under which all the rest is worked out
-    is_mixed: bool = False  # whether the best policy draws lots, and `best` holds only one of them
+    is_rate: bool  # whether it pays one fixed amount, at a goal
+    needs_goal: bool  # whether it is lost without a goal
+    is_lost: np.ndarray  # [start], whether that goal is out of reach
+    costs: Sequence[Cost]  # of the constraints, under which all the rest is worked out
+    is_feasible: bool  # whether any policy keeps them
+    is_mixed: bool  # whether the best policy draws lots, and `best` holds only one of them
+    is_priced: bool  # as for `Feasible`
+    is_sure: bool = True  # unless sampling error could change `is_feasible`, or put a price on them
 
 
 def solve_intent(
@@ -65,7 +74,7 @@ def solve_intent(
     is_constant = spread <= rounding
     if is_constant and values.any() and not all_equal_within(every, table, budget):
         raise Undecided(OFFSET_TOO_LARGE)
-    costs, is_mixed, feasible = costs_of(mdp, constraints), False, None
+    costs, is_mixed, is_priced, feasible = costs_of(mdp, constraints), False, False, None
     if costs:
         # Even where every policy gets the same intent, a constraint can put something at stake.
         most = (best_within(every, cost.table, budget) for cost in costs)
@@ -73,7 +82,7 @@ def solve_intent(
             cost.is_over(each.value, each.error) for cost, each in zip(costs, most, strict=True)
         )
         if feasible := best_feasible(every, table, costs, budget):
-            every, best, is_mixed = feasible
+            every, best, is_mixed, is_priced = feasible
 
     top, is_rate = float(values.max()), _is_rate(mdp, table)
     goal, has_goal, needs_goal = _goal_of(mdp, intent, table)
@@ -81,19 +90,22 @@ def solve_intent(
     stake = best.value if is_rate and top > 0 else max(min(abs(best.value), spread), 0.0)
     is_goal = is_rate and has_goal and top in (0, 1)
 
-    fastest, can_reach = None, False
+    fastest, is_lost = None, np.zeros(len(mdp.space.starts), bool)
     if has_goal:
-        reaching = best if is_goal else best_within(best.policies, goal, budget)
-        can_reach = reaching.value > 0 or best_within(every, goal, budget).value > 0
-        reaches = reaching.value > 0 and not is_mixed
-        if reaches and (is_goal or best_within(best.policies, -goal, budget).value < 0):
-            fastest = time_to(goal, reaching, budget)
+        reaching = best if is_goal and not is_priced else best_within(best.policies, goal, budget)
+        if needs_goal and not (reaching.start_values > 0).all():
+            is_lost = best_within(every, goal, budget).start_values <= 0
+        if reaching.value > 0 and not is_mixed:
+            rarest = reaching if is_goal else -best_within(best.policies, -goal, budget)
+            if rarest.value > 0:
+                fastest = time_to(goal, reaching, budget)
+                fastest.start_times[rarest.start_values <= 0] = np.nan
 
-    obstacle, advice = None, "check the intent and the time limit"
+    obstacle = None
     if costs and not feasible:
         texts = " and ".join(each.text for each in constraints)
         obstacle = f"no policy satisfies {texts}, whatever the reward; loosen the constraints"
-    elif needs_goal and not can_reach:
+    elif is_lost.all():
         limit = counted(mdp.task.max_steps, mdp.task.time_unit)
         obstacle = (
             f"no policy {'that keeps the constraints ' * bool(costs)}can succeed within {limit}, "
@@ -101,9 +113,9 @@ def solve_intent(
         obstacle += "so the task is at fault and not the reward; check the task and its time limit"
     elif is_constant and not fastest:
         same = figure(best.value)
-        obstacle = f"every policy gets an intent of {same}, so no reward can raise it; {advice}"
+        obstacle = f"every policy gets an intent of {same}, so no reward can raise it; {_ADVICE}"
     elif top <= 0 and waits_for_the_impossible(mdp, intent):
-        obstacle = f"the intent pays only for something that no policy can do; {advice}"
+        obstacle = IMPOSSIBLE_EVENT
 
     wins = mdp.success()
     is_success = is_goal and (wins is None or _is_same_goal(mdp, table, wins))
@@ -124,8 +136,13 @@ def solve_intent(
         success=success,
         is_success=is_success,
         obstacle=obstacle,
+        is_rate=is_rate and top > 0,
+        needs_goal=needs_goal,
+        is_lost=is_lost,
         costs=costs,
+        is_feasible=bool(feasible or not costs),
         is_mixed=is_mixed,
+        is_priced=is_priced,
     )
 
 
@@ -223,8 +240,12 @@ def time_to(
     found = best_within(
         among.policies, RewardTable(parts, 0, gamma, goal.duration, goal.timed), budget
     )
-    with np.errstate(divide="ignore"):
+    space = among.policies.space
+    with np.errstate(divide="ignore", invalid="ignore"):
         time = float(-np.log(abs(found.value) / among.value) / rate)
+        start_times = -np.log(np.abs(found.start_values) / among.start_values) / rate
     return TimeToGoal(
-        time if among.policies.space.has_chance else float(np.round(time)), found.policies
+        time if space.has_chance else float(np.round(time)),
+        found.policies,
+        start_times.round() if space.is_deterministic else start_times,
     )

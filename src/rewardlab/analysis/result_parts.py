@@ -126,6 +126,7 @@ class Levels(_Part):
     mean_stake: float | None = None
     mean_success: float | None = None  # of the intent's best policy
     possible_error: float | None = None  # the standard error of `mean_possible`
+    are_pooled: bool = False  # whether they were solved as a whole, as constraints need
 
 
 class Coverage(AuditedReward):
@@ -139,6 +140,8 @@ class Coverage(AuditedReward):
     tolerance: float
     levels: Levels | None = None
     starts: int | None = None
+    misaligned_starts: float | None = None  # these two shares, if each start was judged as a level
+    unsolvable_starts: float | None = None
     states: int | None = None
     transitions: int | None = None
     chance: bool | None = None

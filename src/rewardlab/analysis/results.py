@@ -87,6 +87,14 @@ class Audit(BaseModel, frozen=True):
         levels = self.coverage and self.coverage.levels
         return (levels and levels.possible_error) or 0.0
 
+    @property
+    def unsolvable_share(self) -> float:
+        """The share of the levels, or of the starts, on which no reward can help."""
+        if self.coverage and self.coverage.levels:
+            return self.coverage.levels.unsolvable
+        share = self.coverage and self.coverage.unsolvable_starts
+        return share or float(self.verdict == "unsolvable")
+
     def finding(self, kind: str) -> Finding | None:
         """Return the first finding of this kind, such as "loop", or None if there is none."""
         return next((each for each in self.findings if each.kind == kind), None)

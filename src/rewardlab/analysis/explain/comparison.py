@@ -9,7 +9,8 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure
-from rewardlab.analysis.judge import Judge, doubt_about
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.mdp.pooling import Level
 from rewardlab.analysis.mdp.product import ProductMDP
 from rewardlab.analysis.mdp.reward_table import ROUNDING, Objective, RewardTable
 from rewardlab.analysis.mdp.state_space import StateSpace
@@ -17,6 +18,7 @@ from rewardlab.analysis.result_parts import RewardComparison
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.analysis.solvers.optimal_actions import OptimalActions
 from rewardlab.analysis.solvers.optimum import Optimum, least_within, optimise
+from rewardlab.analysis.verdict import doubt_about
 from rewardlab.core.errors import at
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.operators import Reads
@@ -26,7 +28,7 @@ _COST_OF_A_TIME_STEP = 20_000
 
 
 def compare(
-    judge: Judge, spec: RewardSpec, other: Formula, levels: Sequence[int | None], budget: Budget
+    judge: Judge, spec: RewardSpec, other: Formula, levels: Sequence[Level], budget: Budget
 ) -> RewardComparison:
     """Compare two rewards under one time-limit rule, which is the deadline if either needs it."""
     formulas = [spec.formula, other]

@@ -8,10 +8,10 @@ from rewardlab.analysis.explain.losses import IntentLoss, loss_of
 from rewardlab.analysis.explain.walks import Walk, typical_walk
 from rewardlab.analysis.explain.witness import Trajectory, witness_of
 from rewardlab.analysis.explain.wording import counted, figure
-from rewardlab.analysis.judge import Judgement, Violation
 from rewardlab.analysis.result_parts import Finding, Witness
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.analysis.verdict import Judgement, Violation
 from rewardlab.rewards.formula import Formula
 
 

@@ -2,13 +2,14 @@
 
 from rewardlab.analysis.explain.explanation import Explanation, intents_own_failure
 from rewardlab.analysis.explain.wording import figure, share
-from rewardlab.analysis.judge import Judgement
-from rewardlab.analysis.result_parts import Coverage, Levels, Verdict
+from rewardlab.analysis.result_parts import Coverage, Levels
+from rewardlab.analysis.verdict import Judgement
 
 
 def headline(judgement: Judgement, explanation: Explanation | None, coverage: Coverage) -> str:
     line = _verdict(judgement, explanation, coverage)
-    if levels := _sampled(coverage.levels, judgement.verdict):
+    levels = _sampled(coverage.levels, judgement) or _listed(judgement)
+    if levels and not judgement.needs_more_levels:
         ends_in_advice = judgement.verdict in ("unsolvable", "undecided")
         line += f" ({levels})" if ends_in_advice else f" {levels}"
     success = judgement.ideal.success
@@ -43,12 +44,37 @@ def _verdict(judgement: Judgement, explanation: Explanation | None, coverage: Co
     return f"every best policy{keeps} does what is meant {numbers}"
 
 
-def _sampled(levels: Levels | None, verdict: Verdict) -> str:
+def _sampled(levels: Levels | None, judgement: Judgement) -> str:
     """Say which levels the verdict covers, so that a sample cannot pass for the whole task."""
     if levels is None or len(levels.seeds) == 1:
         return f"on level {levels.worst}" if levels else ""
-    count = len(levels.seeds)
-    if verdict == "aligned":
-        return f"on all {count} sampled levels"
+    verdict, starts, count = judgement.verdict, judgement.starts, len(levels.seeds)
+    lost = round(levels.unsolvable * count)
+    if verdict == "aligned" and lost:
+        return (
+            f"on {count - lost:,} of {count:,} sampled levels; no reward can help on the other "
+            f"{lost:,}"
+        )
+    if starts and (starts.is_mean or verdict != "misaligned"):
+        return f"on average over {count:,} sampled levels"
+    if verdict in ("aligned", "unsolvable"):
+        return f"on all {count:,} sampled levels"
     alike = round(getattr(levels, verdict) * count)
-    return f"on level {levels.worst}; {alike} of {count} sampled levels are {verdict}"
+    words = f"on level {levels.worst}; {alike:,} of {count:,} sampled levels are {verdict}"
+    return f"{words}, and no reward can help on {lost:,}" if lost else words
+
+
+def _listed(judgement: Judgement) -> str:
+    """Say which starts the verdict is about, unless it is about all."""
+    if not (starts := judgement.starts) or judgement.verdict not in ("aligned", "misaligned"):
+        return ""
+    lost = share(starts.lost_share)
+    if 0 < starts.misaligned_share < 1 and not starts.is_mean:
+        words = f"from one start; {share(starts.misaligned_share)} of the starts are misaligned"
+        return f"{words}, and no reward can help from {lost}" if starts.lost_share else words
+    if starts.lost_share and judgement.verdict == "aligned":
+        return (
+            f"from {share(1 - starts.lost_share)} of the starts; no reward can help from the "
+            f"other {lost}"
+        )
+    return ""

@@ -6,11 +6,11 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.ideal import time_to
-from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Learnability
 from rewardlab.analysis.solvers.finite_horizon import Solution, best_within, mean_within
 from rewardlab.analysis.solvers.optimal_actions import OptimalActions, PolicySet
 from rewardlab.analysis.solvers.optimum import every_policy
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.tasks.model import END
 
 _NEARLY_CERTAIN = 0.99

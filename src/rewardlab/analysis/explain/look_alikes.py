@@ -19,10 +19,10 @@ from scipy.sparse import csgraph
 from rewardlab.analysis.budget import SECOND, Budget
 from rewardlab.analysis.explain.walks import Walk, sample_walk
 from rewardlab.analysis.explain.witness import in_words
-from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Finding
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.rewards.monitor import FormulaMonitor, automata_to_see
 from rewardlab.rewards.monitored import endings_in
 from rewardlab.tasks.model import END

@@ -7,10 +7,10 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.wording import figure, share
-from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, RewardTable
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.rewards.formula import Formula
 from rewardlab.tasks.task import endings_of
 
@@ -53,8 +53,8 @@ def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> IntentLoss
     def measure(table: RewardTable) -> tuple[float, float]:
         """Return the worst optimal policies' lowest value, and its gap to the intended ones."""
         nonlocal poorest, intended
-        lowest, error, poorest = best_within(poorest, -table, budget)
-        highest, other_error, intended = best_within(intended, table, budget)
+        lowest, error, poorest, *_ = best_within(poorest, -table, budget)
+        highest, other_error, intended, *_ = best_within(intended, table, budget)
         return -lowest, highest + lowest if highest + lowest > error + other_error else 0.0
 
     if ideal.is_mixed:  # it has no one policy to be compared with

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rewardlab.analysis.judge import Judgement
 from rewardlab.analysis.result_parts import Stages
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.rewards.monitor import automata_to_see
 from rewardlab.rewards.monitored import endings_in
 from rewardlab.rewards.printing import text_of

@@ -53,10 +53,13 @@ def solution_lines(
     name = f"reward per {coverage.time_unit}" if coverage.criterion == "average" else "return"
     yield f"The optimal {name} is {'unbounded' if value is None else figure(value, 6)}."
     reached = " to ".join(dict.fromkeys(figure(each, 6) for each in (worst, best)))
-    allowed = figure(coverage.tolerance * (stake or 0))
+    tolerated = f", and {figure(coverage.tolerance * (stake or 0))} is tolerated"
+    is_pooled = coverage.levels and coverage.levels.are_pooled
+    if shortfall and (is_pooled or coverage.misaligned_starts is not None):
+        tolerated = " on average"  # but each level has a tolerance of its own
     yield (
         f"Optimal policies reach an intent of {reached}, of a possible {figure(possible, 6)}. "
-        f"The shortfall is {figure(shortfall or 0)}, and {allowed} is tolerated."
+        f"The shortfall is {figure(shortfall or 0)}{tolerated}."
     )
 
 
@@ -171,17 +174,24 @@ def coverage_lines(covered: Coverage | None) -> Iterator[str]:
     if levels and len(levels.seeds) > 1:
         shares = {"misaligned": levels.misaligned, "unsolvable": levels.unsolvable}
         shares |= {"undecided": levels.undecided} if levels.undecided else {}
+        numbers = f"The numbers above are those of the worst level, seed {levels.worst}."
+        if levels.are_pooled:
+            numbers = "The solution is a mean over them, as a constraint bounds such a mean."
         yield (
             f"Level seeds {levels.seeds[0]} to {levels.seeds[-1]} "
             f"({levels.distinct} distinct) were sampled: "
-            f"{', '.join(f'{share(part)} {name}' for name, part in shares.items())}. "
-            f"The numbers above are those of the worst level, seed {levels.worst}."
+            f"{', '.join(f'{share(part)} {name}' for name, part in shares.items())}. {numbers}"
         )
     elif levels:
         yield f"Level seed {levels.worst} only."
     elif covered.starts:
         many = f"All {covered.starts} starts, weighted by their probabilities."
         yield many if covered.starts > 1 else "The task's only level."
+        if covered.misaligned_starts or covered.unsolvable_starts:
+            yield (
+                f"Of those, {share(covered.misaligned_starts or 0)} are misaligned and "
+                f"{share(covered.unsolvable_starts or 0)} are unsolvable."
+            )
     values = "".join(f", {name} = {value:.15g}" for name, value in covered.parameters.items())
     discount = (
         f"gamma = {covered.gamma:.15g}" if covered.criterion != "average" else "averaged per step"

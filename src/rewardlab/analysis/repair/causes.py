@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.judge import STALLING, Judge, Judgement
+from rewardlab.analysis.judge import Judge
 from rewardlab.analysis.mdp.automaton import cells_of
 from rewardlab.analysis.repair.scan import edge
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.analysis.solvers.early_endings import first_steps
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.analysis.verdict import STALLING, Judgement
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.time_limits import LimitRule
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rewardlab.analysis.budget import Budget
-from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.mdp.pooling import Level
 from rewardlab.analysis.repair.mends import rescaled_terms
 from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.core.errors import InputError
 
 MARGIN = 0.05
@@ -14,7 +16,7 @@ _MOST_LEVELS, _MOST_WEIGHTS = 3, 8
 
 
 def narrow_margins(
-    judge: Judge, worst: Judgement, levels: Sequence[int | None], budget: Budget
+    judge: Judge, worst: Judgement, levels: Sequence[Level], budget: Budget
 ) -> Iterator[str]:
     """Yield a phrase for each such weight. `levels` are those that can be won, worst first."""
     is_aligned = worst.verdict == "aligned"

@@ -8,12 +8,14 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget, OutOfBudget
 from rewardlab.analysis.explain.wording import ranges_in_words
-from rewardlab.analysis.judge import Judge, Judgement
+from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.mdp.pooling import Level
 from rewardlab.analysis.repair.causes import more_patient, surely_stalls
 from rewardlab.analysis.repair.mends import Mender, Summands, charges, excesses_of
 from rewardlab.analysis.repair.scan import scan
 from rewardlab.analysis.result_parts import Outlook, Ranges, Repair, outlook_rank
 from rewardlab.analysis.reward_spec import RewardSpec
+from rewardlab.analysis.verdict import Judgement
 from rewardlab.core.errors import InputError, Undecided
 from rewardlab.rewards.printing import text_of
 from rewardlab.rewards.term import Term
@@ -31,7 +33,7 @@ class Repairer:
     judge: Judge
     spec: RewardSpec
     judgement: Judgement
-    levels: Sequence[int | None]  # those that can be won, worst first
+    levels: Sequence[Level]  # those that can be won, worst first
     budget: Budget
     outlook: Callable[[RewardSpec], Outlook | None] = lambda spec: None
     _outlooks: list[Outlook] = field(default_factory=list)  # so far

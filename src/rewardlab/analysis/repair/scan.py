@@ -14,6 +14,7 @@ import numpy as np
 
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.judge import Judge
+from rewardlab.analysis.mdp.pooling import Level
 from rewardlab.analysis.result_parts import Ranges
 from rewardlab.analysis.reward_spec import GAMMA, RewardSpec
 from rewardlab.rewards.weights import is_linear_in
@@ -43,7 +44,7 @@ def scan(
     spec: RewardSpec,
     name: str,
     span: tuple[float, float],
-    levels: Sequence[int | None],
+    levels: Sequence[Level],
     budget: Budget,
     most_probes: int = 400,
 ) -> Scan:
@@ -56,7 +57,7 @@ def scan(
     ranges, resolution, undecided = [span], 0.0, []
     for level in levels:
 
-        def probe(value: float, level: int | None = level) -> _Probe:
+        def probe(value: float, level: Level = level) -> _Probe:
             found = judge(spec.setting(name, value), level, budget, verdict_only=True)
             behaviour = (found.worst, found.best, found.time or 0.0)
             return _Probe(value, found.verdict, found.optimum.value, found.optimum.error, behaviour)

@@ -68,6 +68,11 @@ class Solution(NamedTuple):
     value: float
     error: float
     policies: PolicySet  # every one that is best, as far as floats can tell
+    start_values: np.ndarray  # [start], of which `value` is the mean
+    start_errors: np.ndarray
+
+    def __neg__(self) -> "Solution":
+        return self._replace(value=0.0 - self.value, start_values=0.0 - self.start_values)
 
 
 @kernel
@@ -225,7 +230,9 @@ def best_within(given: PolicySet, table: RewardTable, budget: Budget) -> Solutio
     values, slack, actions = _run(given, space.graph, table.pay, _BEST, budget)
     value = space.at_start(values[:, VALUE]) + table.offset
     error = slack * (space.at_start(values[:, SIZE]) + abs(table.offset))
-    return Solution(value, error, PolicySet(space, actions))
+    start_values = values[space.starts, VALUE] + table.offset
+    start_errors = slack * (values[space.starts, SIZE] + abs(table.offset))
+    return Solution(value, error, PolicySet(space, actions), start_values, start_errors)
 
 
 def mean_within(given: PolicySet, table: RewardTable, budget: Budget) -> float:

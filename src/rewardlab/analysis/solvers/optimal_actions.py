@@ -1,6 +1,7 @@
 """Represents a set of policies by the choices that it allows with each amount of time left."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,3 +53,7 @@ class PolicySet(NamedTuple):
     @classmethod
     def every(cls, space: StateSpace, horizon: int) -> "PolicySet":
         return cls(space, OptimalActions.constant(np.ones(space.num_choices, bool), horizon))
+
+    def starting(self, chances: np.ndarray) -> "PolicySet":
+        """Return the same policies, for episodes whose starts have these other chances."""
+        return self._replace(space=replace(self.space, start_chances=chances))

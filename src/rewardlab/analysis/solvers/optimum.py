@@ -61,7 +61,7 @@ def _before_the_deadline(
     space, max_steps = mdp.space, mdp.task.max_steps
     in_play = None if in_every_state else choices_in_play(space, table, max_steps, budget)
     part = space if in_play is None else space.cut_to(in_play)
-    value, error, played = best_within(PolicySet.every(part, max_steps), table, budget)
+    value, error, played, *_ = best_within(PolicySet.every(part, max_steps), table, budget)
     actions = played.actions
     if part is not space:
         actions = actions.renumbered(part.origin, space.num_choices)
@@ -73,7 +73,7 @@ def least_within(
 ) -> tuple[float, float]:
     """Find the lowest return among these policies, and its error."""
     if objective.rule == "deadline":
-        value, error, _ = best_within(given, -table, budget)
+        value, error, *_ = best_within(given, -table, budget)
         return -value, error
     found = _stationary(mdp, given.space, -table, objective, budget)
     return -found.value, found.error
