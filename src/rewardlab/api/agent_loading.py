@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -83,15 +84,22 @@ def load_agent(agent_options: AgentOptions) -> LoadedAgent:
         and not run.task.scales_wide_actions
     ):
         task.encoding.leave_wide_actions_unscaled()
+    # What the agent remembers may read a fact that a new formula may not.
+    refused_facts = task.refused_facts
+    if run:
+        task.refused_facts = {}
     name, policy, task = player_on(_with_facts(task, run, agent_options), agent, agent_options)
     reward = _reward(agent_options, agent, task_name, task)
     intent = _chosen(agent_options.intent, run.intent if run else None, agent_options)
     intent = intent or FormulaSpec(formula=task.default_intent or "", parameters={})
     formulas = []
     for place, parse, spec in (("reward", parse_formula, reward), ("intent", parse_intent, intent)):
+        vocabulary = copy(task)
+        if getattr(agent_options, place) is not None:
+            vocabulary.refused_facts = refused_facts
         with at(place):
             formulas.append(
-                parse(spec.formula, task, {**spec.parameters, **agent_options.parameters})
+                parse(spec.formula, vocabulary, {**spec.parameters, **agent_options.parameters})
             )
     read = {*endings_in(task).parameters, *(name for each in formulas for name in each.parameters)}
     if unread := agent_options.parameters.keys() - read:

@@ -83,8 +83,11 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                 texts,
                 no_start,
                 ours is env,
+                ours.task.refused_facts if ours and ours.action_space == env.action_space else {},
             )
-        self._recorder = FactRecorder(self._names, inner, self._wrapped.facts, limit)
+        self._recorder = FactRecorder(
+            self._names, inner, self._wrapped.facts | self._wrapped.defaulted, limit
+        )
         if "success" in self._wrapped.monitor.outcomes:
             set_goal_ends([inner], False)
             if ours:
@@ -108,6 +111,7 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         self._monitor = EpisodeMonitor(self._wrapped.monitor)
         self._step_reward.reset()
         self._recorder.reset(observation, info)
+        self._wrapped.note(self._recorder.reported)
         return self._with_stages(observation, self._monitor.stages())
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -126,8 +130,8 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             terminated = step.terminated
             info = {**info, **{name: step.facts[name] for name in wrapped.monitor.outcomes}}
         self._has_ended = terminated or truncated
-        if wrapped.unseen and wrapped.is_overdue(self._recorder.reported, self._has_ended):
-            raise wrapped.missing(self._names.info_reader(None, None).read(info, {}))
+        if wrapped.is_watching:
+            wrapped.check(self._recorder.reported, self._has_ended, lambda: info)
         paid, by_term = self._step_reward.pay(step)
         terminated, truncated = self._step_reward.flags(terminated, truncated)
         return observation, paid, terminated, truncated, {**info, TERMS: by_term}

@@ -6,20 +6,21 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 
 from rewardlab.api.make import reward_options
 from rewardlab.api.stage_observations import StageObservations
-from rewardlab.core.errors import InputError
 from rewardlab.rewards.definitions import checked_machines, split_facts
 from rewardlab.rewards.time_limits import TimeLimit
 from rewardlab.rewards.wrapped import WrappedFormula
 from rewardlab.tasks.facts import Batch
+from rewardlab.tasks.gym.autoreset import check_resets_one_copy, final_observation, reset_vector
 from rewardlab.tasks.gym.fact_names import SpaceFacts
 from rewardlab.tasks.gym.grid_facts import set_goal_ends
-from rewardlab.tasks.gym.reports import INNER_FACTS
-from rewardlab.tasks.gym.vector import VectorReader, copy_recorders, follow_copies, vector_limit
+from rewardlab.tasks.gym.reports import INNER_FACTS, info_of_copy
+from rewardlab.tasks.gym.sub_envs import copy_recorders, copy_traits, follow_copies
+from rewardlab.tasks.gym.vector import VectorReader
 
 TERMS = "reward_terms"  # the key of `info` that has what each term paid
 Columns = dict[str, np.ndarray]  # by fact, each [copy]
@@ -43,16 +44,21 @@ class VectorReward(VectorWrapper):
         super().__init__(env)
         settings = {"gamma": gamma, "time_limit": time_limit, "parameters": dict(parameters or {})}
         names = self._names = SpaceFacts(env.single_observation_space, env.single_action_space)
-        inner, self._limit = follow_copies(env), vector_limit(env)
+        inner, traits = follow_copies(env), copy_traits(env)
+        self._limits = np.array([limit or np.inf for limit in traits.limits], float)
         defined = *split_facts(facts), checked_machines(machines or {})
         with reward_options(formula, settings | {"observe": observe}) as options:
-            self._wrapped = WrappedFormula(options, names, inner, self._limit, *defined)
-        reward, read, monitor = self._wrapped.formula, self._wrapped.facts, self._wrapped.monitor
-        if monitor.endings.trees and not isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-            raise InputError(
-                "your own success or failure must reset one copy at a time, which this vector "
-                "environment cannot do; build it with vectorization_mode='sync'"
+            self._wrapped = WrappedFormula(
+                options,
+                names,
+                inner,
+                traits.longest_limit,
+                *defined,
+                unreachable=traits.refused_facts,
             )
+        reward, read, monitor = self._wrapped.formula, self._wrapped.facts, self._wrapped.monitor
+        if monitor.endings.trees:
+            check_resets_one_copy(env)
         set_goal_ends(copy_recorders(env), "success" not in monitor.outcomes)
         self._with_stages = StageObservations(env.single_observation_space, monitor.stages)
         if monitor.stages:
@@ -65,7 +71,7 @@ class VectorReward(VectorWrapper):
         self._observed = {name: at for name, at in names.observed.items() if name in read}
         self._acted = [name for name in names.acted if name in read]
         reported = {*self._wrapped.from_info, *(inner.facts if inner else ())}
-        self._reported = sorted(reported & read)
+        self._reported = sorted(reported & read | self._wrapped.defaulted)
         observations = names.observations if self._observed else None
         self._reader = VectorReader(env, names, observations, self._reported)
         self._state, self._time = reward.initial_state(env.num_envs), np.zeros(env.num_envs)
@@ -75,7 +81,7 @@ class VectorReward(VectorWrapper):
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        observations, info = self.env.reset(seed=seed, options=options)
+        observations, info = reset_vector(self.env, seed=seed, options=options)
         self._reader.reset(observations, info, mask)
         for term, states in zip(self._wrapped.formula.terms, self._state, strict=True):
             for call_state in states if term.memories else ():
@@ -91,15 +97,13 @@ class VectorReward(VectorWrapper):
     def _restart(self, mask: np.ndarray) -> tuple[Any, dict[str, Any]]:
         """Reset the copies whose episodes only this wrapper has ended."""
         observations, info = self.env.reset(options={"reset_mask": mask.copy()})
-        earlier = self._reader.first_reported
         self._reader.reset(observations, info, mask)
-        self._reader.first_reported[~mask] = earlier[~mask]
         return observations, info
 
     def _states(self, entries: np.ndarray, reported: np.ndarray) -> Columns:
-        limit = {"max_steps": np.full(self.num_envs, self._limit or np.nan, float)}
-        observed = {name: entries[:, at].copy() for name, at in self._observed.items()}
-        return limit | observed | dict(zip(self._reported, reported.T, strict=True))
+        states = {name: entries[:, at].copy() for name, at in self._observed.items()}
+        states |= zip(self._reported, reported.T, strict=True)
+        return states | {"max_steps": np.fmin(states.get("max_steps", np.inf), self._limits)}
 
     def _begin(self, mask: np.ndarray) -> None:
         start = self._states(self._reader.first_entries, self._reader.first_reported)
@@ -121,8 +125,10 @@ class VectorReward(VectorWrapper):
         timeout, self._time = truncated & ~terminated, self._time + 1
         facts = self._states(reader.entries, reader.reported) | acted
         facts |= {"t": self._time, "native": native, "terminated": terminated, "timeout": timeout}
-        if wrapped.unseen and wrapped.is_overdue(reader.seen, bool((terminated | timeout).any())):
-            raise wrapped.missing(self._names.info_reader(None, None).read_all(info, self.num_envs))
+        if wrapped.is_watching:
+            wrapped.check(
+                reader.seen, bool((terminated | timeout).any()), lambda: info_of_copy(info, 0)
+            )
         after, before = (
             {name: np.array(column, float)[:, None] for name, column in each.items()}
             for each in (facts, self._before)
@@ -160,7 +166,9 @@ class VectorReward(VectorWrapper):
         self._is_cut_short = cut_short & (mode is AutoresetMode.NEXT_STEP)
         if mode is not AutoresetMode.SAME_STEP:
             return observations, info
-        final = np.array(info.get("final_obs", np.full(self.num_envs, None)), object)
+        final = np.full(self.num_envs, None)
+        for copy in np.flatnonzero(self._reader.is_fresh).tolist():
+            final[copy] = final_observation(info, copy)
         if cut_short.any():
             last = list(iterate(self.env.observation_space, deepcopy(observations)))
             for copy in np.flatnonzero(cut_short).tolist():
@@ -180,10 +188,5 @@ class VectorReward(VectorWrapper):
         return {name: self._names.action_fact(name, entries.T) for name in self._acted}
 
 
-def _without_inner_facts(info: Any) -> dict[str, Any]:
-    if not isinstance(info, Mapping):
-        raise InputError(
-            "the vector environment's info is not a dict; put Reward inside the wrapper that "
-            "converts it"
-        )
+def _without_inner_facts(info: Mapping[str, Any]) -> dict[str, Any]:
     return {key: each for key, each in info.items() if key not in (INNER_FACTS, f"_{INNER_FACTS}")}

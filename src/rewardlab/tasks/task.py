@@ -125,6 +125,7 @@ class Task(ABC):
     factory: EnvFactory | None = None  # of the real environments behind it
     has_wide_actions = False  # whether release 0.4 left its continuous actions unscaled
     limit_varies = False  # whether each episode has a limit of its own, of which this is a sample
+    has_fixed_limit = True  # or else trials were truncated on different steps, up to `max_steps`
     scaling: Scaling | None = None  # of observations that are in the environment's own units
     is_vector = False  # whether a vector environment resets its copies, and so picks their levels
     fixed_copies: int | None = None  # the size of a vector environment that takes no `num_envs`

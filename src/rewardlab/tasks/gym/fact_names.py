@@ -38,6 +38,24 @@ class SpaceFacts:
             if size <= _MOST_ENTRIES and not isinstance(actions, spaces.Discrete):
                 self.acted |= {f"action_{index}": index for index in range(size)}
 
+    def refused(self) -> dict[str, str]:
+        """Return the names of vectors, which a formula cannot read, each with what it can."""
+        refused, count = {}, self.actions.size
+        if self.acted.get("action", 0) is None:
+            entries = f"action_0 to action_{count - 1}, or " if "action_0" in self.acted else ""
+            refused["action"] = (
+                f"'action' has {count:,} entries, and a formula reads only numbers; write "
+                f"{entries}action ** 2 for the sum of their squares"
+            )
+        if "obs" not in self.observed:
+            last = len(self.observed) - 1
+            advice = f"read obs_0 to obs_{last}" if last > 0 else "read obs_0"
+            refused["obs"] = (
+                "'obs' is not a number on this task, and a reward reads only numbers; "
+                + (advice if self.observed else "put those that it needs in info")
+            )
+        return refused
+
     def action_fact(self, name: str, entries: Sequence[float] | np.ndarray) -> Any:
         """Work out one fact from an action's entries, each a number or a column of them."""
         entry = self.acted[name]

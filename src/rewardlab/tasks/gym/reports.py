@@ -1,9 +1,9 @@
 """The facts that an environment reports: the numbers in its `info`, and those read inside it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
@@ -64,6 +64,40 @@ def inner_recorder(env: Any) -> InnerRecorder | None:
     return _GoalRecorder(name, env.unwrapped) if (name := goal_name(env.unwrapped)) else None
 
 
+class Column(NamedTuple):
+    """One fact in each copy of a vector environment."""
+
+    values: np.ndarray
+    is_present: np.ndarray
+
+    def over(self, earlier: "Column | None") -> "Column":
+        """Fill in the copies that lack the fact from another source."""
+        if earlier is None:
+            return self
+        values = np.where(self.is_present, self.values, earlier.values)
+        return Column(values, self.is_present | earlier.is_present)
+
+
+def info_of_copy(info: Any, copy: int) -> dict[Any, Any]:
+    """Return one copy's part of a vector environment's `info`, or of a list of their own."""
+    if not isinstance(info, Mapping):
+        return dict(info[copy] or {})
+    part = {}
+    for key, value in info.items():
+        is_mask = str(key).startswith("_") and key[1:] in info
+        if is_mask or not np.take(info.get(f"_{key}", True), copy, mode="clip"):
+            continue
+        if isinstance(value, Mapping):
+            part[key] = info_of_copy(value, copy)
+        else:
+            part[key] = value[copy] if _is_batched(value) and copy < len(value) else value
+    return part
+
+
+def _is_batched(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
 class InfoReader:
     """Reads numbers from `info` by the names of facts, and skips those that nothing reads."""
 
@@ -105,20 +139,54 @@ class InfoReader:
             facts["success"] = facts["is_success"]
         return facts
 
-    def read_all(self, info: Mapping[Any, Any], count: int) -> dict[str, np.ndarray]:
-        """Read a vector environment's `info`. A copy that lacks a number gets NaN."""
-        columns, keys = dict[str, np.ndarray](), self._keys
+    def read_all(self, info: Any, count: int) -> dict[str, Column]:
+        """Read a vector environment's `info` as `read` would read each copy's."""
+        if not isinstance(info, Mapping):
+            return self._read_each([info_of_copy(info, copy) for copy in range(count)])
+        columns, keys = dict[str, Column](), self._keys
         for key, value in info.items():
             if not (found := keys[key] if key in keys else self._look_up(key)):
                 continue
+            mask = np.broadcast_to(info.get(f"_{key}", True), count).astype(bool)
             if isinstance(value, Mapping):
-                columns |= found[1].read_all(value, count)
-            elif (column := np.asarray(value)).dtype.kind in "biuf" and column.size in (1, count):
-                present = info.get(f"_{key}", True)
-                columns[found[0]] = np.where(present, column.ravel(), np.full(count, np.nan))
-        if "is_success" in columns and not self._prefix and "success" not in info:
-            columns["success"] = columns["is_success"]
+                read = found[1].read_all(value, count)
+            elif (numbers := _numbers(value)) is not None:
+                is_fact = numbers.size in (1, count)
+                read = {found[0]: Column(numbers.ravel(), mask)} if is_fact else {}
+            elif _is_batched(value) and len(value) == count:
+                # Gymnasium batches a NumPy bool as an object.
+                read = self._read_each([{key: entry} for entry in value])
+                if found[0] == "is_success":
+                    read.pop("success", None)  # which is settled below, beside the other keys
+            else:
+                continue
+            for name, (values, is_present) in read.items():
+                if (is_present := is_present & mask).any():
+                    columns[name] = Column(values, is_present).over(columns.get(name))
+        if "is_success" in columns and not self._prefix:
+            values, is_present = columns["is_success"]
+            if "success" in info:
+                is_present = is_present & ~np.asarray(info.get("_success", True), bool)
+            columns["success"] = Column(values, is_present).over(columns.get("success"))
         return columns
+
+    def _read_each(self, infos: Sequence[Mapping[Any, Any]]) -> dict[str, Column]:
+        rows = [self.read(info, {}) for info in infos]
+        return {
+            name: Column(
+                np.array([row.get(name, 0.0) for row in rows]),
+                np.array([name in row for row in rows]),
+            )
+            for name in {name for row in rows for name in row}
+        }
+
+
+def _numbers(value: Any) -> np.ndarray | None:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # a ragged list
+        return None
+    return array if array.dtype.kind in "biuf" else None
 
 
 class Reporter:

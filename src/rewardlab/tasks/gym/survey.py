@@ -19,6 +19,7 @@ from rewardlab.tasks.task import Caution
 
 TRIAL_STEPS = 1000
 _COPIES, _COMPARED_STEPS = 5, 200
+_MOST_CONSTANTS = 8
 NEW_INTERFACE = (
     "subclass gymnasium.Env, let reset(self, *, seed=None, options=None) return "
     "(observation, info), and let step return (observation, reward, terminated, truncated, info)"
@@ -91,15 +92,24 @@ def reported_facts(adaptation: Adaptation, adapted: AdaptedEnv) -> list[Values]:
     return [each.reported for each in _play(adaptation, adapted, random_actions(adaptation))]
 
 
-def own_limit(adaptation: Adaptation, build: Callable[[], Any]) -> int:
-    """Find the step at which an environment with no declared limit ends its episodes."""
+def own_limit(adaptation: Adaptation, build: Callable[[], Any]) -> tuple[int, bool]:
+    """Find how long an environment with no declared limit lets its episodes last.
+
+    Return the longest trial, and whether the trials fit a fixed limit of that length. It is only an
+    estimate, so no episode is ever cut off there.
+    """
     encoding, layout = adaptation.encoding, adaptation.encoding.layout
-    ends = np.full((2, layout.num_actions), [[0], [1]]) if layout.continuous else [0, -1]
+    if layout.continuous:
+        constants = [np.full(layout.num_actions, level) for level in (0, 1)]
+    else:
+        constants = [
+            *np.unique(np.linspace(0, layout.num_actions - 1, _MOST_CONSTANTS).astype(int))
+        ]
     at_random, adapted = cycle(random_actions(adaptation)), AdaptedEnv(build())
     refusal = InputError("it has no time limit of its own, so it needs max_steps")
     last = []
     # A constant action is the likeliest to go on for ever.
-    players = [*(repeat(encoding.to_action(each)) for each in ends), *[at_random] * 4]
+    players = [*(repeat(encoding.to_action(choice)) for choice in constants), *[at_random] * 4]
     for seed, actions in enumerate(players):
         *_, end = _until_the_end(
             _episode(adaptation, adapted, seed, islice(actions, LONGEST_TRIAL))
@@ -107,13 +117,14 @@ def own_limit(adaptation: Adaptation, build: Callable[[], Any]) -> int:
         if not (end.terminated or end.truncated):
             raise refusal
         last.append(end)
-    if any(each.truncated for each in last) or len({each.time for each in last}) == 1:
-        return max(each.time for each in last)
+    longest = max(end.time for end in last)
+    if any(end.truncated for end in last) or len({end.time for end in last}) == 1:
+        return longest, all(end.time == longest for end in last if end.truncated)
     # Such poor play never lasts until the limit, but most environments count on past their end.
     with suppress(InputError), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for moment in _episode(adaptation, adapted, 0, islice(at_random, LONGEST_TRIAL)):
             if moment.truncated:
-                return moment.time
+                return max(moment.time, longest), moment.time >= longest
     raise refusal
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.core.errors import InputError, NoModel
+from rewardlab.core.usercode import blaming
 from rewardlab.tasks.discovery.task import Discoverer
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.gym import survey
@@ -21,14 +22,15 @@ from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
 from rewardlab.tasks.gym.interference import Interference, find_interference
 from rewardlab.tasks.gym.rollouts import GymEnvironments, SeedSource
 from rewardlab.tasks.gym.step_chance import StepChance, find_step_chance
-from rewardlab.tasks.gym.turns import PlayedAhead
-from rewardlab.tasks.gym.vector import (
-    FirstCopy,
-    VectorCopies,
+from rewardlab.tasks.gym.sub_envs import (
+    CopyTraits,
+    copy_traits,
     follow_copies,
     local_copies,
-    vector_limit,
+    set_grid_limit,
 )
+from rewardlab.tasks.gym.turns import PlayedAhead
+from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, check_autoreset
 from rewardlab.tasks.gym.wrappers import wrapped_limit
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.mixture import Mixture
@@ -38,6 +40,7 @@ from rewardlab.tasks.task import Caution, Environments, Episode, Task
 
 # Others may use OpenGL, which can end the whole process where there is no screen.
 _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
+_NO_MAX_STEPS = "the task has no fact 'max_steps', as {}; write a number in its place"
 _PARITY_STEPS = 30  # few, as some of these tasks are chaotic
 
 
@@ -72,8 +75,10 @@ class GymTask(Task):
         self._twin: Twin | None = None
         self._trials = _Trials()
         inner = follow_copies(vector) if vector else None
-        is_minigrid = isinstance(env.unwrapped, MiniGridEnv)
-        own_limit = vector_limit(vector) if vector else wrapped_limit(env)
+        is_minigrid = isinstance(env.unwrapped, MiniGridEnv) or bool(inner and inner.is_grid)
+        with blaming(self.name):
+            traits = copy_traits(vector) if vector else CopyTraits([wrapped_limit(env)], {})
+        own_limit = traits.longest_limit
         self.limit = min(filter(None, [max_steps or registered_limit, own_limit]), default=None)
         if max_steps and self.limit != max_steps:
             self.path += (
@@ -81,25 +86,49 @@ class GymTask(Task):
             )
         self.limit_varies = not self.limit or (is_minigrid and not max_steps)
         self._spaces = env.observation_space, env.action_space
-        self.encoding = Encoding(*self._spaces, is_minigrid or bool(inner and inner.is_grid))
+        self.encoding = Encoding(*self._spaces, is_minigrid)
         self.layout, self.has_wide_actions = self.encoding.layout, self.encoding.has_wide_actions
         self.scaling = self.encoding.scaling
         self.adaptation = Adaptation(
             self.name, self.encoding, SpaceFacts(*self._spaces), self.limit, self.limit_varies
         )
-        self._find_facts(AdaptedEnv(env), declared_facts)
+        if vector:
+            with blaming(self.name):
+                check_autoreset(self.adaptation, env.unwrapped)
+        self._find_facts(self._adapted(env), declared_facts)
+        self._refuse_facts(traits)
         self._wanted: Collection[str] = self._facts
         self._spare: list[Any] = []  # copies for evaluations, which come one after another
         self._by_hand: dict[bool, AdaptedEnv] = {}
         if vector and "num_envs" not in factory.keywords:
             self.fixed_copies = vector.num_envs
         self.varies_by_level = True  # until a model shows that it has few starts
-        self.draws_safely = is_minigrid or type(env.unwrapped).__module__.startswith(_BY_PYGAME)
+        is_by_pygame = type(env.unwrapped).__module__.startswith(_BY_PYGAME)
+        self.draws_safely = not vector and (is_minigrid or is_by_pygame)
         count = 1 if self.layout.continuous else self.layout.num_actions
         self.action_names = [str(self.to_action(np.array(each))) for each in range(count)]
         self.ending_facts = ("terminated",)
         self.has_goal = "success" in self.facts
         self.default_intent = "success" if self.layout.num_cells or is_minigrid else "native"
+
+    def _adapted(self, env: Any) -> AdaptedEnv:
+        if self.is_vector and not self.limit_varies:
+            set_grid_limit(env.unwrapped.vector, self.adaptation.limit)
+        return AdaptedEnv(env)
+
+    def _refuse_facts(self, traits: CopyTraits) -> None:
+        """Explain the names that the task lacks, and those whose value would mislead."""
+        refused = traits.refused_facts | self.adaptation.names.refused()
+        self.refused_facts = {
+            name: reason
+            for name, reason in refused.items()
+            if name == "action" or name not in self._facts
+        }
+        if len({min(limit or self.max_steps, self.max_steps) for limit in traits.limits}) > 1:
+            self.refused_facts["max_steps"] = _NO_MAX_STEPS.format("its copies' limits differ")
+        elif not self.has_fixed_limit:
+            reason = "the step on which it truncates an episode varies"
+            self.refused_facts["max_steps"] = _NO_MAX_STEPS.format(reason)
 
     def _find_facts(self, adapted: AdaptedEnv, declared: Collection[str]) -> None:
         """Play at random to see which numbers `info` holds. One that is always there is a state."""
@@ -118,8 +147,13 @@ class GymTask(Task):
         limits = [int(each["max_steps"]) for each in seen if "max_steps" in each]
         self._sets_max_steps = bool(limits) and self.limit_varies
         if not (limits or self.limit):
-            limits = [survey.own_limit(self.adaptation, self.factory)]
-            self.path += f"; it ends its own episodes, after {limits[0]:,} steps in a trial"
+            longest, self.has_fixed_limit = survey.own_limit(self.adaptation, self.factory)
+            limits = [longest]
+            self.path += (
+                f"; it ends its own episodes, after {longest:,} steps in a trial"
+                if self.has_fixed_limit
+                else f"; it has no fixed time limit, and the longest trial took {longest:,} steps"
+            )
         self.max_steps = min(filter(None, [max(limits, default=None), self.limit]))
         self.adaptation = self.adaptation._replace(max_steps=self.max_steps)
 
@@ -228,7 +262,7 @@ class GymTask(Task):
 
     def _single(self, draw: bool) -> AdaptedEnv:
         if not (draw in self._by_hand and self.factory.is_open(self._by_hand[draw].env)):
-            self._by_hand[draw] = AdaptedEnv(self.factory(draw=draw))
+            self._by_hand[draw] = self._adapted(self.factory(draw=draw))
         return self._by_hand[draw]
 
     def episode(
@@ -239,6 +273,8 @@ class GymTask(Task):
     def episodes(
         self, rng: np.random.Generator, count: int, levels: LevelSeeds
     ) -> Iterator[Episode]:
+        if self.is_vector:
+            self.copies_interfere()  # which refuses it if they do, as its other copies step too
         seed_source = SeedSource(rng.spawn(2)[1], levels)
         step_chance = self._step_chance() if levels.is_pool else StepChance()
         for _ in range(count):
@@ -301,7 +337,7 @@ class GymTask(Task):
         for index, first in enumerate(range(0, count, self.fixed_copies or count)):
             if index == len(built):
                 env = self.factory(num_envs=count, seed=int(rng.integers(2**30)))
-                built.append(AdaptedEnv(env))
+                built.append(self._adapted(env))
             self._check_distinct([each.env.unwrapped.vector for each in built])
             vector = built[index].env.unwrapped.vector
             if vector.num_envs != (self.fixed_copies or count):

@@ -1,84 +1,32 @@
 """Gymnasium's vector environments, whichever way they reset their copies."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from rewardlab.core.errors import InputError
 from rewardlab.tasks.gym.adapted import Adaptation
+from rewardlab.tasks.gym.autoreset import (
+    UNDECLARED,
+    check_resets_cleanly,
+    declared_mode,
+    final_observation,
+    reset_vector,
+    shows_same_step,
+)
 from rewardlab.tasks.gym.copies import NATIVE, REPORTED, TERMINATED, TRUNCATED, Copies, EpisodeSeeds
 from rewardlab.tasks.gym.entries import Entries
 from rewardlab.tasks.gym.fact_names import SpaceFacts
 from rewardlab.tasks.gym.grid_facts import set_goal_ends
-from rewardlab.tasks.gym.reports import INNER_FACTS, InnerRecorder, inner_recorder
-from rewardlab.tasks.gym.wrappers import wrapped_limit
+from rewardlab.tasks.gym.reports import info_of_copy
+from rewardlab.tasks.gym.sub_envs import copy_recorders, follow_copies
 
-
-def autoreset_mode(vector: Any) -> AutoresetMode:
-    return AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-
-
-def local_copies(vector: Any) -> list[Any]:
-    """Return the list of a vector environment's copies, if it keeps them in this process."""
-    copies = getattr(vector.unwrapped, "envs", None)
-    is_plain = isinstance(copies, list) and all(isinstance(env, gymnasium.Env) for env in copies)
-    return copies if copies and is_plain else []
-
-
-def vector_limit(vector: Any) -> int | None:
-    """Return the time limit that a vector environment declares, if it does."""
-    inner = vector.unwrapped
-    if copies := getattr(inner, "envs", None):
-        return wrapped_limit(copies[0])
-    config = getattr(inner, "config", None)  # EnvPool's
-    limits = (
-        config.get("max_episode_steps") if isinstance(config, Mapping) else None,
-        getattr(inner, "max_episode_steps", None),
-        getattr(inner.spec, "max_episode_steps", None),
-    )
-    return next((int(each) for each in limits if each and each < 2**31 - 1), None)
-
-
-class _PassingOn(gymnasium.Wrapper):
-    """Puts the facts that are read inside a copy into its `info`."""
-
-    def __init__(self, env: Any, inner: InnerRecorder) -> None:
-        super().__init__(env)
-        self.inner = inner
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**arguments)
-        return observation, {INNER_FACTS: self.inner.reset(), **info}
-
-    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        _, facts = self.inner.take(bool(terminated))
-        facts["failure"] = float(terminated and not facts["success"])
-        return observation, reward, terminated, truncated, {INNER_FACTS: facts, **info}
-
-
-def follow_copies(vector: Any) -> InnerRecorder | None:
-    """Let copies in this process report a grid's or a goal's facts. Return one's recorder."""
-    copies = getattr(vector.unwrapped, "envs", [])
-    for index, env in enumerate(copies):
-        if not isinstance(env, _PassingOn) and (inner := inner_recorder(env)):
-            copies[index] = _PassingOn(env, inner)
-    return copies[0].inner if copies and isinstance(copies[0], _PassingOn) else None
-
-
-def copy_recorders(vector: Any) -> list[InnerRecorder]:
-    copies = getattr(vector.unwrapped, "envs", [])
-    return [each.inner for each in copies if isinstance(each, _PassingOn)]
-
-
-def _reset(vector: Any, **arguments: Any) -> tuple[Any, Any]:
-    with warnings.catch_warnings():  # EnvPool's, which `Task.caution` says once
-        warnings.filterwarnings("ignore", ".*seeds are fixed")
-        return vector.reset(**arguments)
+_TRIAL_STEPS, _TRIAL_RESETS, _TRIAL_ACTIONS = 1000, 32, 6
+_TELLING_ENDINGS = 8  # fewer could look like resets by chance
 
 
 class VectorReader:
@@ -86,13 +34,21 @@ class VectorReader:
 
     `entries` and `reported` are of the steps just taken. A copy that `is_fresh` has been reset, and
     has its start in `first_entries` and `first_reported`.
+
+    An environment that declares no mode is taken to reset in the next step, until its steps show
+    otherwise.
     """
 
     def __init__(
         self, vector: Any, names: SpaceFacts, observations: Entries | None, reported: Sequence[str]
     ) -> None:
+        if (declared := declared_mode(vector)) is None and not names.observations.unsupported:
+            observations = names.observations
         count, size = vector.num_envs, observations.size if observations else 0
-        self.mode, self._observations, self._names = autoreset_mode(vector), observations, reported
+        self._observations, self._names = observations, reported
+        self._start: np.ndarray | None = None  # the first copy's, while every ending has shown it
+        self._endings_at_start = 0
+        self.mode, self._is_assumed = declared or AutoresetMode.NEXT_STEP, declared is None
         self._info = names.info_reader(follow_copies(vector), reported)
         self.entries, self.first_entries = np.zeros((2, count, size))
         self.reported, self.first_reported = np.zeros((2, count, len(reported)))
@@ -100,42 +56,67 @@ class VectorReader:
         self.seen: set[str] = set()  # the facts that `info` has held
 
     def reset(self, observations: Any, info: Mapping[str, Any], mask: Any = True) -> None:
-        self._read(observations, info)
+        if self._observations:
+            self._observations.write_all(observations, self.first_entries)
+            self._start, self._endings_at_start = self.first_entries[0].copy(), 0
+        is_reset = np.broadcast_to(mask, self.is_fresh.shape)[:, None]
+        self.first_reported = np.where(is_reset, self._columns(info, np.nan), self.first_reported)
         self.is_fresh |= mask
         self.has_ended &= ~self.is_fresh
 
     def step(self, result: tuple[Any, Any, Any, Any, Mapping[str, Any]]) -> None:
-        observations, _, terminated, truncated, info = result
-        self._read(observations, info)
+        observations, rewards, terminated, truncated, info = result
         ended = np.logical_or(terminated, truncated)
-        self.entries, reported = self.first_entries, self.first_reported
+        earlier = self.first_entries.copy() if self._is_assumed else self.first_entries
+        if self._observations:
+            self._observations.write_all(observations, self.first_entries)
+        if self._is_assumed:
+            self._check_mode(earlier, np.asarray(rewards), ended, info)
         if self.mode is AutoresetMode.NEXT_STEP:
             self.is_fresh, ended = self.has_ended, ended & ~self.has_ended
         else:
             self.is_fresh = ended & (self.mode is AutoresetMode.SAME_STEP)
         self.has_ended = ended & ~self.is_fresh
+        self.entries, self.reported = self.first_entries, self._columns(info, 0.0)
+        if self.is_fresh.any():
+            self.first_reported = self._columns(info, np.nan)
         if self.mode is AutoresetMode.SAME_STEP and ended.any():
-            self.entries = self.entries.copy()
-            for copy in np.flatnonzero(ended) if self._observations else ():
-                assert self._observations
-                self._observations.write(info["final_obs"][copy], self.entries[copy])
-            if "final_info" in info:
-                reported = np.where(ended[:, None], self._columns(info["final_info"]), reported)
-        if self._names:
-            self.reported = np.where(np.isnan(reported), 0.0, reported)
+            self._read_last_steps(info, ended)
 
-    def _read(self, observations: Any, info: Mapping[str, Any]) -> None:
+    def _check_mode(
+        self, earlier: np.ndarray, rewards: np.ndarray, ended: np.ndarray, info: Mapping[str, Any]
+    ) -> None:
+        """Check that the step after an ending is a reset, and that the ending itself was none."""
+        if ended.any() and shows_same_step(info):
+            self.mode, self._is_assumed = AutoresetMode.SAME_STEP, False
+            return
+        for copy in np.flatnonzero(self.has_ended).tolist():
+            last, following = (
+                self._start is not None and np.array_equal(entries[copy], self._start)
+                for entries in (earlier, self.first_entries)
+            )
+            if last and not following:
+                self._endings_at_start += 1
+            else:
+                self._start = None
+            if ended[copy] or rewards[copy] or self._endings_at_start >= _TELLING_ENDINGS:
+                raise InputError(UNDECLARED)
+
+    def _read_last_steps(self, info: Mapping[str, Any], ended: np.ndarray) -> None:
         if self._observations:
-            self._observations.write_all(observations, self.first_entries)
-        if self._names:
-            self.first_reported = self._columns(info)
+            self.entries = self.entries.copy()
+            for copy in np.flatnonzero(ended).tolist():
+                self._observations.write(final_observation(info, copy), self.entries[copy])
+        if "final_info" in info:
+            self.reported[ended] = self._columns(info["final_info"], 0.0)[ended]
 
-    def _columns(self, info: Mapping[str, Any]) -> np.ndarray:
-        table = np.full(self.first_reported.shape, np.nan)
-        columns = self._info.read_all(info, len(table))
+    def _columns(self, info: Any, if_absent: float) -> np.ndarray:
+        table = np.full(self.first_reported.shape, if_absent)
+        columns = self._info.read_all(info, len(table)) if self._names else {}
         self.seen |= columns.keys()
         for index, name in enumerate(self._names):
-            table[:, index] = columns.get(name, np.nan)
+            if column := columns.get(name):
+                np.copyto(table[:, index], column.values, where=column.is_present)
         return table
 
 
@@ -155,7 +136,7 @@ class VectorCopies(Copies):
         reader = self._reader
         is_cut_off = ~(reader.is_fresh | reader.has_ended)[waiting]
         if len(waiting) == self._count and is_cut_off.any():
-            reader.reset(*_reset(self._vector, seed=next_seed(0).level))
+            reader.reset(*reset_vector(self._vector, seed=next_seed(0).level))
         elif reader.mode is AutoresetMode.DISABLED:
             self._reset_some(np.isin(np.arange(len(self._owners)), waiting))
         elif is_cut_off.any():
@@ -167,7 +148,14 @@ class VectorCopies(Copies):
         return begun
 
     def _reset_some(self, mask: np.ndarray) -> None:
-        self._reader.reset(*_reset(self._vector, options={"reset_mask": mask.copy()}), mask)
+        reader, others = self._reader, self._reader.first_entries[~mask]
+        reader.reset(*reset_vector(self._vector, options={"reset_mask": mask.copy()}), mask)
+        is_gymnasiums = isinstance(self._vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        if not (is_gymnasiums or np.array_equal(others, reader.first_entries[~mask])):
+            raise InputError(
+                "under the autoreset_mode DISABLED, the vector environment's reset must change "
+                "only the copies of options['reset_mask']"
+            )
 
     def step(self, actions: np.ndarray, playing: np.ndarray) -> None:
         reader, own, results = self._reader, slice(self._count), self.results
@@ -183,7 +171,7 @@ class FirstCopy(gymnasium.Env):
     """A vector environment's first copy as a plain environment. The others repeat its actions."""
 
     def __init__(self, vector: Any) -> None:
-        self.vector, self._mode = vector, autoreset_mode(vector)
+        self.vector, self._mode = vector, declared_mode(vector)
         self.observation_space = vector.single_observation_space
         self.action_space = vector.single_action_space
         self._batched = batch_space(self.observation_space, vector.num_envs)
@@ -191,32 +179,60 @@ class FirstCopy(gymnasium.Env):
         self.copy_recorders = copy_recorders(vector)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observations, info = _reset(self.vector, seed=seed, options=options)
-        return next(iterate(self._batched, observations)), _first(info)
+        observations, info = reset_vector(self.vector, seed=seed, options=options)
+        return next(iterate(self._batched, observations)), info_of_copy(info, 0)
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         space, count = self.action_space, self.vector.num_envs
         room: Any = create_empty_array(space, count)
         actions = concatenate(space, [action] * count, room)
         observations, rewards, terminated, truncated, info = self.vector.step(actions)
-        observation, ended = next(iterate(self._batched, observations)), terminated | truncated
-        if self._mode is AutoresetMode.SAME_STEP and ended[0]:
-            observation, info = info["final_obs"][0], info.get("final_info", info)
-        result = observation, rewards[0], terminated[0], truncated[0], _first(info)
+        observation = next(iterate(self._batched, observations))
+        ended = np.logical_or(terminated, truncated)
+        is_same_step = (
+            self._mode is AutoresetMode.SAME_STEP if self._mode else shows_same_step(info)
+        )
+        if is_same_step and ended[0]:
+            observation, info = final_observation(info, 0), info.get("final_info", info)
+        result = observation, rewards[0], terminated[0], truncated[0], info_of_copy(info, 0)
         if self._mode is AutoresetMode.DISABLED and ended.any() and not ended[0]:
-            _reset(self.vector, options={"reset_mask": ended})
+            reset_vector(self.vector, options={"reset_mask": ended})
         return result
 
     def close(self) -> None:
         self.vector.close()
 
 
-def _first(info: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the first copy's part of a vector environment's `info`."""
-    own = {}
-    for key, value in info.items():
-        is_mask = str(key).startswith("_") and key[1:] in info
-        if not is_mask and np.ravel(info.get(f"_{key}", True))[0]:
-            is_nested = isinstance(value, Mapping)
-            own[key] = _first(value) if is_nested else value[0] if np.ndim(value) else value
-    return own
+def check_autoreset(adaptation: Adaptation, env: FirstCopy) -> None:
+    """Refuse a vector environment whose episodes could not be told apart.
+
+    Where it declares no mode, the step after an ending must look like a reset. It must pay nothing,
+    ignore the action, and show a first observation.
+    """
+    vector, encoding = env.vector, adaptation.encoding
+    check_resets_cleanly(vector)
+    if declared_mode(vector):
+        return
+    actions = encoding.random_actions(_TRIAL_STEPS, 0)
+
+    def past_an_ending(last_action: Any) -> tuple[bytes, bytes] | None:
+        """Return the first episode's last observation and the one that follows it."""
+        reader = VectorReader(vector, adaptation.names, encoding.entries, ())
+        reader.reset(*reset_vector(vector, seed=0))
+        for action in actions:
+            reader.step(vector.step(np.array([action] * vector.num_envs)))
+            if reader.mode is AutoresetMode.SAME_STEP:
+                break
+            if reader.has_ended[0]:
+                last = reader.entries[0].tobytes()
+                reader.step(vector.step(np.array([last_action] + [action] * (vector.num_envs - 1))))
+                return last, reader.entries[0].tobytes()
+        return None
+
+    if not (ending := past_an_ending(actions[0])):
+        return
+    others = [past_an_ending(action) for action in actions[:_TRIAL_ACTIONS]]
+    repeats = others[0] == ending and all(other and other[0] == ending[0] for other in others)
+    starts = {encoding.entries.of(env.reset(seed=n)[0]).tobytes() for n in range(_TRIAL_RESETS)}
+    if (repeats and len({*others}) > 1) or (len(starts) == 1 and ending[1] not in starts):
+        raise InputError(UNDECLARED)
