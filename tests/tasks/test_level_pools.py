@@ -100,6 +100,12 @@ class Still(Dice):
         return self.level, 1.0, False, False, {}
 
 
+class Seedless(Still):
+    def reset(self, *, seed=None, options=None):
+        self.level = np.float32([0])
+        return self.level, {}
+
+
 def task_of(build):
     with using(Sources(objects={"python:own": build})):
         return load_task("python:own", {"max_steps": 3})
@@ -137,7 +143,9 @@ def test_episodes_from_a_pool_resume_with_their_chance(kind):
     assert (first.facts["native"] == second.facts["native"]).all()
 
 
-@pytest.mark.parametrize(("kind", "pool"), [(Dice, None), (Key, None), (Still, 8192)])
+@pytest.mark.parametrize(
+    ("kind", "pool"), [(Dice, None), (Key, None), (Still, 8192), (Seedless, 8192)]
+)
 def test_chance_in_steps_makes_fresh_levels_the_default(kind, pool):
     assert PPOConfig.for_task(task_of(kind), {}).level_pool == pool
 

@@ -91,8 +91,9 @@ def _hides_its_seed(adaptation: Adaptation, adapted: AdaptedEnv) -> bool:
         starts.add(adaptation.encoding.packed(observation, 0).tobytes())
         if len(starts) > 1:
             return False
-        unused = state_of(np.random.default_rng(seed).bit_generator)
-        has_drawn |= any(state_of(rng) != unused for rng in _np_random(env))
+        # A reset that ignores its seed leaves the generator that the next line has put there.
+        unused = [state_of(np.random.default_rng(start).bit_generator) for start in (seed, 0)]
+        has_drawn |= any(state_of(rng) not in unused for rng in _np_random(env))
         env.unwrapped.np_random = np.random.default_rng(0)
         digests.add(state_digest(env, []))
     return has_drawn or len(digests) > 1
