@@ -36,3 +36,21 @@ def test_only_a_fixed_limit_is_a_fact():
     assert rewardlab.evaluate(Arcade, bonus=0, **options)["return"] == pytest.approx(1)
     with pytest.raises(rewardlab.InputError, match="truncates an episode varies"):
         rewardlab.evaluate(Arcade, **options)
+
+
+class Risky(Arcade):
+    """Each step ends it with a chance of a half, so one episode in 64 reaches its limit."""
+
+    def reset(self, *, seed=None, options=None):
+        gymnasium.Env.reset(self, seed=seed)
+        self.time, self.has_fallen = 0, False
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        self.has_fallen |= self.np_random.random() < 0.5
+        return 0, 0.0, self.has_fallen, self.time >= 6 and not self.has_fallen, {}
+
+
+def test_a_limit_that_few_episodes_reach_is_found():
+    assert rewardlab.make(Risky).max_steps == 6

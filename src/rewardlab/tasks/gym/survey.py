@@ -19,7 +19,7 @@ from rewardlab.tasks.task import Caution
 
 TRIAL_STEPS = 1000
 _COPIES, _COMPARED_STEPS = 5, 200
-_MOST_CONSTANTS = 8
+_MOST_CONSTANTS, _FEWEST_RANDOM_TRIALS, _MOST_TRIALS = 8, 4, 1000
 NEW_INTERFACE = (
     "subclass gymnasium.Env, let reset(self, *, seed=None, options=None) return "
     "(observation, info), and let step return (observation, reward, terminated, truncated, info)"
@@ -105,27 +105,41 @@ def own_limit(adaptation: Adaptation, build: Callable[[], Any]) -> tuple[int, bo
         constants = [
             *np.unique(np.linspace(0, layout.num_actions - 1, _MOST_CONSTANTS).astype(int))
         ]
-    at_random, adapted = cycle(random_actions(adaptation)), AdaptedEnv(build())
-    refusal = InputError("it has no time limit of its own, so it needs max_steps")
-    last = []
-    # A constant action is the likeliest to go on for ever.
-    players = [*(repeat(encoding.to_action(choice)) for choice in constants), *[at_random] * 4]
-    for seed, actions in enumerate(players):
-        *_, end = _until_the_end(
-            _episode(adaptation, adapted, seed, islice(actions, LONGEST_TRIAL))
-        )
+    at_random = cycle(encoding.random_actions(LONGEST_TRIAL, 0))
+    adapted, ends = AdaptedEnv(build()), list[_Moment]()
+
+    def play(actions: Iterator[Any]) -> None:
+        moments = _episode(adaptation, adapted, len(ends), islice(actions, LONGEST_TRIAL))
+        *_, end = _until_the_end(moments)
         if not (end.terminated or end.truncated):
-            raise refusal
-        last.append(end)
-    longest = max(end.time for end in last)
-    if any(end.truncated for end in last) or len({end.time for end in last}) == 1:
-        return longest, all(end.time == longest for end in last if end.truncated)
+            raise InputError(
+                f"a trial episode did not end in {LONGEST_TRIAL:,} steps, so it needs max_steps"
+            )
+        ends.append(end)
+
+    # A constant action is the likeliest to go on for ever.
+    for choice in constants:
+        play(repeat(encoding.to_action(choice)))
+    for _ in range(_FEWEST_RANDOM_TRIALS):
+        play(at_random)
+    while (
+        not any(end.truncated for end in ends)
+        and len(ends) < _MOST_TRIALS
+        and sum(end.time for end in ends) < LONGEST_TRIAL
+    ):
+        play(at_random)
+    longest = max(end.time for end in ends)
+    if any(end.truncated for end in ends) or len({end.time for end in ends}) == 1:
+        return longest, all(end.time == longest for end in ends if end.truncated)
     # Such poor play never lasts until the limit, but most environments count on past their end.
     with suppress(InputError), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for moment in _episode(adaptation, adapted, 0, islice(at_random, LONGEST_TRIAL)):
             if moment.truncated:
                 return max(moment.time, longest), moment.time >= longest
-    raise refusal
+    raise InputError(
+        f"it declares no time limit, and none of {len(ends):,} trial episodes was truncated, so it "
+        "needs max_steps"
+    )
 
 
 def seeding_fault(adaptation: Adaptation, build: Callable[[], Any]) -> Caution | None:
