@@ -71,3 +71,10 @@ def test_a_reward_is_never_handed_zero_for_what_the_task_lacks(build, reward, me
 
 def test_a_python_reward_reads_info_and_the_keys_that_are_declared():
     assert first_pay(Arm, lambda height, rare, k=3: k * height + rare, facts=["rare"]) == 6
+
+
+def test_a_rare_key_can_be_declared_beside_definitions():
+    facts = {"failure": "height > 1"}
+    with pytest.raises(InputError, match="add 'rare': 'rare' to facts"):
+        first_pay(Arm, "failure + rare", facts=facts)
+    assert first_pay(Arm, "failure + rare", facts=facts | {"rare": "rare"}) == 1

@@ -51,6 +51,14 @@ class WrappedFormula:
         unreachable: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
         """`unreachable` gives the reason for each fact that the environment cannot supply."""
+        # Among definitions, a name that stands for itself declares a key of `info`.
+        keys = [
+            name
+            for name, text in definitions.items()
+            if text.strip().lower() == name and name not in OUTCOMES
+        ]
+        self._has_definitions, declared = bool(definitions), [*declared, *keys]
+        definitions = {name: text for name, text in definitions.items() if name not in keys}
         facts, state_facts = names.facts(inner, bool(limit)), names.state_facts(inner, bool(limit))
         plain = plain_definitions(definitions, machines, facts)
         outcomes = [name for name in OUTCOMES if name in definitions]
@@ -112,12 +120,17 @@ class WrappedFormula:
         """Whether `info` may yet show that a name was misread."""
         return bool(self._unseen or self.defaulted)
 
+    def _declaring(self, name: str) -> str:
+        if self._has_definitions:
+            return f"add {name!r}: {name!r} to facts"
+        return f"give facts=[{name!r}]"
+
     def note(self, reported: Collection[str]) -> None:
         self._unseen.difference_update(reported)
         if ignored := self.defaulted.intersection(reported):
             raise InputError(
                 f"reward: the parameter {min(ignored)!r} has a default, and info has a number of "
-                f"that name; remove the default, or give facts=[{min(ignored)!r}]"
+                f"that name; remove the default, or {self._declaring(min(ignored))}"
             )
 
     def check(
@@ -136,7 +149,7 @@ class WrappedFormula:
         is_late = has_ended or (self._steps >= _PATIENCE and not self._ends_soon)
         if overdue := self._unseen if is_late else self._unseen & self._needed_at_once:
             name, in_info = min(overdue), self._names.info_reader(None, None).read(info(), {})
-            advice = f"if it is a key that info holds only on some steps, give facts=[{name!r}]"
+            advice = f"if it is a key that info holds only on some steps, {self._declaring(name)}"
             raise InputError(
                 f"reward: {unknown('fact', name, [*self._facts, *in_info])} ({advice})"
             )
