@@ -19,7 +19,7 @@ from rewardlab.tasks.task import Caution
 
 TRIAL_STEPS = 1000
 _COPIES, _COMPARED_STEPS = 5, 200
-_MOST_CONSTANTS, _FEWEST_RANDOM_TRIALS, _MOST_TRIALS = 8, 4, 1000
+_MOST_CONSTANTS, _FEWEST_RANDOM_TRIALS, _MOST_TRIALS = 8, 4, 300
 NEW_INTERFACE = (
     "subclass gymnasium.Env, let reset(self, *, seed=None, options=None) return "
     "(observation, info), and let step return (observation, reward, terminated, truncated, info)"
