@@ -113,5 +113,5 @@ def read_text(path: Path, max_megabytes: int, if_binary: str = "give a text file
 
 def _binary_format(suffix: str, start: bytes) -> str | None:
     """Describe a file that is not text in any encoding."""
-    is_binary = b"\0" in start and not _UTF_16.match(start)
+    is_binary = start.count(b"\0") > 1 and not _UTF_16.match(start)  # one may be a stray
     return _BINARY_FORMATS.get(suffix, "binary data" if is_binary else None)
