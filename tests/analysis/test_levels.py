@@ -133,6 +133,12 @@ def test_a_level_without_a_stake_does_not_spoil_a_mend(is_listed):
 
 
 @TWINS
+def test_a_comparison_leaves_out_the_lost_levels(is_listed):
+    levels = [(0.5, GOOD), (0.5, [(0, 1, 0, 0), (0, 0, 1, 0)])]
+    assert twin(levels, is_listed, compare="gain + cost").comparison.same_from_start
+
+
+@TWINS
 @pytest.mark.parametrize("seed", range(4))
 def test_the_best_policy_trades_cost_between_levels(seed, is_listed):
     rng = np.random.default_rng(seed)

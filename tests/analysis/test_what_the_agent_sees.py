@@ -41,6 +41,26 @@ def test_a_users_t_maze(environments, options, reward, needs_memory):
     assert (audit.finding("needs-memory") is not None) == needs_memory
 
 
+@pytest.mark.parametrize(
+    ("task", "options", "needs_memory"),
+    [
+        ("doors.py:Doors", {}, False),
+        ("cues.py:Hall", {}, True),
+        ("cues.py:Hall", {"shows": "time"}, True),  # every episode is at the doors at one time
+        ("cues.py:Hall", {"can_wait": True}, True),
+        ("cues.py:Hall", {"can_wait": True, "shows": "time"}, False),  # wait if the cue is 1
+        ("cues.py:Hall", {"can_wait": True, "shows": "lateness"}, False),
+        ("cues.py:Hall", {"shows": "action"}, False),  # pass the cue on from step to step
+        ("cues.py:Hall", {"has_cue": False}, False),  # there is nothing to remember
+        ("cues.py:Hall", {"is_a_lottery": True}, False),
+    ],
+)
+def test_an_observation_belongs_to_the_step_that_gave_it(faults, task, options, needs_memory):
+    audit = rewardlab.audit(task, "success", max_steps=9, outlook=False, **options)
+    assert audit.coverage.method == "exact" and not audit.notes
+    assert (audit.finding("needs-memory") is not None) == needs_memory
+
+
 def test_the_agent_sees_once_and_another_trainer_must_too(environments):
     reward, options = "success + 10 * once(bonus)", {"intent": "success", "max_steps": 20}
     audit = rewardlab.audit("hub.csv", reward, **options)

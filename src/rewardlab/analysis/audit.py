@@ -189,8 +189,9 @@ class _AuditBuilder:
                 "The two rewards were not compared", effort.requested, asked_for=True
             ) as budget:
                 levels = self.sample.winnable or [worst.level]
+                is_lost = worst.starts.is_lost if worst.starts and not coverage.levels else None
                 self.found["comparison"] = compare(
-                    self.judge, request.spec, request.other_reward, levels, budget
+                    self.judge, request.spec, request.other_reward, levels, is_lost, budget
                 )
         success = self._success()
         self._note_limits()
@@ -243,9 +244,10 @@ class _AuditBuilder:
             (self.unfinished if asked_for else self.notes).append(f"{lack}: {reason}.")
 
     def _lack_of_memory(self) -> Finding | None:
-        work = self.request.effort.sample
-        with self._part("The audit did not check whether the agent needs memory", work) as budget:
-            return None if self.worst.verdict == "unsolvable" else self.look_alikes.finding(budget)
+        effort, lack = self.request.effort, "The audit did not check whether the agent needs memory"
+        if self.worst.verdict != "unsolvable":
+            with self._part(lack, effort.sample) as search:
+                return self.look_alikes.finding(search, proof=Budget(effort.extra))
         return None
 
     def _repairs(self, audit: Audit) -> list[Repair]:
@@ -286,8 +288,9 @@ class _AuditBuilder:
         messages = {}
         if worst.verdict == "misaligned" and worst.fault != "unbounded" and request.causes:
             with self._part("Not every larger gamma was tried", request.effort.extra) as budget:
+                where = f" on level {worst.level}" if len(self.sample.deciding) > 1 else ""
                 for kind, message in causes(self.judge, request.spec, worst, budget):
-                    messages[kind] = message
+                    messages[kind] = message + where
         explanation.findings.extend(explanation.finding(*each) for each in messages.items())
         return explanation
 

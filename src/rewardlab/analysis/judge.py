@@ -113,10 +113,7 @@ class Judge:
         request, model = self._model
         for (_, objective), facts in zip(formulas, decisive, strict=True):
             if model.needs_deadline and objective.rule != "deadline":
-                raise Undecided(
-                    "the task keeps reaching new states after the time limit; give `--time-limit "
-                    "deadline` to stop the model there"
-                )
+                raise model.needs_deadline
             if model.cap and model.cap.fact in facts and objective.rule != "deadline":
                 raise Undecided(
                     f"the reward reads {model.cap.fact}, which has no bound without a deadline; "

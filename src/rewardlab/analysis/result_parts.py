@@ -8,6 +8,7 @@ from rewardlab.analysis.explain.wording import Ranges, counted
 from rewardlab.rewards.time_limits import LimitRule
 
 Verdict = Literal["aligned", "misaligned", "suspect", "unsolvable", "undecided"]
+Ending = Literal["success", "terminated", "truncated", "timeout"]
 
 
 class _Part(BaseModel):
@@ -44,7 +45,7 @@ class Witness(_Part):
 
     actions: list[int]
     summary: str
-    ending: Literal["success", "terminated", "timeout"]
+    ending: Ending
     time: int
     intent: float
     discounted: float

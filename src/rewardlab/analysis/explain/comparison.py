@@ -28,15 +28,26 @@ _COST_OF_A_TIME_STEP = 20_000
 
 
 def compare(
-    judge: Judge, spec: RewardSpec, other: Formula, levels: Sequence[Level], budget: Budget
+    judge: Judge,
+    spec: RewardSpec,
+    other: Formula,
+    levels: Sequence[Level],
+    is_lost: np.ndarray | None,
+    budget: Budget,
 ) -> RewardComparison:
-    """Compare two rewards under one time-limit rule, which is the deadline if either needs it."""
+    """Compare two rewards under one time-limit rule, which is the deadline if either needs it.
+
+    `is_lost` marks the listed starts that are left out, as lost levels are.
+    """
     formulas = [spec.formula, other]
     objectives = [replace(spec, formula=each).objective for each in formulas]
     objective = max(objectives, key=lambda each: each.rule == "deadline")
     found = []
     for level in levels:
         mdp = judge.mdp(level, [(formula, objective) for formula in formulas], budget)
+        if is_lost is not None and 0 < is_lost.mean() < 1:
+            starts, chances = mdp.space.starts[~is_lost], mdp.space.start_chances[~is_lost]
+            mdp = replace(mdp, space=mdp.space.starting_at(starts, chances / chances.sum()))
         found.append(_on_level(mdp, formulas, objective, budget))
 
     def on_all(answers: list[bool | None]) -> bool | None:

@@ -2,17 +2,23 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rewardlab.analysis.budget import Budget
 from rewardlab.analysis.explain.findings import Contrast, ending_of, findings_of
 from rewardlab.analysis.explain.losses import IntentLoss, loss_of
 from rewardlab.analysis.explain.walks import Walk, typical_walk
 from rewardlab.analysis.explain.witness import Trajectory, witness_of
-from rewardlab.analysis.explain.wording import counted, figure
-from rewardlab.analysis.result_parts import Finding, Witness
+from rewardlab.analysis.explain.wording import counted, figure, share
+from rewardlab.analysis.result_parts import Finding, SuccessRates, Witness
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
 from rewardlab.analysis.verdict import Judgement, Violation
 from rewardlab.rewards.formula import Formula
+
+_NEARLY_ALL = 0.999
+# These findings describe one episode, so they say how many episodes go that way.
+_ENDS_ALIKE = {"idles": "runs out of time", "quits": "ends short of a goal"}
 
 
 class Explanation(NamedTuple):
@@ -51,13 +57,18 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
     explanation = Explanation(shown, witness_of(meant, judgement.spec, intent), [])
     if judgement.verdict != "misaligned":
         return explanation
-    is_typical = _is_typical(walk, episode.has_terminated, policies, judgement, budget)
+    # Under chance, one episode explains the shortfall only if that is large, and most end alike.
+    is_large = policies.space.is_deterministic or 2 * judgement.shortfall >= ideal.stake
+    alike = _share_alike(walk, policies, judgement, budget) if is_large else 0.0
+    is_typical = alike >= 0.5
     who = "the best policy" if judgement.fault == "shortfall" else "one best policy"
     falls_short = judgement.fault in ("shortfall", "tie") and is_typical
     contrast = Contrast(
         episode, meant, judgement.spec, intent, who, falls_short, bool(ideal.fastest)
     )
     found = {} if judgement.fault == "unbounded" else findings_of(contrast)
+    for kind in found.keys() & _ENDS_ALIKE.keys() if alike < _NEARLY_ALL else ():
+        found[kind] += f", and {_ENDS_ALIKE[kind]} in {share(alike)} of episodes"
     if loss and not found:
         arrives = is_typical and contrast.has_arrived
         found["shortfall"] = f"{who} {_shortfall(loss, judgement, walk, intended, arrives)}"
@@ -68,12 +79,15 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
     return explanation
 
 
-def intents_own_failure(judgement: Judgement) -> str:
+def intents_own_failure(judgement: Judgement, rates: SuccessRates) -> str:
     """Return what the intent's own best policy does instead of succeeding."""
-    ideal, mdp = judgement.ideal, judgement.mdp
+    ideal = judgement.ideal
     walk = typical_walk(ideal.best.policies, ideal.table, ideal.best.value, below=False)
     episode = _replayed(walk, judgement)
-    return ending_of(episode) if episode.has_terminated and not mdp.space.has_chance else "fails"
+    is_plain = episode.has_ended_early and _is_certain(ideal.best.policies)
+    if is_plain and not episode.succeeds:
+        return ending_of(episode)
+    return "mostly fails" if rates.intended else "fails"
 
 
 def _violation(violation: Violation, judgement: Judgement) -> str:
@@ -100,20 +114,21 @@ def _fault(judgement: Judgement) -> dict[str, str]:
     return {}
 
 
-def _is_typical(
-    walk: Walk, has_terminated: bool, policies: PolicySet, judgement: Judgement, budget: Budget
-) -> bool:
-    """Tell whether one episode may explain the shortfall: it is large, and most end alike."""
-    mdp, ideal = judgement.mdp, judgement.ideal
-    if mdp.space.is_deterministic:
-        return True
-    if 2 * judgement.shortfall < ideal.stake:
-        return False
-    if not has_terminated:
-        return best_within(policies, -mdp.counting(mdp.terminated), budget).value >= -0.5
-    is_goal = ideal.goal.pay.values.max(axis=0) > 0
-    alike = mdp.terminated & (is_goal == is_goal[walk.kinds[-1]])
-    return best_within(policies, mdp.counting(alike), budget).value >= 0.5
+def _share_alike(walk: Walk, policies: PolicySet, judgement: Judgement, budget: Budget) -> float:
+    """Return the share of these policies' episodes that end as this one does."""
+    mdp = judgement.mdp
+    if _is_certain(policies):
+        return 1.0
+    if not mdp.ended[walk.kinds[-1]]:
+        return 1 + best_within(policies, -mdp.counting(mdp.ended), budget).value
+    is_goal = judgement.ideal.goal.pay.values.max(axis=0) > 0
+    alike = mdp.ended & (is_goal == is_goal[walk.kinds[-1]])
+    return best_within(policies, mdp.counting(alike), budget).value
+
+
+def _is_certain(policies: PolicySet) -> bool:
+    """Tell whether one episode shows all that a policy does."""
+    return policies.space.is_deterministic and np.count_nonzero(policies.space.start_chances) == 1
 
 
 def _shortfall(

@@ -49,7 +49,7 @@ class Contrast:
         episode, intended = self.episode, self.intended
         ends_alike = intended.succeeds and bool(episode.endings & intended.endings)
         is_won = episode.succeeds or (ends_alike and "success" not in episode.task.facts)
-        return episode.has_terminated and is_won
+        return episode.has_ended_early and is_won
 
 
 def _idles(contrast: Contrast) -> str | None:
@@ -84,7 +84,9 @@ def _loop(contrast: Contrast) -> str | None:
 
 def _quits(contrast: Contrast) -> str | None:
     episode, intended = contrast.episode, contrast.intended
-    if not (contrast.falls_short and episode.has_terminated) or contrast.has_arrived:
+    if not (contrast.falls_short and episode.has_ended_early) or contrast.has_arrived:
+        return None
+    if episode.is_truncated and contrast.cycle:  # as by a time limit of the environment's own
         return None
     later = intended.unshaped(contrast.intent, OVER_AN_EPISODE)[intended.times > episode.times[-1]]
     is_the_loss = contrast.needs_goal or "failure" in episode.endings or later.sum() > 0
@@ -105,7 +107,9 @@ def findings_of(contrast: Contrast) -> dict[str, str]:
 
 
 def ending_of(episode: Trajectory) -> str:
-    """Say how and when an episode has terminated."""
+    """Say how and when an episode has ended, before the time limit."""
+    if episode.is_truncated:
+        return f"lets the environment truncate the episode on step {len(episode.actions):,}"
     how = "ends the episode"
     if "failure" in episode.endings:
         how = episode.task.failing

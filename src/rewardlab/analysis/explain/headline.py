@@ -15,8 +15,8 @@ def headline(judgement: Judgement, explanation: Explanation | None, coverage: Co
     success = judgement.ideal.success
     if success and success.is_given_up and judgement.verdict != "unsolvable":
         line += (
-            f"; but the intent's own best policy {intents_own_failure(judgement)}, although the "
-            f"task can be won (success {share(success.intended)}, possible "
+            f"; but the intent's own best policy {intents_own_failure(judgement, success)}, "
+            f"although the task can be won (success {share(success.intended)}, possible "
             f"{share(success.possible)}), so check the intent"
         )
     return line

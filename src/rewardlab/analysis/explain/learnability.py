@@ -63,7 +63,7 @@ def learnability(judgement: Judgement, budget: Budget) -> Learnability:
 def _quitters(judgement: Judgement, budget: Budget) -> PolicySet | None:
     """Return the policies that fail soonest and for certain, on a task with a goal."""
     mdp, ideal = judgement.mdp, judgement.ideal
-    failing = mdp.terminated & ~ideal.goal.pay.values.any(axis=0)
+    failing = mdp.ended & ~ideal.goal.pay.values.any(axis=0)
     if not ((ideal.is_goal or ideal.fastest) and failing.any()):
         return None
     failure = mdp.counting(failing)

@@ -64,14 +64,15 @@ def loss_of(judgement: Judgement, intent: Formula, budget: Budget) -> IntentLoss
         if lost := measure(mdp.reward_table(replace(intent, terms=[term]), OVER_AN_EPISODE))[1]:
             terms[term.name] = lost
 
-    misses = mdp.terminated & ~ideal.goal.pay.values.any(axis=0)
+    misses = mdp.ended & ~ideal.goal.pay.values.any(axis=0)
     ending, chance, largest = None, 0.0, 0.0
     if (wins := mdp.success()) is not None:
         misses &= wins.pay.values[0] == 0
     if ideal.fastest and not mdp.space.is_deterministic:
         facts = mdp.steps().facts
-        for name in [*endings_of(mdp.task), "terminated"]:
-            if np.any(kinds := misses & (facts[name][:, 0] != 0)):
+        endings = {name: facts[name][:, 0] != 0 for name in [*endings_of(mdp.task), "terminated"]}
+        for name, happens in (endings | {"a truncation": mdp.ended & ~mdp.terminated}).items():
+            if np.any(kinds := misses & happens):
                 negated, rise = measure(-mdp.counting(kinds))
                 if rise > 1.001 * largest:  # or the unnamed ending would win by rounding
                     ending, chance, largest = name, -negated, rise

@@ -7,7 +7,7 @@ import numpy as np
 
 from rewardlab.analysis.mdp.product import split_potentials
 from rewardlab.analysis.mdp.reward_table import OVER_AN_EPISODE, Objective
-from rewardlab.analysis.result_parts import Payment, Witness
+from rewardlab.analysis.result_parts import Ending, Payment, Witness
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.rewards.formula import Formula
 from rewardlab.rewards.term import Term
@@ -40,6 +40,23 @@ class Trajectory:
         return bool(self.batch.terminated[0, -1])
 
     @property
+    def is_truncated(self) -> bool:
+        """Whether the environment has reported `truncated` before the time limit."""
+        duration = self.batch.duration[0]
+        is_early = duration[-1] > 0 and duration.sum() < self.task.max_steps
+        return bool(self.batch.timeout[0, -1] and is_early)
+
+    @property
+    def has_ended_early(self) -> bool:
+        return self.has_terminated or self.is_truncated
+
+    @property
+    def ending(self) -> Ending:
+        if self.batch.timeout[0, -1]:
+            return "truncated" if self.is_truncated else "timeout"
+        return "success" if self.succeeds else "terminated"
+
+    @property
     def endings(self) -> set[str]:
         """The facts of endings that hold on the last step."""
         names = {*endings_of(self.task), "success", "failure"} & {*self.task.facts}
@@ -68,11 +85,7 @@ def witness_of(episode: Trajectory, reward: RewardSpec, intent: Formula) -> Witn
     return Witness(
         actions=episode.actions.tolist(),
         summary=in_words(episode.actions, episode.task.action_names),
-        ending="timeout"
-        if batch.timeout[0, -1]
-        else "success"
-        if episode.succeeds
-        else "terminated",
+        ending=episode.ending,
         time=int(batch.duration.sum()),
         intent=float(intent(batch, OVER_AN_EPISODE.context, intent.initial_state(1))[0].sum()),
         discounted=rewards @ discount,

@@ -54,7 +54,7 @@ def pooled_model(task: Task, levels: PooledLevels, request: ModelRequest) -> Mod
         steps=steps,
         replay=replay,
         cap=models[0].cap,
-        needs_deadline=any(model.needs_deadline for model in models),
+        needs_deadline=next(filter(None, (model.needs_deadline for model in models)), None),
         work=sum(model.work for model in models),
     )
 

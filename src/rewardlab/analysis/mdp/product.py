@@ -48,6 +48,7 @@ class ProductMDP:
     contents: np.ndarray
     earliest: np.ndarray  # no more than the time gone before it
     terminated: np.ndarray
+    ended: np.ndarray  # or truncated by the environment, whatever the time
 
     @classmethod
     def build(
@@ -69,9 +70,10 @@ class ProductMDP:
         kind = (np.cumsum(first_use >= 0, dtype=np.int32) - 1)[graph.kind]
         space = replace(space, graph=graph._replace(kind=kind, duration=graph.duration[used]))
         remembered, model_kind = np.divmod(used, len(model.graph.duration))
-        terminated = model.steps(model_kind, first_use[used], False).terminated[:, 0]
+        steps = model.steps(model_kind, first_use[used], False)
+        endings = steps.terminated[:, 0], steps.ended[:, 0]
         contents = automaton.contents[remembered]
-        return cls(task, model, automaton, space, model_kind, contents, first_use[used], terminated)
+        return cls(task, model, automaton, space, model_kind, contents, first_use[used], *endings)
 
     def reward_table(self, formula: Formula, objective: Objective) -> RewardTable:
         context = objective.context

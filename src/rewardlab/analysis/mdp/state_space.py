@@ -1,6 +1,6 @@
 """Finds the reachable states, nearest first, and the links between them that solvers need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -110,6 +110,11 @@ class StateSpace:
         )
         assert found is not None
         return found
+
+    def starting_at(self, starts: np.ndarray, chances: np.ndarray) -> "StateSpace":
+        """Return the part of the space that these other starts reach."""
+        moved = replace(self, starts=starts, start_chances=chances)
+        return moved.cut_to(np.ones(self.num_choices, bool))
 
     def repeatable(self, allowed: np.ndarray) -> np.ndarray:
         """Return those of the allowed choices that a policy can go on taking for ever."""

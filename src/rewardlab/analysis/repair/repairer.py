@@ -157,13 +157,15 @@ class Repairer:
         return float(self.judgement.table.pay.sizes.max()) or 1.0
 
     def _charged(self) -> Iterator[Summands]:
-        ideal, intent = self.judgement.ideal, self.judge.intent
+        mdp, ideal, intent = self.judgement.mdp, self.judgement.ideal, self.judge.intent
         failure: Expression = Fact("failure")
         if "failure" not in self.judge.task.facts:
             if not (ideal.success or (ideal.is_goal and not intent.is_python)):
                 return
             goal = Fact("success") if ideal.success else intent.expression
             failure = apply("and", Fact("terminated"), apply("not", goal))
+        if (mdp.ended & ~mdp.terminated).any():  # the environment reports some as truncations
+            failure = apply("or", failure, Fact("timeout"))
         weights = (times * self._largest_pay() for times in _CHARGES)
         yield from charges(self.spec.formula.summands, failure, weights)
 

@@ -1,0 +1,26 @@
+"""What an audit says of one episode must be true of the policy."""
+
+import pytest
+
+import rewardlab
+
+HEADER = "state,action,next_state,probability,done,success,bonus\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (
+            "a,dash,,0.27,1,1,5\na,dash,b,0.73,0,0,5\nb,wait,b,1,0,0,0\n",
+            "and runs out of time in 73% of episodes",
+        ),
+        (
+            "a,dash,,0.27,1,1,5\na,dash,,0.73,1,0,5\n",
+            "on step 1, and ends short of a goal in 73% of episodes",
+        ),
+    ],
+)
+def test_a_policy_that_sometimes_finishes_is_said_to(write, rows, words):
+    table = write("t.csv", f"{HEADER}a,walk,,1,1,1,0\n{rows}")
+    audit = rewardlab.audit(table, "success + bonus", intent="success", max_steps=9, repair=False)
+    assert words in audit.message and "success 27%" in audit.message
