@@ -120,6 +120,7 @@ def coverage_of(request: AuditRequest, task: Task, method: Literal["exact", "sea
         intent_is_default=request.options.intent is None,
         constraints=[each.text for each in request.constraints],
         max_steps=task.max_steps,
+        has_fixed_limit=task.has_fixed_limit,
         time_unit=task.time_unit,
         tolerance=request.options.tolerance,
         **request.spec.described(),

@@ -137,6 +137,7 @@ class Coverage(AuditedReward):
     intent_is_default: bool = False
     constraints: list[str] = []
     max_steps: int
+    has_fixed_limit: bool = True  # or else the environment truncates at no fixed step
     time_unit: str
     tolerance: float
     levels: Levels | None = None

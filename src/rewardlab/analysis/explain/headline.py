@@ -55,7 +55,8 @@ def _sampled(levels: Levels | None, judgement: Judgement) -> str:
             f"on {count - lost:,} of {count:,} sampled levels; no reward can help on the other "
             f"{lost:,}"
         )
-    if starts and (starts.is_mean or verdict != "misaligned"):
+    is_lost_everywhere = verdict == "unsolvable" and judgement.ideal.is_feasible
+    if starts and not is_lost_everywhere and (starts.is_mean or verdict != "misaligned"):
         return f"on average over {count:,} sampled levels"
     if verdict in ("aligned", "unsolvable"):
         return f"on all {count:,} sampled levels"

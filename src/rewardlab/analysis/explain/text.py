@@ -197,8 +197,10 @@ def coverage_lines(covered: Coverage | None) -> Iterator[str]:
         f"gamma = {covered.gamma:.15g}" if covered.criterion != "average" else "averaged per step"
     )
     yield f"Reward {covered.reward}{values}, {discount}."
-    limit = counted(covered.max_steps, covered.time_unit)
-    yield f"Intent {covered.intent}. The time limit is {limit}, {_RULES[covered.time_limit]}."
+    limit = f"The time limit is {counted(covered.max_steps, covered.time_unit)}"
+    if not covered.has_fixed_limit:
+        limit = "The environment truncates each episode at a step of its own choosing"
+    yield f"Intent {covered.intent}. {limit}, {_RULES[covered.time_limit]}."
     if covered.constraints:
         kept = " and ".join(covered.constraints)
         yield f"The possible intent is the best among policies that keep {kept}."
