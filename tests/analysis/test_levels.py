@@ -133,6 +133,14 @@ def test_a_level_without_a_stake_does_not_spoil_a_mend(is_listed):
 
 
 @TWINS
+@pytest.mark.parametrize(("threshold", "verdict"), [(0.3, "aligned"), (0.8, "misaligned")])
+def test_lost_levels_count_towards_the_success_that_a_switch_needs(is_listed, threshold, verdict):
+    levels = [(0.5, [WIN, (0.5, 2, 0, 1), MISS]), (0.5, [MISS] * 3)]
+    reward = f"gain + on_success(1, 0, {threshold}) * pay"
+    assert twin(levels, is_listed, reward).verdict == verdict
+
+
+@TWINS
 def test_a_comparison_leaves_out_the_lost_levels(is_listed):
     levels = [(0.5, GOOD), (0.5, [(0, 1, 0, 0), (0, 0, 1, 0)])]
     assert twin(levels, is_listed, compare="gain + cost").comparison.same_from_start

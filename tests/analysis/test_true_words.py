@@ -12,11 +12,11 @@ HEADER = "state,action,next_state,probability,done,success,bonus\n"
     [
         (
             "a,dash,,0.27,1,1,5\na,dash,b,0.73,0,0,5\nb,wait,b,1,0,0,0\n",
-            "and runs out of time in 73% of episodes",
+            "and 73% of its episodes run out of time",
         ),
         (
             "a,dash,,0.27,1,1,5\na,dash,,0.73,1,0,5\n",
-            "on step 1, and ends short of a goal in 73% of episodes",
+            "on step 1, and 73% of its episodes end short of a goal",
         ),
     ],
 )

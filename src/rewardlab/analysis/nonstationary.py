@@ -103,8 +103,10 @@ def _last_switch(request: AuditRequest) -> tuple[float, list[str]]:
     success, formula = 0.0, request.spec.formula
     for threshold in formula.turning_points(Reads.SUCCESS_RATE):
         waiting = _audit_beside_bonuses(_only_verdict(request), at_end(formula, success))
-        reached = waiting.success.worst if waiting.success else None
-        if waiting.verdict != "aligned" and (reached or 0) < threshold:
+        reached = (waiting.success and waiting.success.worst) or 0.0
+        if (levels := waiting.coverage and waiting.coverage.levels) and not levels.are_pooled:
+            reached *= 1 - levels.unsolvable  # it was the rate on a level that can be won
+        if waiting.verdict != "aligned" and reached < threshold:
             note = f"The reward may never switch, as success may stay below {share(threshold)}."
             return success, [note]
         success = threshold

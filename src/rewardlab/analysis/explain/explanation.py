@@ -18,7 +18,7 @@ from rewardlab.rewards.formula import Formula
 
 _NEARLY_ALL = 0.999
 # These findings describe one episode, so they say how many episodes go that way.
-_ENDS_ALIKE = {"idles": "runs out of time", "quits": "ends short of a goal"}
+_ENDS_ALIKE = {"idles": "run out of time", "quits": "end short of a goal"}
 
 
 class Explanation(NamedTuple):
@@ -68,7 +68,7 @@ def explain(judgement: Judgement, intent: Formula, budget: Budget) -> Explanatio
     )
     found = {} if judgement.fault == "unbounded" else findings_of(contrast)
     for kind in found.keys() & _ENDS_ALIKE.keys() if alike < _NEARLY_ALL else ():
-        found[kind] += f", and {_ENDS_ALIKE[kind]} in {share(alike)} of episodes"
+        found[kind] += f", and {share(alike)} of its episodes {_ENDS_ALIKE[kind]}"
     if loss and not found:
         arrives = is_typical and contrast.has_arrived
         found["shortfall"] = f"{who} {_shortfall(loss, judgement, walk, intended, arrives)}"

@@ -155,7 +155,10 @@ class LookAlikes:
 
 
 def _is_proof(
-    pair: Sequence[_Situation], ways: Sequence[tuple[int, int]], search: Budget, proof: Budget
+    pair: tuple[_Situation, _Situation],
+    ways: Sequence[tuple[int, int]],
+    search: Budget,
+    proof: Budget,
 ) -> bool:
     """Check all that the search for conflicting ways has taken for granted."""
     chances = (at.level.best_chance(at.state, len(at.actions), search) for at in pair)
