@@ -78,3 +78,7 @@ def test_a_rare_key_can_be_declared_beside_definitions():
     with pytest.raises(InputError, match="add 'rare': 'rare' to facts"):
         first_pay(Arm, "failure + rare", facts=facts)
     assert first_pay(Arm, "failure + rare", facts=facts | {"rare": "rare"}) == 1
+
+
+def test_an_ending_may_wait_for_the_key_that_it_redefines():
+    assert first_pay(Arm, "1 + success", facts={"success": "success and height"}) == 1

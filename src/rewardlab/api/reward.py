@@ -131,7 +131,7 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
             info = {**info, **{name: step.facts[name] for name in wrapped.monitor.outcomes}}
         self._has_ended = terminated or truncated
         if wrapped.is_watching:
-            wrapped.check(self._recorder.reported, self._has_ended, lambda: info)
+            wrapped.check(self._recorder.reported, self._has_ended, lambda: result[-1])
         paid, by_term = self._step_reward.pay(step)
         terminated, truncated = self._step_reward.flags(terminated, truncated)
         return observation, paid, terminated, truncated, {**info, TERMS: by_term}

@@ -121,6 +121,8 @@ class WrappedFormula:
         return bool(self._unseen or self.defaulted)
 
     def _declaring(self, name: str) -> str:
+        if name in self.monitor.outcomes:
+            return "report it on every step"
         if self._has_definitions:
             return f"add {name!r}: {name!r} to facts"
         return f"give facts=[{name!r}]"
