@@ -140,6 +140,12 @@ def test_lost_levels_count_towards_the_success_that_a_switch_needs(is_listed, th
     assert twin(levels, is_listed, reward).verdict == verdict
 
 
+def test_policies_that_break_a_constraint_can_get_more_than_is_possible():
+    actions = [MISS, (1, 1, 1, 0), (2, 1, 1, 0)]
+    audit = twin([(0.5, actions), (0.5, actions)], True, constraints="cost <= 0")
+    assert (audit.intent.possible, audit.intent.worst, audit.intent.best) == (0, 1, 2)
+
+
 @TWINS
 def test_a_comparison_leaves_out_the_lost_levels(is_listed):
     levels = [(0.5, GOOD), (0.5, [(0, 1, 0, 0), (0, 0, 1, 0)])]

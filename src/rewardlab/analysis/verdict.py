@@ -132,7 +132,8 @@ class _Trial:
         self._poorest = -best_within(played, -ideal.table, budget)
         self._rounding = ideal.best.error + self._poorest.error
         self._richest = self._poorest._replace(policies=played)
-        if self._poorest.value < ideal.best.value - self._rounding:
+        # A policy that breaks a constraint can get more than the possible intent.
+        if ideal.costs or self._poorest.value < ideal.best.value - self._rounding:
             self._richest = best_within(played, ideal.table, budget)
         self._tolerated = tolerance * ideal.stake + self._rounding
         self._all_fall_short, self._some_fall_short = self._shortfalls(tolerance)
