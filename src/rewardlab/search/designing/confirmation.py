@@ -85,7 +85,10 @@ def conclusion(
     if chosen.audit.evidence and chosen.audit.verdict == "undecided":
         notes.append(f"The search for exploits left a doubt: {chosen.audit.message}.")
     if chosen.seeds_solved is not None and 2 * chosen.seeds_solved < FRESH_SEEDS:
-        notes.append("Most seeds did not solve the task; try more --steps, or a larger --budget.")
+        budget = ", or a larger --budget" if designer.trials.results else ""
+        notes.append(f"Most seeds did not solve the task; try more --steps{budget}.")
+    if designer.is_tuning and not finalists:
+        notes.append("`rewardlab audit --scan` finds the weights at which your formula is aligned.")
     audit, assurance = _assurance(recipe, baseline, chosen.audit, full_audit(recipe))
     scores = Scores.of(chosen).model_dump()
     return Design(

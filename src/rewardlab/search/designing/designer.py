@@ -144,6 +144,10 @@ class Designer:
         return survey_of(self.task, self._request.intent, self._parameters)
 
     @property
+    def is_tuning(self) -> bool:
+        return self._ranges is not None
+
+    @property
     def is_exact(self) -> bool:
         return self.baseline_audit.intent.possible is not None
 
