@@ -80,6 +80,11 @@ def test_a_task_too_large_for_the_quick_audit_gets_the_full_one(faults, monkeypa
             assert designer.full_audit(recipe).verdict == verdict
 
 
+def test_a_lost_level_does_not_stop_the_search():
+    audit = designer_for("MiniGrid-DoorKey-8x8-v0", {"max_steps": 20}).baseline_audit
+    assert audit.verdict == "aligned" and 0 < audit.unsolvable_share < 1
+
+
 def test_a_fact_is_unseen_only_if_the_observations_leave_it_open(faults):
     def unobserved(name, **options):
         with using(Sources()):

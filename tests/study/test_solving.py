@@ -11,20 +11,6 @@ from rewardlab.report import tables
 from rewardlab.study.results.solving import SolvedRule, Target, episode_sd
 
 QUIET = {"workers": 1, "progress": False}
-TICKETS = """
-import gymnasium as gym
-
-class Tickets(gym.Env):
-    observation_space = action_space = gym.spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        return 0, {}
-
-    def step(self, action):
-        won = bool(action) and self.np_random.random() < 0.03
-        return 0, 36.0 * won + 1 - action, True, False, {}
-"""
 UNMODELLED = """
 from bandit import Bandit
 
@@ -99,13 +85,14 @@ def test_nothing_is_counted_where_an_unknown_optimum_would_decide(faults, write)
     assert "failed" not in str(results)
 
 
-def test_the_outlook_uses_the_same_rule(faults, write):
-    def outlook(task, intent):
-        return rewardlab.audit(task, intent, intent=intent, max_steps=1).outlook
+def test_the_outlook_uses_the_same_rule(faults):
+    def outlook(task, reward, intent):
+        return rewardlab.audit(task, reward, intent=intent, max_steps=1).outlook
 
-    assert outlook("bandit.py:Bandit", "success").label == "likely"
-    write("tickets.py", TICKETS)  # a lucky evaluation of a random agent beats the optimum
-    assert outlook("tickets.py:Tickets", "native").label != "likely"
+    assert outlook("bandit.py:Bandit", "success", "success").label == "likely"
+    assert "solved" not in outlook("lottery.py:Lottery", "native", "native").reason
+    # This reward teaches the optimal policy, whose prize a short evaluation seldom meets.
+    assert "varies too much" in outlook("lottery.py:Lottery", "action", "native").reason
 
 
 @pytest.mark.parametrize(

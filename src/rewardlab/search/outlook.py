@@ -22,14 +22,14 @@ from rewardlab.learn.trainer import Trainer
 from rewardlab.rewards.context import RewardContext
 from rewardlab.rewards.monitored import observing
 from rewardlab.study.results.outcomes import rises
-from rewardlab.study.results.solving import SolvedRule, Target, pooled
+from rewardlab.study.results.solving import SolvedRule, Target, episode_sd, pooled
 from rewardlab.tasks.level_seeds import EVALUATION_LEVELS
 from rewardlab.tasks.policy import Policy
 
 _SEEDS = (9001, 9002, 9003)  # which studies seldom use
 _STEPS, _ADAPTED_STEPS = 200_000, 24_000  # of each run
 _LEVELS, _EPISODES = 256, 48
-_MOST_EPISODES, _EVALUATION_SHARE = 100, 0.1  # under chance, for up to this share of a run's steps
+_BATCH, _EVALUATION_SHARE = 100, 0.1  # episodes under chance, for up to this share of a run's steps
 _SURELY_SOLVED = 0.95  # which ends a run early; it is checked often, so it is stricter
 _LEAST_STEPS = 0.55  # the share of its steps before which no run counts as stuck
 _FAR_OFF, _NO_CHANGE = 0.7, 0.05  # shares of the stake
@@ -87,31 +87,42 @@ def _trial(spec: RewardSpec, posts: Goalposts, seed: int) -> _Trial:
         return _Trial("solved", trainer.steps, last)
     if solving.is_near(last) and not solving.can_tell(last.episodes):
         return _Trial("noisy", trainer.steps, last)
-    is_trapped = _progress(last, posts) < _FAR_OFF and _is_trapped(scores, posts, _NO_CHANGE)
-    return _Trial("trapped" if is_trapped else "open", trainer.steps, last)
+    if _progress(last, posts) >= _FAR_OFF or not _is_trapped(scores, posts, _NO_CHANGE):
+        return _Trial("open", trainer.steps, last)
+    # An evaluation can miss a rare prize that the many episodes of training have met.
+    late = pooled(scores[len(scores) // 2 :])
+    target = Target(posts.possible, posts.stake, episode_sd(scores) if posts.has_chance else 0.0)
+    is_unlucky = late.intent is not None and target.is_within_error(late.intent, late.episodes)
+    return _Trial("noisy" if is_unlucky else "trapped", trainer.steps, last)
 
 
 def _evaluated(trainer: Trainer, posts: Goalposts, seed: int) -> tuple[Score, SolvedRule]:
-    """Evaluate the agent, and return its score with the rule by which to judge that."""
-    problem, config, curve = trainer.problem, trainer.config, trainer.history.curve
+    """Evaluate the agent, and return its score with the rule by which to judge that.
+
+    Under chance, it plays more episodes until the rule can decide or they cost too many steps.
+    """
+    problem, config, rng = trainer.problem, trainer.config, np.random.default_rng(seed)
     context = RewardContext(config.gamma, config.time_limit or "bootstrap", 1.0, 1.0)
 
     def play(policy: Policy, episodes: int) -> np.ndarray:
-        rng = np.random.default_rng(seed)
         return play_episodes(problem, policy, context, rng, episodes, EVALUATION_LEVELS)
 
-    fewest = episodes = _EPISODES if posts.task.compiled else _EPISODES // 3
-    if posts.has_chance:
-        length = pooled([*curve.values()][-2:]).length or posts.task.max_steps
-        episodes = max(min(int(_EVALUATION_SHARE * config.steps / length), _MOST_EPISODES), fewest)
-    totals = play(trainer.network, episodes)
-    _, _, intents, *_ = totals
-    spread = float(intents.std()) if posts.has_chance else 0.0
+    fewest = _EPISODES if posts.task.compiled else _EPISODES // 3
+    totals = play(trainer.network, fewest)
     random = posts.learnability.random_intent if posts.learnability else None
-    if random is None and (spread or posts.possible_error or not posts.stake):
+    if random is None and (posts.has_chance or not posts.stake):
         random = Score.of(play(problem.task.random_policy, fewest), problem).intent
-    target = Target(posts.possible, posts.stake, spread, posts.possible_error, random)
-    return Score.of(totals, problem), SolvedRule.of(target, posts.success)
+    while True:
+        (lengths, _, intents, *_), score = totals, Score.of(totals, problem)
+        spread = float(intents.std()) if posts.has_chance else 0.0
+        target = Target(posts.possible, posts.stake, spread, posts.possible_error, random)
+        rule = SolvedRule.of(target, posts.success)
+        is_settled = score.episodes >= _BATCH and rule.can_tell(score.episodes)
+        affordable = int((_EVALUATION_SHARE * config.steps - lengths.sum()) / lengths.mean())
+        if not posts.has_chance or is_settled or not rule.is_near(score) or affordable < 1:
+            return score, rule
+        more = min(affordable, _BATCH - score.episodes % _BATCH)
+        totals = np.hstack([totals, play(trainer.network, more)])
 
 
 def _progress(score: Score, posts: Goalposts) -> float:
@@ -152,12 +163,12 @@ def _outlook(trials: Sequence[_Trial], posts: Goalposts) -> Outlook:
         return Outlook(
             label="doubtful", reason=f"{len(solved)} of {count} trial runs solved the task{others}"
         )
-    if noisy := [trial for trial in trials if trial.ending == "noisy"]:
+    if any(trial.ending == "noisy" for trial in trials):
         return Outlook(
             label="doubtful",
             reason=(
-                f"the intent varies so much that {noisy[0].last.episodes} episodes cannot tell a "
-                "trained agent from a random one; use `rewardlab run` with more evaluation episodes"
+                "the intent varies too much between episodes for a short trial run to show "
+                "learning; use `rewardlab run` with a large evaluations.episodes"
             ),
         )
     chance = posts.learnability.random_success if posts.learnability else None
