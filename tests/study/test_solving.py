@@ -41,6 +41,14 @@ def test_without_chance_nine_tenths_are_needed_whatever_the_episodes():
         assert solved == [False, True]
 
 
+def test_success_counts_only_as_far_as_the_intent_wants_it():
+    """On one level in five the intent pays nothing, whether or not the agent succeeds."""
+    rule = SolvedRule.of(Target.rate(0.8, random=0.4), success=1.0)
+    assert rule.is_solved(Score(100, 1, success=0.8, intent=0.8))
+    coins_and_a_goal = SolvedRule.of(Target(best=11, stake=11), success=1.0)
+    assert not coins_and_a_goal.is_solved(Score(100, 1, success=0, intent=10))
+
+
 def test_an_evaluation_that_cannot_tell_random_from_optimal_solves_nothing():
     rule = SolvedRule.of(Target.rate(0.6, random=0.55), 0.6)
     assert share_solved(rule, 0.55, 100) == 0

@@ -24,10 +24,9 @@ _ENTRIES = {
     "another. A search cannot show that this policy is optimal.",
     "Undecided": "The audit could not settle the question. The reward may still be faulty.",
     "Unsolvable": "No policy can do what the intent asks, whatever the reward.",
-    "Solved": "The number of seeds whose last evaluation solved the task. Its intent and success "
-    f"rate must be at least {SOLVED_SHARE:.0%} of the way to the best possible, or within sampling "
-    "error of it. With no exact audit, the best success rate seen takes the place of the best "
-    "possible.",
+    "Solved": "The number of seeds whose last evaluation solved the task. Its intent must be at "
+    f"least {SOLVED_SHARE:.0%} of the way to the best possible, or within sampling error of it. "
+    "With no exact audit, its success rate is compared with the best that was seen.",
     "Steps to solve": "The training steps before the first evaluation that solved the task, as "
     "the median over seeds. “Over” means that most seeds never got there.",
     "Final intent": "The intent at the last evaluation.",

@@ -67,12 +67,12 @@ class SolvedRule(NamedTuple):
 
     @classmethod
     def of(cls, intent: Target, success: float | None) -> "SolvedRule":
-        """`success` is how often the intent's best policy succeeds."""
-        if not success:
-            return cls(intent, None)
-        # Both were averaged over the same levels, so their relative errors are alike.
-        error = success * intent.best_error / intent.stake if success < 1 and intent.stake else 0.0
-        return cls(intent, Target.rate(success, error))
+        """`success` is how often the intent's best policy succeeds.
+
+        The intent decides, but an agent that seldom succeeds has not solved the task. Half the
+        rate is enough, as policies that tie on the intent may succeed less often than that one.
+        """
+        return cls(intent, Target.rate(success / 2) if success else None)
 
     def _means(self, score: Score) -> list[tuple[Target, float]]:
         pairs = (self.intent, score.intent), (self.success, score.success)
