@@ -6,6 +6,7 @@ A simulator's `world` is a named tuple with at least `records` [environment, fie
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from copy import copy
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -92,6 +93,11 @@ class CompiledTask(Task):
     ) -> Iterator[Episode]:
         world = self.new_world(rng, count, levels)
         return (CompiledEpisode(self, world, env) for env in range(count))
+
+    def with_limit(self, max_steps: int) -> Task:
+        longer = copy(self)
+        longer.max_steps = max_steps
+        return longer
 
     def step_kernel(self, world: Any) -> Callable[[Any, int, int], None]:
         if self not in _STEP_KERNELS:
