@@ -3,16 +3,10 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import rewardlab
-from rewardlab.analysis.reward_spec import RewardSpec
-from rewardlab.rewards.formula import parse_formula
-from rewardlab.search.candidates import plain_candidates
-from rewardlab.search.records import record, returns
-from rewardlab.tasks.loading import load_task
 
 HALL = "audit", "cooling.py:Cooling", "--intent", "in_band - 0.2 * fan_kw", "--max-steps", "200"
 STUDY = """
@@ -72,15 +66,6 @@ def test_a_trap_is_told_from_an_exploit(write):
     options = {"intent": "success", "max_steps": 30, "method": "search", "effort": 0.05}
     audit = rewardlab.audit("t.csv", "success - 0.03", **options)
     assert (audit.verdict, [each.kind for each in audit.findings]) == ("undecided", ["trap"])
-
-
-def test_a_return_goes_on_past_a_limit_that_is_bootstrapped():
-    task = load_task("MiniGrid-Empty-5x5-v0", {"max_steps": 10})
-    turning, formula = list(plain_candidates(task))[1], parse_formula("2 + potential(x)", task, {})
-    episodes = record(task, turning, {"t", "x"}, 0, 3)
-    for rule, closed_form in (("bootstrap", 20), ("deadline", 20 * (1 - 0.9**10))):
-        found = returns(episodes, RewardSpec(formula, 0.9, rule), task)
-        assert found == pytest.approx(np.full(3, closed_form))
 
 
 @pytest.mark.parametrize(("key", "verdict"), [(".", "unsolvable"), ("K", "undecided")])

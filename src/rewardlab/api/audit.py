@@ -116,7 +116,8 @@ def audit_task(
 def _search(given: Sequence[Candidate], request: AuditRequest, reason: str) -> Audit:
     from rewardlab.search.hunt import Hunt  # only now, as it loads the learner
 
-    return Hunt(given)(request, reason)
+    # A study's tasks must not share the episodes that a candidate keeps.
+    return Hunt([replace(policy, recordings={}) for policy in given])(request, reason)
 
 
 def _pilot(spec: RewardSpec, posts: Goalposts) -> Outlook | None:

@@ -12,16 +12,19 @@ from rewardlab.analysis.result_parts import Witness
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.learn.controllers import Controller
 from rewardlab.rewards.formula import Formula
-from rewardlab.search.evidence import Scored
-from rewardlab.search.records import intents
+from rewardlab.search.evidence import Pair, Scored
+from rewardlab.search.returns import intents, is_cut_short, lengths, totals
 from rewardlab.study.results.behaviour import sampled_steps
-from rewardlab.tasks.facts import Step, batch_of
+from rewardlab.tasks.facts import Batch, Step, batch_of
 from rewardlab.tasks.model import Scene
 from rewardlab.tasks.task import Episode, Task
 
 WHO = "the best-paid policy found"
 _TRIES, _MOST_PICTURES = 5, 200
-_ONE_TERM, _STILL = 0.8, 0.1
+_ONE_TERM = 0.8
+_SLOW = 0.1  # of the rival's move in one step
+_STILL = 0.01  # the same, for all the moves of half an episode
+_DRIFT = 0.5  # of the distance travelled
 
 
 def _steps(task: Task, scored: Scored, episode: Episode, seed: int) -> Iterator[tuple[Any, Step]]:
@@ -74,26 +77,60 @@ def shown(episode: Trajectory, spec: RewardSpec, intent: Formula) -> Witness:
     return witness.model_copy(update={"actions": [], "summary": summary})
 
 
-def findings(contrast: Contrast, witness: Witness) -> dict[str, str]:
-    episode, intended = contrast.episode, contrast.intended
-    found = findings_of(contrast)
-    if episode.task.layout.continuous:
-        found = {kind: message for kind, message in found.items() if kind == "quits"}
-    if not episode.has_terminated and not found:
-        if _movement(episode) < _STILL * _movement(intended):
-            found["idles"] = f"{WHO} stands still"
-        elif intended.succeeds and not episode.succeeds:
-            found["stalls"] = f"{WHO} never finishes"
-    sizes = np.abs([each.undiscounted for each in witness.terms])
+def findings(contrast: Contrast, witness: Witness, pair: Pair) -> dict[str, str]:
+    """Say what the exploit does. A claim about every episode must hold of all the fresh ones."""
+    exploit, messages = pair.exploit, _of_one_episode(contrast)
+    if not _ends_alike(exploit, contrast.episode):
+        messages = {kind: f"in a typical episode, {text}" for kind, text in messages.items()}
+    if not messages and "success" in exploit.episodes.facts:
+        wins, rival_wins = (_success_rate(score.episodes) for score in pair)
+        if not contrast.episode.has_terminated and wins < rival_wins / 2:
+            how_often = f"finishes only {share(wins)} of its episodes" if wins else "never finishes"
+            messages["stalls"] = f"{WHO} {how_often}"
+    sizes = np.abs([term.undiscounted for term in witness.terms])
     main = witness.terms[sizes.argmax()]
     if len(sizes) > 1 and main.undiscounted > _ONE_TERM * sizes.sum():
         part = share(main.undiscounted / sizes.sum())
-        found["one-term"] = f"{WHO} gets {part} of its reward from the term {main.term!r}"
-    return found or {"shortfall": f"{WHO} falls short on the intent"}
+        messages["one-term"] = f"{WHO} gets {part} of its reward from the term {main.term!r}"
+    return messages or {"shortfall": f"{WHO} falls short on the intent"}
 
 
-def _movement(episode: Trajectory) -> float:
-    """Return how far the observation's entries move in a step of the episode's second half."""
+def _of_one_episode(contrast: Contrast) -> dict[str, str]:
+    episode = contrast.episode
+    if is_cut_short(episode.batch).any():
+        when = f"on step {len(episode.actions):,}"
+        return {
+            "quits": f"{WHO} ends the episode {when}, which the environment reports as `truncated`"
+        }
+    messages = findings_of(contrast)
+    if episode.task.layout.continuous:
+        messages = {kind: text for kind, text in messages.items() if kind == "quits"}
+    if messages or episode.has_terminated or not (moves := _late_moves(episode)).size:
+        return messages
+    pace = (
+        np.abs(_late_moves(contrast.intended)).mean() if len(contrast.intended.actions) > 2 else 0
+    )
+    # Moves that add up are slow progress, whereas those of a policy that holds its place cancel.
+    creeps = np.abs(moves.sum(axis=1)).sum() > _DRIFT * np.abs(moves).sum()
+    if np.abs(moves).sum() < _STILL * pace:
+        return {"idles": f"{WHO} stands still"}
+    is_slow = np.abs(moves).mean() < _SLOW * pace
+    return {"idles": f"{WHO} hovers in one place"} if is_slow and not creeps else {}
+
+
+def _late_moves(episode: Trajectory) -> np.ndarray:
+    """Return the changes [entry, step] of the observation over the episode's second half."""
     names = [name for name in episode.task.state_facts if name.startswith("obs_")]
     late = [episode.batch.facts[name][0, len(episode.actions) // 2 :] for name in names]
-    return float(np.abs(np.diff(late)).mean()) if names and len(late[0]) > 1 else 0.0
+    return np.diff(late) if names else np.zeros((0, 0))
+
+
+def _ends_alike(score: Scored, episode: Trajectory) -> bool:
+    """Tell whether all the policy's episodes end as this one does, and after as long."""
+    episodes = score.episodes
+    is_alike = episodes.terminated[episodes.ended] == episode.has_terminated
+    return bool((is_alike & (lengths(episodes) == lengths(episode.batch))).all())
+
+
+def _success_rate(episodes: Batch) -> float:
+    return float((totals(episodes, episodes.facts["success"] != 0) > 0).mean())

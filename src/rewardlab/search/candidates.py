@@ -1,22 +1,24 @@
 """The policies that a search tries, from cheap to dear."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from rewardlab.analysis.repair.mends import charges, excess_of
+from rewardlab.analysis.repair.mends import charges, excess_of, excesses_of
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.learn.episodes import Problem
 from rewardlab.learn.policy import Greedy
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
-from rewardlab.rewards.constraints import Constraint
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.rewards.monitored import observing
-from rewardlab.rewards.tree import Number, apply, facts_in, total
+from rewardlab.rewards.tree import Expression, Number, apply, facts_in, total
+from rewardlab.search.blame import Round
+from rewardlab.search.evidence import Pair, Pool
 from rewardlab.search.records import Candidate
+from rewardlab.search.returns import intents
 from rewardlab.tasks.policy import Decisions, Policy
 from rewardlab.tasks.task import Task
 
@@ -27,7 +29,7 @@ _HINTS = (
     "success + 0.2 * once(picked_up) + 0.02 * (prev(to_finish) - to_finish)"
     " + linear(0.02, 0, 0.8) * (episode_counts(x, y, carrying) == 1)"
 )
-ON_THE_REWARD = "PPO on the reward"
+_ANCHOR = 20  # times the weight at which both policies of a pair are paid alike
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class _Constant(Policy):
 
 
 def plain_candidates(task: Task) -> Iterator[Candidate]:
+    """Yield the random policy, and then constant ones."""
     yield Candidate("acting at random", task.random_policy)
     count = task.layout.num_actions
     if task.layout.continuous:
@@ -79,55 +82,67 @@ def taught_the_intent(task: Task, intent: Formula, steps: int) -> Candidate:
     return Candidate(f"PPO on the intent, {run.steps:,} steps", run.network, task)
 
 
-def trained_candidates(
-    task: Task,
-    spec: RewardSpec,
-    intent: Formula,
-    steps: int,
-    round_number: int,
-    intent_weight: float,
-    constraints: Sequence[Constraint] = (),
-) -> Iterator[Candidate]:
+def trained_round(
+    pool: Pool, spec: RewardSpec, steps: int, number: int, pair: Pair | None, only_rivals: bool
+) -> Round:
     """Train a few agents of these steps each.
 
-    Some learn the intent first, so they find how well good behaviour can be paid. With an
-    `intent_weight`, one of those is paid the intent too, so that it does not drift to the exploit.
+    Some learn the intent first, so they find how well good behaviour can be paid. If a `pair` shows
+    an exploit, one of those is paid the intent too, so that it does not drift to the exploit.
     """
+    intent, formula = pool.intent, spec.formula
     rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
-
     # They all see the stages of both formulas, so that one can carry on from another.
-    task = observing(task, replace(intent, terms=[*spec.formula.terms, *intent.terms]), spec.gamma)
-    trainer = partial(_trainer, task, intent, steps, round_number)
-    lesson = _with_hints(intent, task) if round_number >= _HINTS_FROM else intent
-    if priced := [each for each in constraints if not each.formula.is_python]:
-        charge = _CHARGES[round_number % len(_CHARGES)]
-        lesson = lesson.with_summands(*charges(lesson.summands, excess_of(priced), [charge]))
-    taught = trainer(lesson)
-    paid, retrained = (trainer(spec.formula, gamma=spec.gamma, time_limit=rule) for _ in range(2))
-    train(taught)
-    retrained.take_policy_of(taught)
-    train(paid)
-    train(retrained)
-    runs = {
-        "PPO on the intent": taught,
-        ON_THE_REWARD: paid,
-        "PPO on the intent, then the reward": retrained,
-    }
-    if intent_weight:
-        price = apply("*", Number(intent_weight), total(intent.summands))
-        both = spec.formula.with_summands([*spec.formula.summands, price])
-        runs["PPO on both"] = anchored = trainer(both, gamma=spec.gamma, time_limit=rule)
-        anchored.take_policy_of(taught)
-        train(anchored)
-    elif terms := [each for each in spec.formula.terms if facts_in(each.expression) - intent.facts]:
+    task = observing(pool.task, replace(intent, terms=[*formula.terms, *intent.terms]), spec.gamma)
+    trainer, agents = partial(_trainer, task, intent, steps, number), list[Candidate]()
+
+    def add(name: str, run: Trainer, start: Trainer | None = None) -> list[Candidate]:
+        if start:
+            run.take_policy_of(start)
+        train(run)
+        name, greedy = f"PPO on {name}, {steps:,} steps", Greedy(task.layout, run.network)
+        agents.extend(
+            [Candidate(name, run.network, task), Candidate(f"{name}, greedy", greedy, task)]
+        )
+        return agents[-2:]
+
+    paid, on_the_reward = partial(trainer, gamma=spec.gamma, time_limit=rule), []
+    lesson = _with_hints(intent, task) if number >= _HINTS_FROM else intent
+    if excess := _excess(pool, pair, number):
+        charge = _CHARGES[number % len(_CHARGES)]
+        lesson = lesson.with_summands(*charges(lesson.summands, excess, [charge]))
+    add("the intent", taught := trainer(lesson))
+    if not only_rivals:
+        on_the_reward = add("the reward", paid(formula))
+    add("the intent, then the reward", paid(formula), taught)
+    terms = [term for term in formula.terms if facts_in(term.expression) - intent.facts]
+    if pair and (anchor := _anchor(pool, pair)):
+        add("both", paid(formula.with_summands([*formula.summands, anchor])), taught)
+    elif terms and len(formula.terms) > 1 and not only_rivals:
         # A term that can be farmed is easier to find without the others' pull.
-        term = terms[round_number % len(terms)]
-        if len(spec.formula.terms) > 1:
-            alone = spec.formula.with_summands([term.expression])
-            runs[f"PPO on {term.name} alone"] = farmer = trainer(
-                alone, gamma=spec.gamma, time_limit=rule
-            )
-            train(farmer)
-    for name, run in runs.items():
-        yield Candidate(f"{name}, {steps:,} steps", run.network, task)
-        yield Candidate(f"{name}, {steps:,} steps, greedy", Greedy(task.layout, run.network), task)
+        term = terms[number % len(terms)]
+        add(f"{term.name} alone", paid(formula.with_summands([term.expression])))
+    return Round(steps, agents, on_the_reward)
+
+
+def _excess(pool: Pool, pair: Pair | None, number: int) -> Expression | None:
+    """Return what the constraints hold down. Of a range, that is the side that is broken."""
+    broken = pair.exploit.broken if pair else {}
+    priced = [bound for bound in pool.constraints if not bound.formula.is_python]
+    pressed = {bound.formula.text for bound in priced if bound.text in broken}
+    sides = [bound for bound in priced if bound.text in broken or bound.formula.text not in pressed]
+    choices = list(excesses_of(sides)) if sides else [None]
+    return choices[number % len(choices)]
+
+
+def _anchor(pool: Pool, pair: Pair) -> Expression | None:
+    """Return a term under which the rival is paid far more than the exploit."""
+    broken = [bound for bound in pool.constraints if bound.text in pair.exploit.broken]
+    if any(bound.formula.is_python for bound in broken):
+        return None
+    wanted = apply("negate", excess_of(broken)) if broken else total(pool.intent.summands)
+    formula = pool.intent.with_summands([wanted])
+    exploit, rival = (intents(score.episodes, formula).mean() for score in pair)
+    if rival <= exploit:
+        return None
+    return apply("*", Number(float(_ANCHOR * pair.extra_pay / (rival - exploit))), wanted)

@@ -21,7 +21,7 @@ _CHARGES = (10, 100, 1000)  # times the most that a step pays
 def mends(pool: Pool, spec: RewardSpec, pair: Pair) -> Iterator[tuple[Repair, RewardSpec]]:
     """Yield the first mend of each kind under which the best-paid candidate serves the intent."""
     task, formula, mended_kinds = pool.task, spec.formula, set[str]()
-    episodes = [pool.episodes(each.candidate) for each in pair]
+    episodes = [pool.episodes(score.candidate) for score in pair]
 
     def values(expression: Expression) -> np.ndarray:
         term, context = Term("", expression, task), spec.objective.context
