@@ -4,12 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rewardlab.analysis.explain.wording import figure
+from rewardlab.analysis.explain.wording import counted, figure
 from rewardlab.study.results.outcomes import Outcome, rises
 
 # Shares of the way from the random policy to the optimum.
 _FAILS_BELOW, _FOUND, _NEARLY_OPTIMAL = 0.5, 0.75, 0.9
-_MANY_LEVELS = 0.1  # as then no agent can count as solved
 _RARE = 0.01  # of training episodes
 _IN_REACH = 0.05  # of an untrained agent's episodes; if it then loses the goal, that is the learner
 
@@ -32,16 +31,14 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
         return Diagnosis("reward", f"A search found an exploit: {outcome.audit.message}.")
     if outcome.broken and (violates := outcome.audit.finding("violates")):
         return Diagnosis("reward", f"The audit says: {violates.message}.")
-    level = _level(outcome) if is_unsolved or outcome.audit.verdict == "unsolvable" else None
+    if outcome.audit.verdict == "unsolvable":
+        return Diagnosis("level", f"The audit says: {outcome.audit.message}.")
+    if outcome.audit.evidence:  # of an exploit that the search could not confirm
+        message = outcome.audit.message
+        return Diagnosis("unknown", f"{message[0].upper()}{message[1:]}.")
     if not _falls_short(outcome, is_unsolved):
-        return level
-    return (
-        _reward(outcome)
-        or level
-        or _memory(outcome)
-        or stored_exploration(outcome)
-        or _learner(outcome)
-    )
+        return None
+    return _reward(outcome) or _memory(outcome) or _exploration(outcome) or _learner(outcome)
 
 
 def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
@@ -54,17 +51,6 @@ def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
     if outcome.seeds_solved is None and random is not None:
         return not rises(random, final)
     return is_unsolved
-
-
-def _level(outcome: Outcome) -> Diagnosis | None:
-    audit = outcome.audit
-    levels = audit.coverage and audit.coverage.levels
-    if levels and levels.unsolvable > _MANY_LEVELS:
-        share = f"{levels.unsolvable:.0%} of the audited levels"
-        return Diagnosis("level", f"No policy can do what the intent asks in time on {share}.")
-    if audit.verdict == "unsolvable" and not levels:
-        return Diagnosis("level", f"The audit says: {audit.message}.")
-    return None
 
 
 def _reward(outcome: Outcome) -> Diagnosis | None:
@@ -93,53 +79,81 @@ def _memory(outcome: Outcome) -> Diagnosis | None:
     return None
 
 
-def stored_exploration(outcome: Outcome) -> Diagnosis | None:
+def _exploration(outcome: Outcome) -> Diagnosis | None:
+    """Blame exploration only if there was something to find."""
+    if near := _some_came_near(outcome):
+        return Diagnosis("exploration", near)
+    if not (starved := _starved(outcome)):
+        return None
+    best_paid = outcome.audit.candidates[:1]
+    if outcome.possible is not None or any(
+        rises(outcome.final_intent.value, policy.intent) for policy in best_paid
+    ):
+        return Diagnosis("exploration", starved)
+    return Diagnosis(
+        "unknown",
+        f"{starved} No policy is known to do better, so the task may be hard to explore, or "
+        "impossible in the time. Add a policy of your own under [policies], or run `rewardlab "
+        "design`.",
+    )
+
+
+def _some_came_near(outcome: Outcome) -> str | None:
+    if outcome.seeds_solved is not None or _rise_at_the_end(outcome):
+        return None
+    near = sum((outcome.scaled(intent) or 0) >= _FOUND for intent in outcome.final("intent"))
+    seeds = f"{near} of {counted(len(outcome.seeds), 'seed')}"
+    is_mixed = 0 < near < len(outcome.seeds)
+    return f"{seeds} came near the optimum, and the others did not." if is_mixed else None
+
+
+def _starved(outcome: Outcome) -> str | None:
+    """Say how training gave most of the failed seeds nothing to learn from, if it did."""
     training_stats, count = list(outcome.training_stats.values()), len(outcome.seeds)
-    if outcome.seeds_solved is None:
-        found = sum((outcome.scaled(each) or 0) >= _FOUND for each in outcome.final("intent"))
-        if found:
-            words = f"{found} of {count} seeds came near the optimum, and the others did not."
-            return Diagnosis("exploration", words)
-        flat = sum(not each.returns_varied for each in training_stats)
-        words = f"On {flat} of {count} seeds the training return never changed."
-        return Diagnosis("exploration", words) if 2 * flat >= count else None
+    seeds = counted(count, "seed")
+    if outcome.seeds_solved is None and outcome.curves("intent") != outcome.curves("success"):
+        flat = sum(not stats.returns_varied for stats in training_stats)
+        is_flat = 2 * flat >= count
+        return f"On {flat} of {seeds} the training return never changed." if is_flat else None
     if np.mean(outcome.curves("success"), axis=0)[0] >= _IN_REACH:
         return None
-    starved = [each for each in training_stats if each.successes <= _RARE * each.episodes]
-    if 2 * len(starved) < count - outcome.seeds_solved or not starved:
+    starved = [stats for stats in training_stats if stats.successes <= _RARE * stats.episodes]
+    if 2 * len(starved) < count - (outcome.seeds_solved or 0) or not starved:
         return None
-    successes = sum(each.successes for each in starved)
-    episodes = sum(each.episodes for each in starved)
-    return Diagnosis(
-        "exploration",
-        f"{len(starved)} of {count} seeds rarely reached the goal: they had {successes:,} "
-        f"successes in their {episodes:,} training episodes on this task.",
+    successes = sum(stats.successes for stats in starved)
+    episodes = sum(stats.episodes for stats in starved)
+    return (
+        f"{len(starved)} of {seeds} rarely reached the goal, with {successes:,} "
+        f"{'success' if successes == 1 else 'successes'} in their {episodes:,} training episodes "
+        "on this task."
     )
+
+
+def _rise_at_the_end(outcome: Outcome) -> str | None:
+    """Say how the median intent rose over about the last quarter of training, if it did."""
+    curve = np.median(outcome.curves("intent"), axis=0)
+    since = 3 * (len(curve) - 1) // 4
+    if not rises(curve[since], curve[-1]):
+        return None
+    steps = outcome.steps[-1] - outcome.steps[since]
+    return f"from {figure(curve[since], 3)} to {figure(curve[-1], 3)} over the last {steps:,} steps"
 
 
 def _learner(outcome: Outcome) -> Diagnosis:
     runs = [list(scores.values()) for scores in outcome.evaluations.values()]
-    lost = sum(
-        any(map(outcome.is_solved, each)) and not outcome.is_solved(each[-1]) for each in runs
-    )
+    lost = sum(any(map(outcome.is_solved, run)) and not outcome.is_solved(run[-1]) for run in runs)
     if lost and 2 * lost >= len(runs) - (outcome.seeds_solved or 0):
-        return Diagnosis(
-            "learner", f"{lost} of {len(runs)} seeds solved the task but ended unsolved."
-        )
-    curve = np.median(outcome.curves("intent"), axis=0)
-    earlier, last = curve[3 * (len(curve) - 1) // 4], curve[-1]
-    if rises(earlier, last):
-        change = f"from {figure(earlier, 3)} to {figure(last, 3)} in the last quarter"
-        return Diagnosis(
-            "learner", f"It may need more steps: its intent was still rising, {change}."
-        )
+        seeds = counted(len(runs), "seed")
+        return Diagnosis("learner", f"{lost} of {seeds} solved the task but ended unsolved.")
+    if rise := _rise_at_the_end(outcome):
+        return Diagnosis("learner", f"It may need more steps: its intent rose {rise}.")
+    ended = (
+        f"The intent ended at {figure(np.median(outcome.final('intent')), 3)} and was not rising"
+    )
     if outcome.audit.verdict == "undecided":
         return Diagnosis(
             "unknown",
-            f"The intent stayed near {figure(last, 3)}, and nothing shows that the reward is at "
-            "fault. Train for longer, or try `rewardlab audit` with a good policy of your own.",
+            f"{ended}. Nothing shows that the reward is at fault. Train for longer, or try "
+            "`rewardlab audit` with a good policy of your own.",
         )
-    return Diagnosis(
-        "learner",
-        f"The intent stayed near {figure(last, 3)}, although some training episodes paid more.",
-    )
+    return Diagnosis("learner", f"{ended}, although the reward's best policy does better.")
