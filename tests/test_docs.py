@@ -139,9 +139,9 @@ def shorten_training(reader, monkeypatch):
             runs.append(run.model_copy(update={"learner": learner, "evaluations": evaluations}))
         return replace(plan, runs=runs)
 
-    def short_search(task, spec, intent, steps, *rest, whole=hunt.trained_candidates):
+    def short_search(pool, spec, steps, *rest, whole=hunt.trained_round):
         reader.was_shortened = True
-        return whole(task, spec, intent, 1, *rest)
+        return whole(pool, spec, 1, *rest)
 
     def few_candidates(self, whole=designer.Designer._candidates):
         candidates, unit = whole(self)
@@ -157,7 +157,7 @@ def shorten_training(reader, monkeypatch):
     for module in (brief, experiment_files):
         monkeypatch.setattr(module, "plan_study", short_plan)
     monkeypatch.setattr(run_api, "plan_study", lambda study, seeds: short_plan(study, seeds[:1]))
-    monkeypatch.setattr(hunt, "trained_candidates", short_search)
+    monkeypatch.setattr(hunt, "trained_round", short_search)
     monkeypatch.setattr(hunt, "_ROUNDS", hunt._ROUNDS[:1])
     monkeypatch.setattr(designer.Designer, "_candidates", few_candidates)
 
