@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterator
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -19,16 +18,16 @@ from rewardlab.tasks.gym.classic_control import Twin, TwinCopies
 from rewardlab.tasks.gym.copies import Copies, SeparateCopies, SoleCopy
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
-from rewardlab.tasks.gym.interference import Interference, find_interference
+from rewardlab.tasks.gym.interference import Interference
 from rewardlab.tasks.gym.rollouts import GymEnvironments, SeedSource
-from rewardlab.tasks.gym.step_chance import StepChance, find_step_chance
+from rewardlab.tasks.gym.step_chance import StepChance
 from rewardlab.tasks.gym.sub_envs import (
     CopyTraits,
     copy_traits,
     follow_copies,
-    local_copies,
     set_grid_limit,
 )
+from rewardlab.tasks.gym.trials import Trials
 from rewardlab.tasks.gym.turns import PlayedAhead
 from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, check_autoreset
 from rewardlab.tasks.gym.wrappers import wrapped_limit
@@ -42,14 +41,6 @@ from rewardlab.tasks.task import Caution, Environments, Episode, Task
 _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
 _NO_MAX_STEPS = "the task has no fact 'max_steps', as {}; write a number in its place"
 _PARITY_STEPS = 30  # few, as some of these tasks are chaotic
-
-
-@dataclass
-class _Trials:
-    """What trials of the environment have shown. Each is played when it is first needed."""
-
-    step_chance: StepChance | None = None
-    interference: Interference | None = None
 
 
 class GymTask(Task):
@@ -73,7 +64,6 @@ class GymTask(Task):
         vector = env.unwrapped.vector if isinstance(env.unwrapped, FirstCopy) else None
         self.is_vector = vector is not None
         self._twin: Twin | None = None
-        self._trials = _Trials()
         inner = follow_copies(vector) if vector else None
         is_minigrid = isinstance(env.unwrapped, MiniGridEnv) or bool(inner and inner.is_grid)
         with blaming(self.name):
@@ -97,6 +87,7 @@ class GymTask(Task):
                 check_autoreset(self.adaptation, env.unwrapped)
         self._find_facts(self._adapted(env), declared_facts)
         self._refuse_facts(traits)
+        self._trials = Trials(self.adaptation, factory, self.is_vector)
         self._wanted: Collection[str] = self._facts
         self._spare: list[Any] = []  # copies for evaluations, which come one after another
         self._by_hand: dict[bool, AdaptedEnv] = {}
@@ -159,7 +150,8 @@ class GymTask(Task):
 
     def use_twin(self, twin: Twin) -> None:
         """Train on a compiled twin, if some steps of it beside the real environment agree."""
-        rollouts, self._trials = [], _Trials(StepChance(), Interference.NONE)
+        self._trials.skip()
+        rollouts = []
         for self._twin in (twin, None):
             environments = self.environments(
                 np.random.default_rng(0), 2, _PARITY_STEPS, FRESH_LEVELS
@@ -218,43 +210,13 @@ class GymTask(Task):
         return fault
 
     def has_step_chance(self) -> bool:
-        return self._step_chance().is_seen
-
-    def _step_chance(self) -> StepChance:
-        if self._trials.step_chance is None:
-            self._trials.step_chance = (
-                StepChance()
-                if self.is_vector
-                else find_step_chance(self.adaptation, AdaptedEnv(self.factory()))
-            )
-        return self._trials.step_chance
+        return self._trials.step_chance.is_seen
 
     def copies_interfere(self) -> bool:
-        if self._trials.interference is None:
-            self._trials.interference = self._find_interference()
         return self._trials.interference is not Interference.NONE
 
-    def _find_interference(self) -> Interference:
-        pair = [self.factory(num_envs=2) for _ in range(2)]
-        if not self.is_vector:
-            self._check_distinct([env.unwrapped for env in pair])
-            return find_interference(self.adaptation, *pair)
-        vectors = [env.unwrapped.vector for env in pair]
-        self._check_distinct([vector.unwrapped for vector in vectors])
-        siblings = local_copies(vectors[0])[:2]
-        for copies in (siblings, pair) if len(siblings) == 2 else (pair,):
-            if find_interference(self.adaptation, *copies) is not Interference.NONE:
-                raise InputError(
-                    f"{self.name}: its copies share state, such as a global or a class attribute, "
-                    "and a vector environment steps them side by side; keep each copy's state in "
-                    "its own attributes, or name the single environment as the task"
-                )
-        for env in pair:
-            self.factory.close_one(env)
-        return Interference.NONE
-
     def check_separate_processes(self) -> None:
-        if self.copies_interfere() and self._trials.interference is Interference.ACROSS_PROCESSES:
+        if self._trials.interference is Interference.ACROSS_PROCESSES:
             raise InputError(
                 f"{self.name}: its copies disturb each other even from separate processes, as "
                 "through a shared file, so a study's workers would too; give each copy its own"
@@ -276,7 +238,7 @@ class GymTask(Task):
         if self.is_vector:
             self.copies_interfere()  # which refuses it if they do, as its other copies step too
         seed_source = SeedSource(rng.spawn(2)[1], levels)
-        step_chance = self._step_chance() if levels.is_pool else StepChance()
+        step_chance = self._trials.step_chance if levels.is_pool else StepChance()
         for _ in range(count):
             seeds, adapted = seed_source.draw(), self._single(draw=False)
             episode = GymEpisode(self.adaptation, adapted, self._wanted, seeds.level)
@@ -321,12 +283,12 @@ class GymTask(Task):
         takes_turns = self.copies_interfere()
         if self.is_vector:
             return list(self._vector_copies(count, reported, built, rng))
-        chance = self._step_chance() if levels.is_pool else StepChance()
+        chance = self._trials.step_chance if levels.is_pool else StepChance()
         if takes_turns:
             sole = [self._single(draw=False)]
             return [SoleCopy(self.adaptation, sole, reported, chance) for _ in range(count)]
         built += [AdaptedEnv(self.factory()) for _ in range(count - len(built))]
-        self._check_distinct([adapted.env.unwrapped for adapted in built])
+        self._trials.check_distinct([adapted.env.unwrapped for adapted in built])
         return [SeparateCopies(self.adaptation, built[:count], reported, chance)]
 
     def _vector_copies(
@@ -338,7 +300,7 @@ class GymTask(Task):
             if index == len(built):
                 env = self.factory(num_envs=count, seed=int(rng.integers(2**30)))
                 built.append(self._adapted(env))
-            self._check_distinct([each.env.unwrapped.vector for each in built])
+            self._trials.check_distinct([each.env.unwrapped.vector for each in built])
             vector = built[index].env.unwrapped.vector
             if vector.num_envs != (self.fixed_copies or count):
                 raise InputError(
@@ -347,12 +309,6 @@ class GymTask(Task):
                 )
             yield VectorCopies(
                 self.adaptation, min(vector.num_envs, count - first), reported, vector
-            )
-
-    def _check_distinct(self, envs: list[Any]) -> None:
-        if len({id(each) for each in envs}) < len(envs):
-            raise InputError(
-                f"{self.name} returns the same environment on every call; build a new one each time"
             )
 
     def for_audit(self, max_states: int) -> Task:
