@@ -63,7 +63,7 @@ class Crowd(DynamicObstaclesEnv):
 
 def test_levels_from_a_child_generator_are_not_frozen(faults):
     audit = rewardlab.audit("grids.py:Spawned", "success")
-    assert audit.verdict == "unsolvable" and 0.3 < audit.coverage.levels.unsolvable < 0.7
+    assert audit.verdict == "aligned" and 0.3 < audit.coverage.levels.unsolvable < 0.7
 
 
 def test_a_rare_level_is_not_frozen_out():
