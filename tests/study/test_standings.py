@@ -15,7 +15,8 @@ from rewardlab.learn.episodes import Score
 from rewardlab.report.display import Results
 from rewardlab.search.designing.brief import brief_of_a_study
 from rewardlab.search.designing.options import DesignOptions
-from rewardlab.study.results.outcomes import TrainedDesign, TrainingStats, with_evidence
+from rewardlab.study.results.outcomes import with_evidence
+from rewardlab.study.results.trained_design import TrainedDesign, TrainingStats
 from rewardlab.study.spec.study_file import checked_study
 from rewardlab.study.storage.evidence import Evidence
 

@@ -188,9 +188,10 @@ class Designer:
                 self._full_audits[lasting] = self._audit(lasting, request)
         return self._full_audits[lasting]
 
-    def _candidates(self) -> Iterable[Recipe]:
+    def _candidates(self) -> tuple[Iterable[Recipe], float]:
+        """Return the candidate rewards, and the unit in which their weights are measured."""
         if self._ranges:
-            return self._ranges.recipes()
+            return self._ranges.recipes(), self.survey.unit
         audit, bases = self.baseline_audit, []
         if audit.verdict == "misaligned" and audit.coverage:
             # A charge for a constraint is among the candidates anyway.
@@ -201,7 +202,8 @@ class Designer:
         built = [*builder.recipes(bases or [self.baseline])]
         priced = [self._mended(r) for r in audit.repairs or () if r.kind == "constraint"]
         recipes = [*built[:3], *priced, *self._own_designs(), *built[3:]]
-        return {str(recipe): recipe for recipe in recipes if recipe != self.baseline}.values()
+        distinct = {str(recipe): recipe for recipe in recipes if recipe != self.baseline}
+        return distinct.values(), self.survey.unit
 
     def _mended(self, mend: Repair) -> Recipe:
         return Recipe.of(parse_formula(mend.reward, self.task, self._parameters | mend.parameters))
@@ -216,7 +218,7 @@ class Designer:
 
     def search(self, store: Store, setup: WorkerSetup, workers: Workers) -> list[Recipe]:
         """Return safe rewards, best first."""
-        candidates, unit = self._candidates(), self.survey.unit
+        candidates, unit = self._candidates()
         if not self.is_exact:  # or else its audits go on stepping the environment
             self.task.close()
 

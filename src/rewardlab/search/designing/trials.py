@@ -16,7 +16,7 @@ from rewardlab.search.designing.recipes import Recipe
 from rewardlab.study.execution.processes import Submit
 from rewardlab.study.execution.runner import Workers, already_stored
 from rewardlab.study.execution.worker import WorkerSetup
-from rewardlab.study.results.outcomes import TrainedDesign
+from rewardlab.study.results.trained_design import TrainedDesign
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.fitting import fitted_to
 from rewardlab.study.storage.store import Store

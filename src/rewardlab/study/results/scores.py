@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rewardlab.core.files import replacing
 from rewardlab.learn.episodes import Score
-from rewardlab.study.results.outcomes import TrainedDesign, TrainingStats
+from rewardlab.study.results.trained_design import TrainedDesign, TrainingStats
 from rewardlab.study.spec.runs import Run, conditions
 from rewardlab.study.storage.store import Store, damaged
 from rewardlab.study.storage.tables import (

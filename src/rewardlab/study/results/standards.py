@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rewardlab.analysis.results import Audit
 from rewardlab.core.usercode import is_reference
@@ -11,10 +11,8 @@ from rewardlab.learn.episodes import Score
 from rewardlab.rewards.parsing import names_in
 from rewardlab.study.results.solving import SOLVED_SHARE, SolvedRule, Target, pooled
 from rewardlab.study.results.statistics import share
+from rewardlab.study.results.trained_design import TrainedDesign
 from rewardlab.study.storage.evidence import Evidence
-
-if TYPE_CHECKING:
-    from rewardlab.study.results.outcomes import TrainedDesign
 
 _ENDINGS = ("success", "failure", "terminated", "timeout", "native")
 
@@ -26,7 +24,7 @@ class Standard(NamedTuple):
     rule: SolvedRule | None  # None with no goal, or if no count of solved seeds would be true
 
 
-def standard_for(designs: Sequence["TrainedDesign"], evidence: Sequence[Evidence]) -> Standard:
+def standard_for(designs: Sequence[TrainedDesign], evidence: Sequence[Evidence]) -> Standard:
     """Return the one standard of a task's designs, from the audit that covered most levels."""
     widest = max(evidence, key=lambda gathered: _levels_solved(gathered.audit))
     audit, leader = widest.audit, max(designs, key=lambda design: fmean(design.final("intent")))
@@ -54,7 +52,7 @@ def _levels_solved(audit: Audit) -> int:
     return 0 if audit.mean_possible is None else len(levels.seeds) if levels else 1
 
 
-def _intent_target(leader: "TrainedDesign", evidence: Evidence) -> Target | None:
+def _intent_target(leader: TrainedDesign, evidence: Evidence) -> Target | None:
     """The best design stands in for an optimal policy, where the variance of that is needed."""
     audit, random, coverage = evidence.audit, evidence.random_intent, evidence.audit.coverage
     if (possible := audit.mean_possible) is None:
@@ -78,7 +76,7 @@ def _best_success(audit: Audit) -> float | None:
 
 
 def _rule_without_an_optimum(
-    designs: Sequence["TrainedDesign"], evidence: Evidence
+    designs: Sequence[TrainedDesign], evidence: Evidence
 ) -> SolvedRule | None:
     """Judge by success alone, where the unknown optimum cannot change the answer.
 
@@ -105,7 +103,7 @@ def _succeeds_more(score: Score, other: Score) -> bool:
     return bool(higher and lower and higher[0] > lower[1])
 
 
-def _asks_for_more_than_success(design: "TrainedDesign") -> bool:
+def _asks_for_more_than_success(design: TrainedDesign) -> bool:
     intent = design.run.intent
     if is_reference(intent.formula):
         return design.curves("intent") != design.curves("success")
