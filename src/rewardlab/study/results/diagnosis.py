@@ -42,6 +42,8 @@ def diagnose(outcome: Outcome) -> Diagnosis | None:
 
 
 def _falls_short(outcome: Outcome, is_unsolved: bool) -> bool:
+    if outcome.could_be_optimal:
+        return False
     if outcome.of_optimum is not None:
         return outcome.of_optimum < (_NEARLY_OPTIMAL if is_unsolved else _FAILS_BELOW)
     final, possible = outcome.final_intent.value, outcome.possible
