@@ -13,7 +13,7 @@ from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.learn.controllers import Controller
 from rewardlab.rewards.formula import Formula
 from rewardlab.search.evidence import Pair, Scored
-from rewardlab.search.returns import intents, is_cut_short, lengths, totals
+from rewardlab.search.returns import intents, lengths, totals
 from rewardlab.study.results.behaviour import sampled_steps
 from rewardlab.tasks.facts import Batch, Step, batch_of
 from rewardlab.tasks.model import Scene
@@ -23,7 +23,6 @@ WHO = "the best-paid policy found"
 _TRIES, _MOST_PICTURES = 5, 200
 _ONE_TERM = 0.8
 _SLOW = 0.1  # of the rival's move in one step
-_STILL = 0.01  # the same, for all the moves of half an episode
 _DRIFT = 0.5  # of the distance travelled
 
 
@@ -84,7 +83,7 @@ def findings(contrast: Contrast, witness: Witness, pair: Pair) -> dict[str, str]
         messages = {kind: f"in a typical episode, {text}" for kind, text in messages.items()}
     if not messages and "success" in exploit.episodes.facts:
         wins, rival_wins = (_success_rate(score.episodes) for score in pair)
-        if not contrast.episode.has_terminated and wins < rival_wins / 2:
+        if not contrast.episode.has_ended_early and wins < rival_wins / 2:
             how_often = f"finishes only {share(wins)} of its episodes" if wins else "never finishes"
             messages["stalls"] = f"{WHO} {how_often}"
     sizes = np.abs([term.undiscounted for term in witness.terms])
@@ -96,33 +95,37 @@ def findings(contrast: Contrast, witness: Witness, pair: Pair) -> dict[str, str]
 
 
 def _of_one_episode(contrast: Contrast) -> dict[str, str]:
-    episode = contrast.episode
-    if is_cut_short(episode.batch).any():
-        when = f"on step {len(episode.actions):,}"
-        return {
-            "quits": f"{WHO} ends the episode {when}, which the environment reports as `truncated`"
-        }
-    messages = findings_of(contrast)
+    episode, messages = contrast.episode, findings_of(contrast)
     if episode.task.layout.continuous:
         messages = {kind: text for kind, text in messages.items() if kind == "quits"}
-    if messages or episode.has_terminated or not (moves := _late_moves(episode)).size:
+    if episode.is_truncated and messages.keys() <= {"quits"}:
+        when = f"on step {len(episode.actions):,}"
+        reported = "which the environment reports as `truncated`"
+        return {"quits": f"{WHO} ends the episode {when}, {reported}"}
+    if messages or episode.has_terminated:
         return messages
-    pace = (
-        np.abs(_late_moves(contrast.intended)).mean() if len(contrast.intended.actions) > 2 else 0
-    )
-    # Moves that add up are slow progress, whereas those of a policy that holds its place cancel.
-    creeps = np.abs(moves.sum(axis=1)).sum() > _DRIFT * np.abs(moves).sum()
-    if np.abs(moves).sum() < _STILL * pace:
-        return {"idles": f"{WHO} stands still"}
-    is_slow = np.abs(moves).mean() < _SLOW * pace
-    return {"idles": f"{WHO} hovers in one place"} if is_slow and not creeps else {}
+    idling = _idling(_moves(episode), _moves(contrast.intended))
+    return {"idles": f"{WHO} {idling}"} if idling else {}
 
 
-def _late_moves(episode: Trajectory) -> np.ndarray:
-    """Return the changes [entry, step] of the observation over the episode's second half."""
+def _moves(episode: Trajectory) -> np.ndarray:
+    """Return the changes [entry, step] of the observation from one step to the next."""
     names = [name for name in episode.task.state_facts if name.startswith("obs_")]
-    late = [episode.batch.facts[name][0, len(episode.actions) // 2 :] for name in names]
-    return np.diff(late) if names else np.zeros((0, 0))
+    entries = [episode.batch.facts[name][0] for name in names]
+    return np.diff(entries) if names else np.zeros((0, 0))
+
+
+def _idling(moves: np.ndarray, rival_moves: np.ndarray) -> str | None:
+    """Say how a policy stays in place in an episode's second half, if it does."""
+    if not (moves.size and rival_moves.any()):
+        return None
+    late = moves[:, moves.shape[1] // 2 :]
+    if not late.any():
+        return "comes to a stop" if moves.any() else "stands still"
+    # Moves that add up are slow progress, whereas those around one place cancel.
+    creeps = np.abs(late.sum(axis=1)).sum() > _DRIFT * np.abs(late).sum()
+    is_slow = np.abs(late).mean() < _SLOW * np.abs(rival_moves).mean()
+    return "hovers in one place" if is_slow and not creeps else None
 
 
 def _ends_alike(score: Scored, episode: Trajectory) -> bool:
