@@ -43,9 +43,12 @@ class Case:
     @property
     def verdict(self) -> str:
         """One misaligned level decides, unless a constraint ties the levels together."""
-        if self.answer.verdict == "unsolvable" or self.answer.is_binding:
-            return self.answer.verdict
-        return "misaligned" if "misaligned" in self.verdicts else self.answer.verdict
+        whole = self.answer
+        if whole.verdict == "unsolvable" or whole.violates or whole.is_priced:
+            return whole.verdict
+        if any(level.verdict == "misaligned" for level in self.levels.values()):
+            return "misaligned"
+        return "undecided" if whole.verdict == "undecided" else "aligned"
 
     @property
     def reward(self) -> str:

@@ -30,7 +30,7 @@ class Answer(NamedTuple):
     worst: float
     best: float
     violates: bool
-    is_binding: bool  # whether a policy that gets the most intent can break a constraint
+    is_priced: bool  # whether keeping the constraints costs some intent
 
 
 class Solver:
@@ -68,7 +68,8 @@ class Solver:
             verdict = "misaligned"
         else:
             verdict = "undecided" if is_constant else "aligned"
-        return Answer(verdict, value, possible, worst, best, violates, self._can_violate(ideal))
+        is_priced = possible is None or _exceeds(most, possible)
+        return Answer(verdict, value, possible, worst, best, violates, is_priced)
 
     def _most(
         self, allowed: Policies, pay: Pay, gamma: float = 1.0, strict: bool = False

@@ -1,5 +1,6 @@
 """The exact audit must give the known verdict and numbers."""
 
+from collections import Counter
 from pathlib import Path
 
 import rewardlab
@@ -7,7 +8,9 @@ from generated.cases import Case
 from generated.checks.comparing import assert_same_numbers
 from generated.checks.recording import recorded
 from generated.checks.refusals import Refusal
-from generated.solver import Answer
+from generated.solver import Answer, Solver
+from generated.worlds import State
+from rewardlab.core.random_streams import seed_global_generators
 
 
 def audit(case: Case, folder: Path) -> None:
@@ -24,10 +27,21 @@ def audit(case: Case, folder: Path) -> None:
 
 
 def _answer_shown(case: Case, folder: Path, result: rewardlab.Audit) -> Answer:
-    """Where levels are sampled, the numbers are those of the worst."""
+    """Sampled levels give the numbers of the worst, or under constraints those of the sample."""
     if not (levels := result.coverage.levels):
         return case.answer
-    with recorded(case, folder) as recording, recording.module.make_env() as env:
-        env.reset(seed=levels.worst)
-        env.step(0)
-    return case.levels[recording.episodes[0].states[0]]
+    if not case.problem.constraints:
+        (worst,) = _starts(case, folder, [levels.worst])
+        return case.levels[worst]
+    counts = Counter(_starts(case, folder, levels.seeds))
+    shares = {start: count / counts.total() for start, count in counts.items()}
+    return Solver(case.rules, shares).answer()
+
+
+def _starts(case: Case, folder: Path, seeds: list[int]) -> list[State]:
+    with recorded(case, folder) as recording, recording.module.Yard() as env:
+        for seed in seeds:
+            seed_global_generators(seed)
+            env.reset(seed=seed)
+            env.step(0)
+    return [played.states[0] for played in recording.episodes]
