@@ -70,8 +70,8 @@ class Case:
             options["max_steps"] = self.world.limit
         if endings := self.problem.endings:
             options["facts"] = {name: self.spelled(text) for name, text in endings.items()}
-        elif INFOS[self.style.info].is_sparse:
-            options["facts"] = ["picked", "success", "fell"]
+        elif rare := INFOS[self.style.info].rare:
+            options["facts"] = list(rare)
         return options
 
     def reward_options(self) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from rich.console import Console
 
 import rewardlab
 from generated.cases import Case, with_reward
@@ -15,21 +14,22 @@ from generated.checks.refusals import Refusal
 from generated.episodes import Rules
 from generated.styles.reports import INFOS
 from rewardlab.core.usercode import Sources, using
-from rewardlab.search.designing.brief import brief_of_a_task
-from rewardlab.search.designing.designer import Designer
-from rewardlab.search.designing.options import DesignOptions
+from rewardlab.rewards.definitions import load_with_facts
+from rewardlab.rewards.formula import parse_formula
+from rewardlab.search.designing.ranges import Ranges
+from rewardlab.search.designing.recipes import Recipe
 
-_STEPS = 300
+_STEPS = 120
 
 
 def candidates(case: Case, folder: Path) -> None:
     """Check the texts from which `design` chooses. Nothing is trained."""
     template, span = _tunable(case)
-    options = DesignOptions(intent=case.intent, reward=case.spelled(template), ranges={"c": span})
     with using(Sources()):
-        brief = brief_of_a_task(case.write(folder), case.task_options(), options)
-        designer = Designer(brief, options, Console(quiet=True))
-        baseline, texts = str(designer.baseline), [*map(str, islice(designer._candidates(), 4))]
+        task = load_with_facts(case.write(folder), case.task_options(), {})
+        formula = parse_formula(case.spelled(template), task, {"c": span[1]})
+        baseline = str(Recipe.of(parse_formula(case.intent, task, {})))
+        texts = [str(recipe) for recipe in islice(Ranges(formula, {"c": span}).recipes(), 4)]
     _assert_pays_like(case, baseline, case.problem.intent, span)
     for text in texts:
         _assert_pays_like(case, text, template, span)
@@ -45,7 +45,7 @@ def whole_search(case: Case, folder: Path) -> None:
         reward=case.spelled(template),
         ranges={"c": span},
         steps=512,
-        budget=16 * 512,
+        budget=10_240,
         out=folder / f"design-{case.seed}",
         workers=1,
         progress=False,

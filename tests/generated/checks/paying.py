@@ -13,6 +13,7 @@ import rewardlab
 from generated.cases import Case
 from generated.checks.comparing import Paid, as_paid, assert_same_episodes, is_close
 from generated.checks.recording import Recording, recorded
+from generated.styles.reports import INFOS
 from rewardlab.api.run import prepare
 from rewardlab.core.usercode import using
 from rewardlab.learn import trainer as training
@@ -76,6 +77,8 @@ def _limited(case: Case, recording: Recording) -> gymnasium.Env:
 
 def _rewarded(case: Case, env: Any) -> Any:
     facts = case.task_options().get("facts", ())
+    if case.problem.endings and (rare := INFOS[case.style.info].rare):
+        facts = {name: name for name in rare} | facts
     return rewardlab.Reward(env, case.reward, facts=facts, **case.reward_options())
 
 

@@ -1,10 +1,13 @@
 """The reasons for which an interface may refuse a case, and what makes each of them true."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 from generated.cases import Case
+from generated.worlds import State
 
 
 class Refusal(Exception):
@@ -28,7 +31,30 @@ REASONS = [
         "must reset one copy at a time",
         lambda case: bool(case.problem.endings) and case.style.vector.startswith("by hand"),
     ),
+    Reason(
+        "no trial episode reached the environment's own limit",
+        "trial episodes was truncated, so it needs max_steps",
+        lambda case: "max_steps" not in case.task_options() and _seldom_times_out(case),
+    ),
+    Reason(
+        "a mean over sampled levels is too near a bound",
+        "is too small to tell whether",
+        lambda case: case.style.reset_draw == "normal" and bool(case.problem.constraints),
+    ),
 ]
+
+
+def _seldom_times_out(case: Case) -> bool:
+    """Tell whether the limit is undeclared, and under 1% of random episodes reach it."""
+    world, alive = case.world, case.world.first_states()
+    for _ in range(world.limit):
+        following = defaultdict[State, float](float)
+        for state, action, luck in product(alive, world.actions, range(len(world.luck))):
+            after, _, terminated, _ = world.step(state, action, luck)
+            if not terminated:
+                following[after] += alive[state] * world.luck[luck] / len(world.actions)
+        alive = following
+    return case.style.limit.startswith("own") and sum(alive.values()) < 0.01
 
 
 def true_reason(case: Case, message: str) -> str | None:

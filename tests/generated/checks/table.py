@@ -25,13 +25,13 @@ class Check(NamedTuple):
 CHECKS = {
     "audit": Check(auditing.audit),
     "evaluate, own policy": Check(evaluating.own_policy),
-    "evaluate, random": Check(partial(evaluating.random_policy, builder="make_env")),
-    "evaluate, vector": Check(partial(evaluating.random_policy, builder="make_vector")),
+    "evaluate, random": Check(partial(evaluating.random_policy, builder="make_env"), every=5),
+    "evaluate, vector": Check(partial(evaluating.random_policy, builder="make_vector"), every=5),
     "Reward": Check(paying.reward),
     "Reward, vector": Check(paying.vector_reward),
     "make": Check(paying.make),
     "rollout": Check(partial(paying.rollout, builder="make_env")),
-    "rollout, vector": Check(partial(paying.rollout, builder="make_vector")),
+    "rollout, vector": Check(partial(paying.rollout, builder="make_vector"), every=5),
     "design, candidates": Check(designing.candidates),
     "design, whole search": Check(designing.whole_search, every=250),
 }

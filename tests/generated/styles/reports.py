@@ -55,7 +55,7 @@ OBSERVATIONS = {
 class Info(NamedTuple):
     snippet: Snippet  # its `step` sets `info`
     names: dict[str, str] = {}  # noqa: RUF012  # the facts that get another name
-    is_sparse: bool = False
+    rare: tuple[str, ...] = ()  # the facts that most steps leave out
 
 
 def _entries(kind: str = "", success: str = "success") -> str:
@@ -101,6 +101,6 @@ INFOS = {
                 if terminated or fell:
                     info["success"], info["fell"] = won, fell"""
         ),
-        is_sparse=True,
+        rare=("picked", "success", "fell"),
     ),
 }
