@@ -82,3 +82,13 @@ def test_a_rare_key_can_be_declared_beside_definitions():
 
 def test_an_ending_may_wait_for_the_key_that_it_redefines():
     assert first_pay(Arm, "1 + success", facts={"success": "success and height"}) == 1
+
+
+def test_a_rare_success_can_be_declared_as_advised():
+    def one_step():
+        return gymnasium.wrappers.TimeLimit(Arm(), 1)
+
+    facts = {"failure": "height > 9"}
+    with pytest.raises(InputError, match="add 'success': 'success' to facts"):
+        first_pay(one_step, "1 + success", facts=facts)
+    assert first_pay(one_step, "1 + success", facts=facts | {"success": "success"}) == 1

@@ -52,13 +52,11 @@ class WrappedFormula:
     ) -> None:
         """`unreachable` gives the reason for each fact that the environment cannot supply."""
         # Among definitions, a name that stands for itself declares a key of `info`.
-        keys = [
-            name
-            for name, text in definitions.items()
-            if text.strip().lower() == name and name not in OUTCOMES
-        ]
+        keys = [name for name, text in definitions.items() if text.strip().lower() == name]
         self._has_definitions, declared = bool(definitions), [*declared, *keys]
-        definitions = {name: text for name, text in definitions.items() if name not in keys}
+        definitions = {
+            name: text for name, text in definitions.items() if name in OUTCOMES or name not in keys
+        }
         facts, state_facts = names.facts(inner, bool(limit)), names.state_facts(inner, bool(limit))
         plain = plain_definitions(definitions, machines, facts)
         outcomes = [name for name in OUTCOMES if name in definitions]
