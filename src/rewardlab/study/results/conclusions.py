@@ -151,7 +151,8 @@ def _how_it_ended(standings: Standings) -> Iterator[str]:
     )
     yield f"The {what} of {_names([first])} was {with_interval(ends[first.label])}{against}."
     if math.isfinite(first.steps_to_solve):
-        yield f"It needed a median of {number(first.steps_to_solve)} steps to solve the task."
+        who, steps = _names([first]) if rest else "It", number(first.steps_to_solve)
+        yield f"{who} needed a median of {steps} steps to solve the task."
 
 
 def _sureness(standings: Standings) -> Iterator[str]:
