@@ -7,6 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from generated.cases import Case
+from generated.styles.reports import INFOS
 from generated.worlds import State
 
 
@@ -40,6 +41,14 @@ REASONS = [
         "a mean over sampled levels is too near a bound",
         "is too small to tell whether",
         lambda case: case.style.reset_draw == "normal" and bool(case.problem.constraints),
+    ),
+    Reason(
+        "an ending reads a `success` that a whole episode did not report",
+        "unknown fact 'success'.*report it on every step",
+        lambda case: (
+            "success" in INFOS[case.style.info].rare
+            and "success" in case.problem.endings.get("success", "")
+        ),
     ),
 ]
 
