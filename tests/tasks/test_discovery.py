@@ -15,6 +15,7 @@ from minigrid.wrappers import NoDeath
 import rewardlab
 
 STATES, LIMIT = 4, 7
+QUICK = {"method": "exact", "repair": False, "outlook": False}
 # Each draws one of three outcomes with the chances 1/4, 1/4 and 1/2.
 DRAWS = {
     "compared": lambda env: (u := env.np_random.random()) > 0.25 and 1 + (u >= 0.5),
@@ -68,7 +69,7 @@ def test_a_table_written_in_python_gets_the_tables_own_numbers(seed, style, writ
     table = random_table(seed)
     write("t.csv", as_csv(table))
     reward = ("native", "native + once(good) - 0.1 * t")[seed // len(DRAWS)]
-    options = {"intent": "good", "max_steps": LIMIT, "gamma": 0.9, "repair": False}
+    options = {"intent": "good", "max_steps": LIMIT, "gamma": 0.9, **QUICK}
     found, known = (
         rewardlab.audit(task, reward, **options)
         for task in (as_environment(table, DRAWS[style]), "t.csv")
@@ -84,7 +85,7 @@ def test_a_table_written_in_python_gets_the_tables_own_numbers(seed, style, writ
 def test_a_counter_or_a_total_joins_the_state_if_a_formula_reads_it(fact):
     table = np.zeros((STATES, 2, 3, 3), int)
     table[:, 1, :, 1] = 1
-    options = {"intent": "action", "gamma": 1, "repair": False}
+    options = {"intent": "action", "gamma": 1, **QUICK}
     found = rewardlab.audit(as_environment(table, lambda env: 0), fact, **options)
     assert found.value == sum(range(LIMIT + 1))
 
@@ -107,7 +108,7 @@ def test_the_cases_that_users_bring(environments):
 
 @pytest.mark.parametrize("reward", ["native", "success + 0.1 * picked_up - 0.01 * prev(x)"])
 def test_the_real_minigrid_has_the_compiled_simulators_numbers(reward):
-    options = {"level_seed": 1, "max_steps": 14, "repair": False}
+    options = {"level_seed": 1, "max_steps": 14, **QUICK}
     real, twin = (
         rewardlab.audit("MiniGrid-DoorKey-5x5-v0", reward, compiled=each, **options)
         for each in (False, True)
@@ -179,9 +180,9 @@ def test_state_in_an_attribute_is_found_however_rarely_it_changes():
 
 
 @pytest.mark.parametrize("place", ["global", "closure", "C object"])
-def test_hidden_state_gets_no_exact_verdict(place):
-    audit = rewardlab.audit(hiding(place), "native", intent="native", max_steps=12, method="exact")
-    assert (audit.verdict, audit.value) == ("undecided", None)
+def test_state_outside_the_attributes_is_found_too(place):
+    audit = rewardlab.audit(hiding(place), "native", intent="native", max_steps=12, **QUICK)
+    assert (audit.verdict, audit.value) == ("aligned", pytest.approx(0.99**8))
 
 
 class Learns(Corridor):
@@ -190,6 +191,9 @@ class Learns(Corridor):
     def reset(self, **arguments):
         self.episodes += 1
         return super().reset(**arguments)
+
+    def lever(self, value=None):
+        return self.episodes > 3
 
 
 class Noisy(Corridor):
@@ -212,10 +216,10 @@ class Tires(Corridor):
 @pytest.mark.parametrize(
     ("task", "words"),
     [
-        (Learns, "from one episode to the next"),
+        (Learns, "`reset` does not clear `self.episodes`"),
         (Noisy, "continuous random number"),
-        (Drifts, "hardly ever repeat"),
-        (Tires, "cut an episode off on step 3"),
+        (Drifts, "looks continuous"),
+        (Tires, "`truncated` in some states, as early as step 3"),
         ("cooling.py:Cooling", "standard_normal"),
         ("doors.py:Doors", "copies of the environment differ"),
     ],
@@ -246,7 +250,7 @@ def test_a_state_that_grows_for_ever_is_solved_up_to_a_deadline():
 
 
 def test_taxis_fickle_passenger_is_in_the_model_although_p_lacks_him():
-    options = {"intent": "native", "gamma": 1, "repair": False}
+    options = {"intent": "native", "gamma": 1, **QUICK}
     plain, fickle = (
         rewardlab.audit("Taxi-v4", "native", fickle_passenger=each, **options)
         for each in (False, True)
@@ -260,7 +264,7 @@ def test_taxis_fickle_passenger_is_in_the_model_although_p_lacks_him():
         (lambda seed: random.Random(seed), 0.9999),
         (lambda seed: np.random.RandomState(seed), 0.9999),
         (lambda seed: np.random.default_rng(42), None),
-        (lambda seed: types.SimpleNamespace(random=random.Random(seed).random), None),
+        (lambda seed: types.SimpleNamespace(random=random.Random(seed).random), 0.9999),
     ],
 )
 def test_a_rare_draw_is_never_missed_and_a_fixed_one_is_no_chance(source, value):
@@ -272,5 +276,5 @@ def test_a_rare_draw_is_never_missed_and_a_fixed_one_is_no_chance(source, value)
         def step(self, action):
             return 0, float(action and self.rng.random() > 1e-4), True, False, {}
 
-    audit = rewardlab.audit(Rare, "native", intent="native", max_steps=5, method="exact")
+    audit = rewardlab.audit(Rare, "native", intent="native", max_steps=5, **QUICK)
     assert audit.value == (value and pytest.approx(value, abs=1e-9)), audit.message

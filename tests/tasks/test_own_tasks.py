@@ -109,7 +109,7 @@ class Growing(EmptyEnv):
 )
 def test_any_other_subclass_runs_as_itself_and_says_why(kind, reason, monkeypatch):
     # Slippery's count of steps multiplies its states past any limit, so a low one saves time.
-    monkeypatch.setattr("rewardlab.tasks.discovery.task._STATES_PER_STEP", 200)
+    monkeypatch.setattr("rewardlab.tasks.discovery.task._STATES_PER_TRANSITION", 200)
     ours = rewardlab.make(kind)
     assert not ours.compiled and reason in ours.path
     audit = rewardlab.audit(kind, "success", method="exact", levels=4, outlook=False)

@@ -179,7 +179,7 @@ class _CodeReader:
 
 def _outside(function: FunctionType) -> list[Any]:
     """Return what a function reads from its closure, its globals and the user's own modules."""
-    names = _names_read(function.__code__)
+    names = names_read(function.__code__)
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
     modules = [vars(each) for each in values if inspect.ismodule(each) and _is_users_module(each)]
@@ -223,8 +223,8 @@ def _is_installed(kind: Any) -> bool:
     return is_standard or (hasattr(module, "__file__") and not _is_users_module(module))
 
 
-def _names_read(code: CodeType) -> set[str]:
-    inner = (_names_read(each) for each in code.co_consts if inspect.iscode(each))
+def names_read(code: CodeType) -> set[str]:
+    inner = (names_read(each) for each in code.co_consts if inspect.iscode(each))
     return set(code.co_names).union(*inner)
 
 

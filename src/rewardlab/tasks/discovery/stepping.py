@@ -1,64 +1,145 @@
-"""Takes one reset or step of a real environment, and returns its facts as a row."""
+"""Resets and steps one copy of an environment with its draws forced, and returns rows of facts."""
 
 import math
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardlab.tasks.discovery.symbols import Field, Tally, Timed
+from rewardlab.tasks.discovery.forks import Forks, NotFinite, Script
+from rewardlab.tasks.discovery.generators import Generators
+from rewardlab.tasks.discovery.stand_ins import History, Timed, Unread
+from rewardlab.tasks.discovery.uniform import Uniform
+from rewardlab.tasks.fields import Field, Fields
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.fact_recorder import FactRecorder
+from rewardlab.tasks.gym.reseeding import process_generators, state_of
+from rewardlab.tasks.gym.wrappers import wrappers_of
+
+CHANCE: Field = ()  # in place of the field behind a fact, if that is a continuous draw
 
 
 class Stepped(NamedTuple):
-    row: np.ndarray  # [fact], or [time, fact] if the reward follows a step counter
+    row: bytes  # float64 [fact], or [time, fact] if the reward follows a step counter
     terminated: bool
     truncated: Any
 
 
 class Stepper:
-    """`t` and `timeout` are left out of a row, since a model works them out from the time."""
+    """`t` and `timeout` are left out of a row, since a model works them out."""
 
-    def __init__(self, adaptation: Adaptation, adapted: AdaptedEnv, facts: list[str]) -> None:
-        self._adaptation, self._adapted, encoding = adaptation, adapted, adaptation.encoding
+    def __init__(self, adaptation: Adaptation, env: Any, facts: list[str]) -> None:
+        self._adaptation, self.adapted, encoding = adaptation, AdaptedEnv(env), adaptation.encoding
+        self._inner = inner = self.adapted.inner
         self.names = [name for name in facts if name not in ("t", "timeout")]
-        self.in_info: set[Field] = set()  # the fields that `info` shows, and the state lacks
-        self._actions = [encoding.to_action(each) for each in range(encoding.layout.num_actions)]
+        self.behind: dict[str, set[Field]] = {}  # for each fact that a stand-in has made unknown
+        self._pack = struct.Struct(f"{len(self.names)}d").pack
+        self._actions = [encoding.to_action(index) for index in range(encoding.layout.num_actions)]
         self._recorder = FactRecorder(
-            adaptation.names, adapted.inner, self.names, None, adaptation.max_steps
+            adaptation.names, inner, self.names, None, adaptation.max_steps
         )
+        self._reader = adaptation.names.info_reader(inner, self.names)
+        self.adapted.reset(adaptation, 0)  # which creates most fields
+        self.fields = Fields([env.unwrapped, *wrappers_of(env), *filter(None, [inner])])
+        self.forks = Forks()
+        self.generators = Generators(self.forks)
+        self._real: dict[Field, Any] = {}  # the generators that have been stood in for
 
-    def reset(self, seed: int | None) -> np.ndarray:
-        self._observation, info = self._adapted.reset(self._adaptation, seed)
-        self._recorder.reset(self._observation, info)
-        return np.array([self._recorder.latest.get(name, math.nan) for name in self.names])
+    @contextmanager
+    def forcing(self) -> Iterator[None]:
+        """Stand in for every generator that the environment can draw from."""
+        self._real = {
+            field: value
+            for field, value in self.fields.items()
+            if self.generators.stand_in_for(value) or (field[-1] == "_np_random" and value is None)
+        }
+        for field, value in self._real.items():
+            self._real[field] = value or np.random.default_rng(0)
+            self.fields.put(field, self._real[field])
+        self._untouched = [(rng, state_of(rng)) for rng in process_generators()]
+        try:
+            with self.generators.in_modules():
+                self._replace_generators()
+                yield
+        finally:
+            for field, value in self._real.items():
+                self.fields.put(field, value)
 
-    def step(self, action: int) -> Stepped:
-        member = self._actions[action]
-        sent = member.copy() if isinstance(member, np.ndarray) else member
-        observation, reward, terminated, truncated, info = self._adapted.env.step(sent)
-        self._observation = observation
-        is_timed, terminated = isinstance(reward, Timed), bool(terminated)
-        result = observation, 0.0 if is_timed else reward, terminated, False, self._known(info)
-        facts = self._recorder.step(member, result).facts
-        row = np.array([facts[name] for name in self.names])
+    def _replace_generators(self) -> bool:
+        """Return whether any field held a real one."""
+        stand_ins = {f: self.generators.stand_in_for(self.fields.get(f)) for f in self._real}
+        for field, stand_in in stand_ins.items():
+            if stand_in:
+                self.fields.put(field, stand_in)
+        return any(stand_ins.values())
+
+    def check_no_draw_escaped(self) -> None:
+        if any(state_of(rng) != state for rng, state in self._untouched):
+            raise NotFinite("it draws from a global generator in a way that cannot be forced")
+
+    def reset(self, seed: int | None, script: Script = ()) -> bytes:
+        """Start the level with this seed, or with None, the start to which the script leads."""
+        self.forks.follow(script)
+        self.generators.sample_with(seed)
+        observation, info = self.adapted.reset(self._adaptation, seed)
+        if self._replace_generators() and seed is None:
+            raise NotFinite("its reset makes a generator of its own")
+        self.generators.sample_with(None)
+        self._recorder.reset(self._observed(observation), self._known(info))
+        return self._pack(*[self._recorder.latest.get(name, math.nan) for name in self.names])
+
+    def step(self, action: int, script: Script) -> Stepped:
+        observation, reward, terminated, truncated, info = self._send(action, script)
+        is_timed, terminated = type(reward) is Timed, bool(terminated)
+        if type(reward) is Unread:
+            self.behind.setdefault("native", set()).add(reward.field)
+        paid = math.nan if is_timed or type(reward) is Unread else reward
+        result = self._observed(observation), paid, terminated, False, self._known(info)
+        facts = self._recorder.step(self._actions[action], result).facts
+        row = self._pack(*[facts[name] for name in self.names])
         if is_timed:
-            row = np.tile(row, (len(reward.values), 1))
-            row[:, self.names.index("native")] = reward.values
+            self.forks.counters_read.add(reward.field)
+            rows = np.tile(np.frombuffer(row), (len(reward.values), 1))
+            rows[:, self.names.index("native")] = reward.values
+            row = rows.tobytes()
         return Stepped(row, terminated, truncated)
+
+    def pass_through(self, action: int, script: Script) -> bool:
+        """Take a known step without reading its facts. Return whether it terminated."""
+        terminated = bool(self._send(action, script)[2])
+        if self._inner:
+            self._inner.take(terminated)
+        return terminated
+
+    def _send(self, action: int, script: Script) -> Any:
+        self.forks.follow(script)
+        member = self._actions[action]
+        return self.adapted.env.step(member if type(member) is int else member.copy())
+
+    def _observed(self, observation: Any) -> Any:
+        self._observation, names = observation, self._adaptation.names.observed
+        if type(observation) is not Unread:
+            return observation
+        for name in names:
+            self.behind.setdefault(name, set()).add(observation.field)
+        return np.full(len(names), math.nan)
 
     def view(self) -> bytes:
         """Return the last observation, as an agent reads it."""
         return self._adaptation.encoding.packed(self._observation, 0).tobytes()
 
-    def _known(self, info: Mapping[Any, Any]) -> dict[Any, Any]:
-        """Put NaN for each value that comes from a field which the state leaves out."""
+    def _known(self, info: Mapping[Any, Any], keys: tuple[Any, ...] = ()) -> dict[Any, Any]:
+        """Put NaN for each stand-in, and note the field that it comes from."""
         known = dict(info)
         for key, value in info.items():
-            if isinstance(value, Timed | Tally):
-                known[key] = math.nan
-                self.in_info.add(value.field)
-            elif isinstance(value, dict):
-                known[key] = self._known(value)
+            if isinstance(value, dict):
+                known[key] = self._known(value, (*keys, key))
+            elif type(value) in (Timed, Unread, History, Uniform):
+                known[key] = alone = math.nan
+                for outer in reversed((*keys, key)):
+                    alone = {outer: alone}  # type: ignore[assignment]
+                for name in self._reader.read(alone, {}):  # type: ignore[arg-type]
+                    self.behind.setdefault(name, set()).add(getattr(value, "field", CHANCE))
         return known

@@ -1,32 +1,36 @@
 """A Python environment as the audit sees it, with a model that is discovered on demand."""
 
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from rich.console import Console
 
-from rewardlab.core.errors import NoModel, Undecided
+from rewardlab.core.errors import InputError, NoModel, Undecided
 from rewardlab.core.random_streams import keeping_global_generators
-from rewardlab.core.usercode import blaming
-from rewardlab.tasks.discovery import checks
-from rewardlab.tasks.discovery.bookkeeping import HIDDEN_STATE, find_bookkeeping
-from rewardlab.tasks.discovery.enumeration import Enumeration
+from rewardlab.core.usercode import FAULTS, blame, blaming
+from rewardlab.tasks.discovery.bookkeeping import Bookkeeping, guess_bookkeeping
+from rewardlab.tasks.discovery.checks import Checker
 from rewardlab.tasks.discovery.forks import NotFinite
-from rewardlab.tasks.discovery.models import model_of
-from rewardlab.tasks.discovery.snapshots import Snapshots
-from rewardlab.tasks.discovery.stepping import Stepper
-from rewardlab.tasks.discovery.symbols import Field, Needed
-from rewardlab.tasks.facts import is_action_fact
+from rewardlab.tasks.discovery.keys import StateKeys
+from rewardlab.tasks.discovery.models import Discovered, model_of
+from rewardlab.tasks.discovery.routes import Routes
+from rewardlab.tasks.discovery.stand_ins import Needed
+from rewardlab.tasks.discovery.stepping import CHANCE, Stepper
+from rewardlab.tasks.discovery.uniform import CONTINUOUS
+from rewardlab.tasks.discovery.walk import CarriedOver, Limits, OwnLimit, Walk
+from rewardlab.tasks.fields import Field
 from rewardlab.tasks.grid import actions
-from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
+from rewardlab.tasks.gym.adapted import Adaptation
 from rewardlab.tasks.gym.goals import goal_name
 from rewardlab.tasks.model import Model, ModelRequest
 
+Result = TypeVar("Result")
 _MOST_ACTIONS = 255
-_STATES_PER_STEP = 5  # how the limit on states limits the steps of Python
-_MOST_KEPT_STEPS = 500_000
+_STATES_PER_TRANSITION = 5  # how the limit on states limits the transitions in Python
+_MOST_KEPT_TRANSITIONS = 500_000
 _ACTION_NAMES = {
     "CliffWalkingEnv": ["up", "right", "down", "left"],
     "FrozenLakeEnv": ["left", "down", "right", "up"],
@@ -40,53 +44,94 @@ class Discoverer:
     def __init__(
         self,
         adaptation: Adaptation,
-        env: Any,
+        build: Callable[[], Any],
         facts: list[str],
-        clock_facts: set[str],
+        clock_facts: Collection[str],
         max_states: int,
+        num_checkers: int = 1,
     ) -> None:
-        self._max_states = max_states
-        layout = adaptation.encoding.layout
-        self._adaptation, self._adapted, self._clock_facts = (
-            adaptation,
-            AdaptedEnv(env),
-            clock_facts,
-        )
-        self._found: dict[int | None, Enumeration | Undecided] = {}
-        self._needed: set[Field] = set()
-        self._remembered: set[str] = set()
-        self.is_grid = bool(self._adapted.inner and self._adapted.inner.is_grid)
+        """The first level is checked on that many further copies, and the others on one."""
+        self._adaptation, self._clock_facts = adaptation, clock_facts
+        self._most_transitions = max_states // _STATES_PER_TRANSITION
+        self._found: dict[tuple[int | None, frozenset[Field]], Discovered | Undecided] = {}
+        self._needed: set[Field] = set()  # the fields that have turned out to belong to the state
+        self._reported: set[Field] = set()  # those that are not, but that some fact shows
+        self._own_limit: int | None = None
+        self.max_steps, self._is_limit_settled = adaptation.max_steps, False
         with self._deciding():
-            if layout.continuous:
+            if adaptation.encoding.layout.continuous:
                 raise NotFinite("its actions are continuous")
-            if layout.num_actions > _MOST_ACTIONS:
+            if adaptation.encoding.layout.num_actions > _MOST_ACTIONS:
                 raise NotFinite(f"it has over {_MOST_ACTIONS} actions")
-            self._stepper = Stepper(adaptation, self._adapted, facts)
-            self._snapshots = Snapshots(self._adapted)
-            self._bookkeeping = find_bookkeeping(adaptation, self._adapted, self._snapshots)
-            self.varies_by_level = self.is_grid or not self._can_list_starts()
+            self._stepper = stepper = Stepper(adaptation, build(), facts)
+            self._guesses = guess_bookkeeping(adaptation, stepper)
+            self._keys, self._constants_for = StateKeys(stepper.fields), -1
+            self._checkers = [Stepper(adaptation, build(), facts) for _ in range(num_checkers)]
+            self._is_grid = bool(stepper.adapted.inner and stepper.adapted.inner.is_grid)
+            self.varies_by_level = self._is_grid or not self._can_list_starts()
+        self.endings = ["failure", "success"] if self._is_grid else self._endings()
+        self._is_limit_settled = True
 
     def action_names(self) -> list[str]:
-        env, encoding = self._adapted.env, self._adaptation.encoding
-        count = encoding.layout.num_actions
-        known = actions.NAMES if self.is_grid else _ACTION_NAMES.get(str(goal_name(env.unwrapped)))
+        env, encoding = self._stepper.adapted.env, self._adaptation.encoding
+        count, name = encoding.layout.num_actions, str(goal_name(env.unwrapped))
+        known = actions.NAMES if self._is_grid else _ACTION_NAMES.get(name)
         if known and len(known) == count and env.action_space == env.unwrapped.action_space:
             return list(known)
-        return [str(encoding.to_action(each)) for each in range(count)]
+        return [str(encoding.to_action(index)) for index in range(count)]
 
-    def endings(self) -> list[str]:
+    def _endings(self) -> list[str]:
         """Return the facts that are 0 or 1 on the first level, and end the episode if they hold."""
-        if self.is_grid:
-            return ["failure", "success"]
-        level = 0 if self.varies_by_level else None
-        self.model(ModelRequest(level, frozenset(), frozenset(), self._max_states))
-        found, names = self._found[level], self._stepper.names
-        assert isinstance(found, Enumeration)
-        rows = np.concatenate([np.atleast_2d(link.row) for each in found.choices for link in each])
+        discovered = self._level(0 if self.varies_by_level else None, frozenset())[0]
+        names, rows = discovered.names, np.concatenate([*discovered.rows.values()])
         ends = rows[:, [names.index("terminated")]]
         only_ends = ((rows == 0) | (rows == 1) & (ends == 1)).all(axis=0)
         derived = self._adaptation.names.taken(None)
         return [n for n, holds in zip(names, only_ends, strict=True) if holds and n not in derived]
+
+    def level_key(self, seed: int) -> Hashable:
+        """The key holds the fields behind unknown facts too, as a formula may yet read those."""
+        with self._deciding():
+            return self._attempts(seed, self._reported - self._guesses.carried_over, Walk.level_key)
+
+    def model(self, request: ModelRequest) -> Model:
+        if "max_steps" in request.facts and self.max_steps != self._adaptation.max_steps:
+            raise NoModel(
+                f"a formula reads max_steps, which is {self._adaptation.max_steps:,}, but the "
+                f"environment's own limit is {self.max_steps:,} steps"
+            )
+        wanted: frozenset[Field] = frozenset()
+        while True:
+            discovered, is_new = self._level(request.level_seed, wanted)
+            if erratic := request.facts & discovered.checker.erratic:
+                raise NoModel(f"the fact {min(erratic)} differs when the same step is taken twice")
+            if not (missing := self._missing(discovered, request)):
+                return model_of(discovered, request, is_new)
+            if CHANCE in missing:
+                raise NoModel(f"the task has no model: {CONTINUOUS}")
+            assert not missing <= wanted
+            wanted |= missing
+
+    def _missing(self, discovered: Discovered, request: ModelRequest) -> set[Field]:
+        """Return the fields that these facts need, and that the states leave out."""
+        missing = set[Field]().union(*(discovered.behind.get(name, ()) for name in request.facts))
+        timeless = request.facts - {*self._clock_facts} | request.earlier_facts
+        return missing.union(discovered.counters if timeless & discovered.timed_facts else ())
+
+    def _level(self, seed: int | None, wanted: frozenset[Field]) -> tuple[Discovered, bool]:
+        """Return a level's transitions, and whether they have only now been found."""
+        if is_new := (seed, wanted) not in self._found:
+            kept = (known.size for known in self._found.values() if isinstance(known, Discovered))
+            if sum(kept) > _MOST_KEPT_TRANSITIONS:
+                self._found.clear()
+            try:
+                with self._deciding():
+                    self._found[seed, wanted] = self._discover(seed, wanted)
+            except Undecided as reason:
+                self._found[seed, wanted] = reason
+        if isinstance(discovered := self._found[seed, wanted], Undecided):
+            raise discovered
+        return discovered, is_new
 
     @contextmanager
     def _deciding(self) -> Iterator[None]:
@@ -96,108 +141,142 @@ class Discoverer:
         except NotFinite as reason:
             raise NoModel(f"the task has no model: {reason}") from None
 
-    def _attempt(self, level_seed: int | None, most_steps: int) -> Enumeration:
-        adaptation, names = self._adaptation, self._stepper.names
-        found = Enumeration(
-            self._snapshots,
-            self._stepper,
-            level_seed,
-            adaptation.max_steps,
-            adaptation.encoding.layout.num_actions,
-            most_steps,
-            [names.index(name) for name in sorted(self._remembered)],
-        )
-        found.begin(self._bookkeeping, self._needed)
-        return found
-
     def _can_list_starts(self) -> bool:
-        while True:
-            try:
-                found = self._attempt(None, 0)
-                with self._snapshots.forking():
-                    self._snapshots.choose(self._needed, found.left_out)
-                    return bool(found.resets())
-            except Needed as fields:
-                self._needed.update(fields.fields)
-            except (NotFinite, TypeError, ValueError):  # a continuous draw can raise either
-                return False
+        def list_starts(walk: Walk) -> None:
+            walk.list_starts(0)
+            walk.check_seeded_starts()
 
-    def level_key(self, seed: int) -> Hashable:
-        with self._deciding():
-            self._stepper.reset(seed)
-            return self._snapshots.dumps(self._snapshots.fields())
+        try:
+            self._attempts(None, (), list_starts)
+        except NotFinite:
+            return False
+        return True
 
-    def model(self, request: ModelRequest) -> Model:
-        level, is_new = request.level_seed, False
-        while True:
-            if level not in self._found:
-                self._forget_old_levels()
-                try:
-                    self._found[level], is_new = self._discover(level, request.max_states), True
-                except Undecided as reason:
-                    self._found[level] = reason
-            if isinstance(found := self._found[level], Undecided):
-                raise found
-            if not self._widen_state(found, request):
-                return model_of(found, request.facts, is_new)
-            self._found.clear()
+    def _discover(self, seed: int | None, wanted: frozenset[Field]) -> Discovered:
+        def run(walk: Walk) -> tuple[Walk, Routes]:
+            walk.list_starts(self._adaptation.encoding.layout.num_actions)
+            walk.run(lambda count: status.update(f"Discovering the model: {count:,} states"))
+            return walk, walk.merged()
 
-    def _forget_old_levels(self) -> None:
-        kept = [each for each in self._found.values() if isinstance(each, Enumeration)]
-        if sum(each.steps for each in kept) > _MOST_KEPT_STEPS:
-            self._found.clear()
-
-    def _widen_state(self, found: Enumeration, request: ModelRequest) -> bool:
-        """Add to the state whatever these facts need of it. Return whether anything was missing."""
-        names, links = self._stepper.names, [link for each in found.choices for link in each]
-        rows = np.concatenate([np.atleast_2d(each.row) for each in links])
-        unknown = {
-            name for name, lacks in zip(names, np.isnan(rows).any(axis=0), strict=True) if lacks
-        }
-        timed = {
-            names[at]
-            for each in links
-            if each.row.ndim > 1
-            for at in np.flatnonzero((each.row != each.row[0]).any(axis=0))
-        }
-        wanted = (
-            request.facts & (unknown | timed - self._clock_facts) | request.earlier_facts & timed
-        )
-        if wanted and found.left_out:
-            likely = (self._stepper.in_info | self._bookkeeping.counters.keys()) - self._needed
-            self._needed |= likely or found.left_out.keys()
-            return True
-        ambiguous = {name for name, varies in zip(names, found.ambiguous, strict=True) if varies}
-        missing = {name for name in request.earlier_facts & ambiguous if not is_action_fact(name)}
-        self._remembered |= missing
-        return bool(missing)
-
-    def _discover(self, level_seed: int | None, max_states: int) -> Enumeration:
-        with self._deciding(), Console(stderr=True).status("Discovering the model") as status:
+        with Console(stderr=True).status("Discovering the model") as status:
+            walk, routes = self._attempts(seed, wanted, run)
+            limit = self._longest_episode(walk, routes)
+            names = self._stepper.names
+            reported = {*names} - self._adaptation.names.taken(self._stepper.adapted.inner)
             while True:
-                try:
-                    found = self._attempt(level_seed, max_states // _STATES_PER_STEP)
-                    self._run(found, lambda count: status.update(f"Discovering: {count:,} states"))
-                    return found
-                except Needed as fields:
-                    if self._needed.issuperset(fields.fields):
-                        raise NotFinite("its state cannot be restored") from None
-                    self._needed.update(fields.fields)
+                checker = Checker(self._checkers[-1], routes, seed, limit)
+                with self._blaming_stand_ins(checker.stepper):
+                    checker.check(reported)
+                if len(self._checkers) == 1:
+                    break
+                self._checkers.pop()
+        counters, behind = self._stepper.forks.counters_read, self._stepper.behind
+        self._reported.update(*behind.values())
+        return Discovered(
+            routes, checker, counters, behind, limit, _why_a_deadline(walk, routes, limit)
+        )
 
-    def _run(self, found: Enumeration, report: Any) -> None:
-        snapshots, rng = self._snapshots, np.random.default_rng(0)
-        hidden = snapshots.hidden_state()
+    def _attempts(
+        self, seed: int | None, wanted: Collection[Field], work: Callable[[Walk], Result]
+    ) -> Result:
+        """Do the work on new walks, until one leaves out of the state only what does not matter."""
+        stepper, carried = self._stepper, set[Field]()
+        while True:
+            needed = self._needed.union(wanted)
+            limits = self._limits(bool(self._guesses.counters.keys() - needed))
+            bookkeeping = Bookkeeping(stepper, self._guesses, needed, limits.horizon)
+            walk = Walk(stepper, self._keys, bookkeeping, seed, limits)
+            stepper.behind, stepper.forks.counters_read = {}, set()
+            try:
+                with self._blaming_stand_ins(stepper), stepper.forcing(), bookkeeping.in_place():
+                    if self._constants_for != len(self._needed):
+                        walk.find_constants(self._needed)
+                        self._constants_for = len(self._needed)
+                    return work(walk)
+            except Needed as need:
+                if CHANCE in need.fields:
+                    raise NotFinite(CONTINUOUS) from None
+                if self._needed.issuperset(need.fields):
+                    place = stepper.fields.name(need.fields[0])
+                    raise NotFinite(f"it keeps copies of {place} that cannot be followed") from None
+                self._promote(need.fields)
+            except OwnLimit as limit:
+                if self._own_limit or self._is_limit_settled:
+                    self._promote([*bookkeeping.counters])
+                else:
+                    self._own_limit = limit.steps
+            except CarriedOver as carry:
+                # The first time, a field may only have been made late, or may never be read.
+                if carried.issuperset(carry.fields):
+                    raise NotFinite(self._not_cleared(carry.fields)) from None
+                carried.update(carry.fields)
+                self._guesses.unread.update(carry.fields)
 
-        def check_hidden_state(count: int) -> None:
-            if snapshots.hidden_state() != hidden:
-                raise NotFinite(HIDDEN_STATE)
-            report(count)
+    def _promote(self, fields: Collection[Field]) -> None:
+        """What is no step counter may still be unread. What is read belongs to the state."""
+        for field in fields:
+            if self._guesses.counters.pop(field, None):
+                self._guesses.unread.add(field)
+            else:
+                self._needed.add(field)
 
-        with snapshots.forking():
-            found.run(check_hidden_state)
-            check_hidden_state(len(found.states))
-            checks.check_repeats(found, rng)
-        checks.check_forgets(found, rng)
-        checks.check_far_states(found, rng)
-        checks.check_random_play(found, rng)
-        check_hidden_state(len(found.states))
+    def _not_cleared(self, fields: list[Field]) -> str:
+        names = [*dict.fromkeys(map(self._stepper.fields.name, fields))][:3]
+        return (
+            f"`reset` does not clear {' or '.join(names) or 'all of its state'}, so what one "
+            "episode does can change the next; set that anew in `reset`"
+        )
+
+    def _limits(self, has_counters: bool) -> Limits:
+        """Without counters, the states themselves show where the environment ends an episode."""
+        limit, own = self._adaptation.limit, self._own_limit or self.max_steps
+        horizon = own if has_counters else limit or math.inf
+        return Limits(horizon, horizon == limit, self._most_transitions, self._guesses.calls)
+
+    def _longest_episode(self, walk: Walk, routes: Routes) -> int:
+        """Return the time limit of the model. The first level settles it for all."""
+        longest = walk.limits.horizon
+        if longest > self.max_steps:
+            longest = max(min(longest, routes.longest()), self.max_steps)
+        if not self._is_limit_settled and longest < math.inf:
+            self.max_steps = int(longest)
+        if longest > self.max_steps:
+            raise NotFinite(
+                f"an episode can last longer than the {self.max_steps:,} steps that trials of it "
+                "did; give it max_steps"
+            )
+        return self.max_steps
+
+    @contextmanager
+    def _blaming_stand_ins(self, stepper: Stepper) -> Iterator[None]:
+        """An error that a generator's stand-in may have caused is no fault of the user's."""
+        calls = stepper.generators.calls
+        try:
+            yield
+        except FAULTS as error:
+            if stepper.generators.calls == calls or isinstance(error, InputError | MemoryError):
+                raise
+            cause = blame(self._adaptation.name, error)
+            raise NotFinite(f"with its random draws forced, it fails at {cause}") from None
+
+
+def _why_a_deadline(walk: Walk, routes: Routes, limit: int) -> Undecided | None:
+    """Say why the model cannot give a return that goes on past the end of an episode."""
+    depths = routes.depths
+    cut_on = {
+        depths[state] + 1
+        for state, links in enumerate(routes.links)
+        if any(link.is_truncated for link in links)
+    }
+    if cut_on and min(cut_on) < limit:
+        return NoModel(
+            f"the environment reports `truncated` in some states, as early as step "
+            f"{min(cut_on):,}, and a learner bootstraps there as if the episode went on; if such a "
+            "step is a real ending, report it as `terminated`, or give `--time-limit deadline`"
+        )
+    if cut_on or walk.is_cut:
+        return Undecided(
+            "the task's states hold the time, or keep growing past the time limit; give "
+            "`--time-limit deadline` to stop the model there"
+        )
+    return None

@@ -40,6 +40,7 @@ from rewardlab.tasks.task import Caution, Environments, Episode, Task
 # Others may use OpenGL, which can end the whole process where there is no screen.
 _BY_PYGAME = tuple(f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d"))
 _NO_MAX_STEPS = "the task has no fact 'max_steps', as {}; write a number in its place"
+_COPIES_TO_COMPARE = 8
 _PARITY_STEPS = 30  # few, as some of these tasks are chaotic
 
 
@@ -318,17 +319,17 @@ class GymTask(Task):
         if self._twin:
             raise NoModel("the task has no model: its states are continuous")
         caution = self.caution()
-        if caution and not caution.is_only_global:
+        if caution and caution.copies_differ:
             raise NoModel(f"the task has no model: {caution.message}")
+        # Where a seed does not repeat an episode, no trial has shown that the copies are alike.
+        num_checkers = _COPIES_TO_COMPARE if caution and not caution.is_only_global else 1
         task = copy(self)
         task._discoverer = discoverer = Discoverer(
-            self.adaptation, self.factory(), self._facts, {*self.clock_facts}, max_states
+            self.adaptation, self.factory, self._facts, self.clock_facts, max_states, num_checkers
         )
-        task.varies_by_level, task.action_names = (
-            discoverer.varies_by_level,
-            discoverer.action_names(),
-        )
-        task.ending_facts = ["terminated", *discoverer.endings()]
+        task.varies_by_level, task.max_steps = discoverer.varies_by_level, discoverer.max_steps
+        task.action_names = discoverer.action_names()
+        task.ending_facts = ["terminated", *discoverer.endings]
         return task
 
     def level_key(self, seed: int) -> Hashable:
