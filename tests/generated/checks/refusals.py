@@ -50,6 +50,11 @@ REASONS = [
             and "success" in case.problem.endings.get("success", "")
         ),
     ),
+    Reason(
+        "a state truncates the episode, and the learner would bootstrap there",
+        "reports `truncated` in some states",
+        lambda case: case.world.truncates_by_state and case.problem.rule == "bootstrap",
+    ),
 ]
 
 
