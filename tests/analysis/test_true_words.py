@@ -24,3 +24,13 @@ def test_a_policy_that_sometimes_finishes_is_said_to(write, rows, words):
     table = write("t.csv", f"{HEADER}a,walk,,1,1,1,0\n{rows}")
     audit = rewardlab.audit(table, "success + bonus", intent="success", max_steps=9, repair=False)
     assert words in audit.message and "success 27%" in audit.message
+
+
+def test_a_truncation_by_the_environment_is_an_ending(faults):
+    options = {"intent": "success", "max_steps": 20, "time_limit": "deadline", "outlook": False}
+    audit = rewardlab.audit("cliff.py:Cliff", "native", **options)
+    assert audit.finding("quits").message.endswith("truncate the episode on step 1")
+    assert (audit.witness.ending, audit.value) == ("truncated", -1)
+    assert (
+        rewardlab.audit("cliff.py:Cliff", audit.repairs[0].reward, **options).verdict == "aligned"
+    )

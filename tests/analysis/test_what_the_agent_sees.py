@@ -56,8 +56,9 @@ def test_a_users_t_maze(environments, options, reward, needs_memory):
     ],
 )
 def test_an_observation_belongs_to_the_step_that_gave_it(faults, task, options, needs_memory):
-    audit = rewardlab.audit(task, "success", max_steps=9, outlook=False, **options)
-    assert audit.coverage.method == "exact" and not audit.notes
+    options = options | {"intent": "success", "max_steps": 9, "outlook": False}
+    audit = rewardlab.audit(task, "success", **options)
+    assert audit.verdict != "unsolvable" and audit.coverage.method == "exact" and not audit.notes
     assert (audit.finding("needs-memory") is not None) == needs_memory
 
 
