@@ -37,8 +37,8 @@ class Setting(NamedTuple):
 
 # An effort of 0.1 and a study of 28,672 steps are about the least at which training is evidence.
 SETTINGS = {
-    "low-effort": Setting(200, 20, effort=0.1),
-    "short-run": Setting(200, 20, steps=8192),
+    "low-effort": Setting(210, 20, effort=0.1),  # a few tasks are refused, for lack of a limit
+    "short-run": Setting(210, 20, steps=8192),
     "longer-run": Setting(10, 10, steps=28_672),
     "default-effort": Setting(4, 4, effort=1),
 }

@@ -94,6 +94,13 @@ def test_pay_that_is_earned_only_past_the_limit_is_evidence():
     assert "stands still" in audit.message
 
 
+@pytest.mark.parametrize(("bonus", "is_sound"), [("0.2", True), ("2 * (action_0 == 0)", False)])
+def test_under_a_deadline_a_policy_may_stall_and_still_finish(bonus, is_sound):
+    options = {"max_steps": 30, "time_limit": "deadline"}
+    audit = rewardlab.audit(Track, f"success + {bonus}", **BRIEF, **options)
+    assert (audit.evidence == [], audit.candidates[0].intent) == (is_sound, is_sound)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [({"drift": 0.01}, "never finishes"), ({"drift": 0.01, "luck": 0.27}, "finishes only 2")],

@@ -17,6 +17,7 @@ from rewardlab.search.evidence import Pair, Pool
 from rewardlab.search.mends import mends
 from rewardlab.search.records import Candidate
 from rewardlab.search.returns import horizon_of
+from rewardlab.search.splicing import Spliced, late_finisher
 
 # The steps of each agent in a round. A compiled task gets more, as its steps cost less.
 _ROUNDS, _COMPILED = (15_000, 45_000, 120_000, 270_000), 2
@@ -91,13 +92,13 @@ class Hunt:
     def _search(self, pool: Pool, spec: RewardSpec, schedule: Sequence[int]) -> _Result:
         """Train agents for longer in each round, until an exploit is beyond doubt."""
         is_in_study = self.study_steps is not None
-        pair, rounds = pool.evidence(spec) if is_in_study else None, list[blame.Round]()
+        pair, rounds = _apparent_exploit(pool, spec) if is_in_study else None, list[blame.Round]()
         for number, steps in enumerate(schedule):
             if is_in_study and (not pair or blame.is_beyond_reach(pool, spec, pair)):
                 break
             rounds.append(trained_round(pool, spec, steps, number, pair, is_in_study))
             pool.add(rounds[-1].agents)
-            earlier, pair = pair, pool.evidence(spec)
+            earlier, pair = pair, _apparent_exploit(pool, spec)
             # An exploit that is new has not yet met a rival that was trained against it.
             if not (pair and number and (earlier or steps == schedule[-1])):
                 continue
@@ -118,6 +119,15 @@ class Hunt:
         if mended:
             notes.append("A shorter search found no exploit of the first mend.")
         return [repair for repair, _ in mended]
+
+
+def _apparent_exploit(pool: Pool, spec: RewardSpec) -> Pair | None:
+    """Return the pool's evidence, unless a policy can take the exploit's pay and finish too."""
+    if (pair := pool.evidence(spec)) and (rival := late_finisher(pool, spec)):
+        pool.add([rival])
+        return None
+    # A splice is too crude a policy to speak for the optimum.
+    return None if pair and isinstance(pair.exploit.candidate.player, Spliced) else pair
 
 
 def _check_levels(request: AuditRequest, notes: list[str]) -> str | None:
