@@ -39,6 +39,12 @@ def forget_levels() -> None:
     shutil.rmtree(cache_folder() / "levels", ignore_errors=True)
 
 
+def unpack_release(commit: str, folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
 def measure(
     contender: str, *arguments: Any, python: str = sys.executable, checkout: Path | None = None
 ) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import keep_to_avx2, keep_to_one_core, measure
+from harness import keep_to_avx2, keep_to_one_core, measure, unpack_release
 
 RELEASE, TASK = "00ac4f0", "MiniGrid-DoorKey-8x8-v0"
 ROOT = Path(__file__).resolve().parents[1]
@@ -64,8 +64,7 @@ if __name__ == "__main__":
     if parser.parse_args().avx2:
         keep_to_avx2()
     with tempfile.TemporaryDirectory() as temporary:
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", temporary], input=archive, check=True)
+        unpack_release(RELEASE, Path(temporary))
         first_use("0.4", Path(temporary), 1)
         first_use("now", ROOT, 3)
         keep_to_one_core()
