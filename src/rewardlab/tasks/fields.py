@@ -6,10 +6,10 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from inspect import unwrap
 from pathlib import Path
-from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -66,10 +66,19 @@ def _members(value: Any) -> dict[Any, Any]:
         return dict(enumerate(value)) if len(value) <= _MOST_ITEMS else {}
     if isinstance(value, FunctionType):
         return {"__closure__": value.__closure__} if is_users(value) else {}
+    if isinstance(value, MethodType):
+        return {} if isinstance(value.__self__, GENERATORS) else {"__self__": value.__self__}
+    if isinstance(value, partial):
+        return {"args": value.args, "keywords": value.keywords}
     if isinstance(value, CellType):
         return {"cell_contents": member(value, "cell_contents")}
     is_ours = type(value).__module__.startswith("rewardlab.")
     return {} if is_ours or isinstance(value, STATELESS + GENERATORS) else attributes(value)
+
+
+def owner_of(value: Any) -> Any:
+    """Return the object of a bound method, and any other value itself."""
+    return getattr(value, "__self__", value) if callable(value) else value
 
 
 def member(holder: Any, key: Any) -> Any:

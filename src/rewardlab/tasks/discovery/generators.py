@@ -12,7 +12,7 @@ import numpy as np
 
 from rewardlab.tasks.discovery.forks import MOST_OUTCOMES, ROUNDING, Forks, NotFinite
 from rewardlab.tasks.discovery.uniform import Uniform
-from rewardlab.tasks.fields import GENERATORS
+from rewardlab.tasks.fields import GENERATORS, owner_of
 
 _NEW_GENERATOR = np.random.default_rng
 _MODULES = {np.random.RandomState: np.random, random.Random: random}
@@ -240,7 +240,7 @@ class Generators:
 
     def stand_in_for(self, value: Any) -> Any:
         """Return what replaces a real generator or one of its methods, or else None."""
-        owner = getattr(value, "__self__", value) if callable(value) else value
+        owner = owner_of(value)
         for kind, stand_in in self._stand_ins.items():
             if isinstance(owner, kind):
                 return stand_in if owner is value else getattr(stand_in, value.__name__)

@@ -1,24 +1,18 @@
 """Finds the random generators that an environment holds, so that they can be seeded anew."""
 
-import gc
 import pickle
 import random
 import sys
-from collections import deque
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from rewardlab.core.imports import is_users_file
+from rewardlab.tasks.fields import Fields, owner_of
+from rewardlab.tasks.gym.wrappers import wrappers_of
 
 # NumPy's `BitGenerator` or `RandomState`, Python's `Random`, or PyTorch's `Generator`.
 Generator = Any
-_MOST_OBJECTS = 20_000
-_LEAVES = (int, float, str, bytes, np.generic, np.ndarray, ModuleType, random.SystemRandom)
 
 
 def process_generators() -> list[Generator]:
@@ -33,43 +27,15 @@ def generators_in(env: Any) -> list[Generator]:
     kinds: tuple[type, ...] = np.random.BitGenerator, np.random.RandomState, random.Random
     if torch := sys.modules.get("torch"):
         kinds += (torch.Generator,)
-    package = type(env.unwrapped).__module__.partition(".")[0]
-    generators, queue = [], deque([env])
-    visited = {id(value): value for value in (env, *process_generators())}
-    while queue and len(visited) < _MOST_OBJECTS:
-        for value in _referents(queue.popleft(), package):
-            if not (isinstance(value, _LEAVES) or id(value) in visited):
-                visited[id(value)] = value
-                if isinstance(value, kinds):
-                    generators.append(value)
-                else:
-                    queue.append(value)
-    return generators
-
-
-def _referents(value: Any, package: str) -> Iterable[Any]:
-    """Of code, follow only the user's and that of the environment's own package."""
-    if isinstance(value, np.random.Generator):
-        return [value.bit_generator]
-    if not isinstance(value, type | FunctionType):
-        return gc.get_referents(value)
-    module = str(value.__module__)
-    is_own = module.partition(".")[0] == package and package not in ("gymnasium", "minigrid")
-    if not (is_own or _is_users_module(module)):
-        return ()
-    if isinstance(value, type):
-        return [*vars(value).values(), *value.__bases__]
-    names = value.__code__.co_names
-    read = [value.__globals__[name] for name in names if name in value.__globals__]
-    modules = [vars(module) for module in read if isinstance(module, ModuleType)]
-    read += [members[name] for members in modules for name in names if name in members]
-    return [*read, value.__closure__, value.__defaults__, value.__kwdefaults__]
-
-
-@cache
-def _is_users_module(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__file__", None)
-    return is_users_file(Path(file)) if file else name not in sys.stdlib_module_names
+    held = (owner_of(value) for _, value in Fields([env.unwrapped, *wrappers_of(env)]).items())
+    found = (value.bit_generator if type(value) is np.random.Generator else value for value in held)
+    generators = {id(value): value for value in found if isinstance(value, kinds)}
+    others = generators.keys() - {*map(id, process_generators())}
+    return [
+        generator
+        for number, generator in generators.items()
+        if number in others and not isinstance(generator, random.SystemRandom)
+    ]
 
 
 def state_of(generator: Generator) -> bytes:
