@@ -55,6 +55,20 @@ REASONS = [
         "reports `truncated` in some states",
         lambda case: case.world.truncates_by_state and case.problem.rule == "bootstrap",
     ),
+    Reason(
+        "the fuel is a clock of the state's own",
+        "states hold the time",
+        lambda case: case.world.fuel > 0 and case.problem.rule == "bootstrap",
+    ),
+    Reason(
+        "a history is read for a truncation that also depends on the state",
+        "holds the episode's history",
+        lambda case: (
+            case.style.counter == "history"
+            and case.style.limit.startswith("own")
+            and case.world.truncates_by_state
+        ),
+    ),
 ]
 
 

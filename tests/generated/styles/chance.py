@@ -62,7 +62,7 @@ NOT_IN_PYTHON = {"poisson", "geometric"}
 class Generator(NamedTuple):
     family: str  # the field of `Draw` that suits it
     snippet: Snippet  # its `value` is the generator
-    is_global: bool = False
+    ignores_seed: bool = False
 
 
 def _seeded(statement: str) -> str:
@@ -89,12 +89,12 @@ GENERATORS = {
             value="self.weather.rng",
         ),
     ),
-    "np.random": Generator("legacy", Snippet(value="np.random"), is_global=True),
+    "np.random": Generator("legacy", Snippet(value="np.random"), ignores_seed=True),
     "np.random, seeded": Generator(
-        "legacy", Snippet(reset=_seeded("np.random.seed(seed)"), value="np.random"), is_global=True
+        "legacy", Snippet(reset=_seeded("np.random.seed(seed)"), value="np.random")
     ),
-    "random": Generator("python", Snippet(value="random"), is_global=True),
+    "random": Generator("python", Snippet(value="random"), ignores_seed=True),
     "random, seeded": Generator(
-        "python", Snippet(reset=_seeded("random.seed(seed)"), value="random"), is_global=True
+        "python", Snippet(reset=_seeded("random.seed(seed)"), value="random")
     ),
 }
