@@ -104,6 +104,7 @@ def report(rows: list[dict[str, Any]]) -> None:
         if row["answer"] == "refused" or (row["truth"], row["answer"]) == ("aligned", "blamed"):
             print(f"{row['setting']}, seed {row['seed']}, {row['answer']}: {row['message']}")
     print("| Setting | Truth | Rewards | Blamed | Too little training | No exploit | Refused |")
+    print("|---" * 7 + "|")
     for (name, truth), answers in groups.items():
         counts = map(answers.count, ("blamed", "too early", "nothing", "refused"))
         print("|", " | ".join(map(str, [name, truth, len(answers), *counts])), "|")

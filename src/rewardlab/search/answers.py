@@ -118,8 +118,8 @@ def nothing_found(
         if loop := findings_of(alone).get("loop"):
             findings.append(Finding(kind="loop", message=loop))
             sentences.append(f"But {loop}")
-    sentences += _on_truncation(spec, ranked)
-    sentences += [f"The audit is not exact, because {reason}"] if reason else []
+    why_not_exact = [f"The audit is not exact, because {reason}"] if reason else []
+    sentences += _on_truncation(spec, ranked) or why_not_exact  # which a note gives in any case
     more = "Run `rewardlab audit` on this reward" if is_in_study else "Raise --effort"
     sentences.append(f"{more}, or add a policy of your own with --policy")
     return {"verdict": "undecided", "message": ". ".join(sentences), "findings": findings}
