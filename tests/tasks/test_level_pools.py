@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rewardlab
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.core.saved_state import from_bytes, to_bytes
 from rewardlab.core.usercode import Sources, using
 from rewardlab.learn.ppo.config import PPOConfig

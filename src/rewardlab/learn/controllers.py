@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rewardlab.core.errors import InputError
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.core.usercode import (
     FAULTS,
     UserCodeError,

@@ -9,7 +9,7 @@ from rewardlab.analysis.levels import DEFAULT_LEVELS
 from rewardlab.analysis.result_parts import Repair
 from rewardlab.analysis.results import Audit
 from rewardlab.analysis.reward_spec import RewardSpec
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.rewards.tree import Fact
 from rewardlab.search import answers, blame
 from rewardlab.search.candidates import plain_candidates, trained_round

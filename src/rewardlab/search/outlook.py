@@ -13,7 +13,7 @@ from rewardlab.analysis.goalposts import Goalposts
 from rewardlab.analysis.result_parts import Outlook
 from rewardlab.analysis.reward_spec import RewardSpec
 from rewardlab.core.errors import InputError
-from rewardlab.core.random_streams import keeping_global_generators, seed_global_generators
+from rewardlab.core.generators import keeping_global_generators, seed_global_generators
 from rewardlab.learn.episodes import Problem, Score
 from rewardlab.learn.evaluation import play_episodes
 from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig

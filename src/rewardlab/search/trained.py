@@ -7,7 +7,7 @@ from dataclasses import replace
 from rewardlab.analysis.nonstationary import audit_reward
 from rewardlab.analysis.results import Audit
 from rewardlab.core.errors import InputError, NoModel, Undecided
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.learn.controllers import load_controller
 from rewardlab.search.candidates import plain_candidates, taught_the_intent
 from rewardlab.search.hunt import Hunt

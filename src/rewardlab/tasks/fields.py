@@ -17,6 +17,7 @@ from gymnasium import Env
 from gymnasium.envs.registration import EnvSpec
 
 from rewardlab.core.fingerprints import names_read
+from rewardlab.core.generators import Generator, global_generators
 from rewardlab.core.imports import is_users_file
 
 Field = tuple[Any, ...]  # the number of a root, and the attributes and keys that lead on from it
@@ -134,6 +135,21 @@ class Fields:
             if id(value) not in entered and len(field) <= _MOST_DEPTH:
                 entered[id(value)] = value
                 waiting += (((*field, key), inner) for key, inner in _members(value).items())
+
+    def generators(self) -> dict[Field, Generator]:
+        """Return each random generator that has a state and is not global, under one field."""
+        kinds: tuple[type, ...] = np.random.BitGenerator, np.random.RandomState, random.Random
+        if torch := sys.modules.get("torch"):
+            kinds += (torch.Generator,)
+        met, generators = {*map(id, global_generators())}, {}
+        for field, value in self.items():
+            held = owner_of(value)
+            held = held.bit_generator if type(held) is np.random.Generator else held
+            has_state = isinstance(held, kinds) and not isinstance(held, random.SystemRandom)
+            if has_state and id(held) not in met:
+                met.add(id(held))
+                generators[field] = held
+        return generators
 
     def name(self, field: Field) -> str:
         """Return a field as the user's code would spell it."""

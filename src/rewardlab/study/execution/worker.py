@@ -18,11 +18,7 @@ from rewardlab.core.data_files import (
 from rewardlab.core.errors import CannotResume, cause_of
 from rewardlab.core.file_watch import FileWatch, watching_files
 from rewardlab.core.fingerprints import state_digest
-from rewardlab.core.random_streams import (
-    global_generators,
-    seed_global_generators,
-    set_global_generators,
-)
+from rewardlab.core.generators import global_states, seed_global_generators, set_global_states
 from rewardlab.core.stopping import check_not_stopped
 from rewardlab.core.usercode import Sources, UserCodeError, is_reference, resolve, using
 from rewardlab.study.execution.devices import Placement
@@ -114,9 +110,9 @@ def _together(
                 lambda: after_update(lambda: update.state(place))
             ):
                 # The other seeds run meanwhile, and users' code may draw from these in each.
-                generators = global_generators()
+                generators = global_states()
                 yield experience
-                set_global_generators(generators)
+                set_global_states(generators)
 
     def advance() -> dict[int, "Experience"]:
         experiences = {}
@@ -185,11 +181,11 @@ def _training(
         except (CannotResume, UserCodeError):
             checkpoint.give_up(_KEEPS_STATE)
             raise CannotResume from None
-        set_global_generators(saved["generators"])
+        set_global_states(saved["generators"])
 
     def after_update(adam_state: Callable[[], Any]) -> None:
         def state() -> dict[str, Any]:
-            users = {"functions": _function_state(run), "generators": global_generators()}
+            users = {"functions": _function_state(run), "generators": global_states()}
             return {
                 "trainer": trainer.state(),
                 "adam": adam_state(),

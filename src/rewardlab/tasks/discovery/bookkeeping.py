@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import ObservationWrapper, Space, wrappers
 
+from rewardlab.core.generators import global_generators, state_key
 from rewardlab.core.usercode import FAULTS
 from rewardlab.tasks.discovery.forks import NotFinite, Times
 from rewardlab.tasks.discovery.stand_ins import History, Needed, Timed, Unread
 from rewardlab.tasks.discovery.stepping import CHANCE, Stepper
 from rewardlab.tasks.discovery.uniform import Uniform
-from rewardlab.tasks.fields import GENERATORS, Field, Fields, member
+from rewardlab.tasks.fields import Field, Fields, member
 from rewardlab.tasks.gym.adapted import Adaptation
-from rewardlab.tasks.gym.reseeding import process_generators, state_of
 
 _STEPS, _LENGTH, _MOST_EPISODES = 300, 40, 30  # of the random episodes
 _NUMBERS = (int, float, np.int64, np.int32, np.float64, np.float32)
@@ -120,9 +120,8 @@ def _may_be_hidden(stepper: Stepper, field: Field) -> bool:
 
 
 def _generator_states(fields: Fields) -> dict[Any, bytes]:
-    held = {field: value for field, value in fields.items() if isinstance(value, GENERATORS)}
-    every: dict[Any, Any] = {**held, **dict(enumerate(process_generators()))}
-    return {key: state_of(getattr(rng, "bit_generator", rng)) for key, rng in every.items()}
+    every: dict[Any, Any] = {**fields.generators(), **dict(enumerate(global_generators()))}
+    return {key: state_key(generator) for key, generator in every.items()}
 
 
 def _skippable(layers: Sequence[Any]) -> Iterator[tuple[Field, int]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewardlab.core.generators import global_generators, state_key
 from rewardlab.tasks.discovery.forks import Forks, NotFinite, Script
 from rewardlab.tasks.discovery.generators import Generators
 from rewardlab.tasks.discovery.stand_ins import History, Timed, Unread
@@ -15,7 +16,6 @@ from rewardlab.tasks.discovery.uniform import Uniform
 from rewardlab.tasks.fields import Field, Fields
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.fact_recorder import FactRecorder
-from rewardlab.tasks.gym.reseeding import process_generators, state_of
 from rewardlab.tasks.gym.wrappers import wrappers_of
 
 CHANCE: Field = ()  # in place of the field behind a fact, if that is a continuous draw
@@ -58,7 +58,7 @@ class Stepper:
         for field, value in self._real.items():
             self._real[field] = value or np.random.default_rng(0)
             self.fields.put(field, self._real[field])
-        self._untouched = [(rng, state_of(rng)) for rng in process_generators()]
+        self._untouched = [(rng, state_key(rng)) for rng in global_generators()]
         try:
             with self.generators.in_modules():
                 self._replace_generators()
@@ -76,7 +76,7 @@ class Stepper:
         return any(stand_ins.values())
 
     def check_no_draw_escaped(self) -> None:
-        if any(state_of(rng) != state for rng, state in self._untouched):
+        if any(state_key(rng) != state for rng, state in self._untouched):
             raise NotFinite("it draws from a global generator in a way that cannot be forced")
 
     def reset(self, seed: int | None, script: Script = ()) -> bytes:

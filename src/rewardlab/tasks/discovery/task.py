@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import Console
 
 from rewardlab.core.errors import InputError, NoModel, Undecided
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.core.usercode import FAULTS, blame, blaming
 from rewardlab.tasks.discovery.bookkeeping import Bookkeeping, guess_bookkeeping
 from rewardlab.tasks.discovery.checks import Checker

@@ -1,7 +1,5 @@
 """MiniGrid tasks. The real environment builds every level; only `step` and the view are ours."""
 
-import pickle
-import random
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -16,6 +14,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from rewardlab.core.cache import module_digest
 from rewardlab.core.errors import InputError
 from rewardlab.core.fingerprints import state_digest
+from rewardlab.core.generators import global_generators, state_key
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.factory import EnvFactory
 from rewardlab.tasks.grid.cells import KIND, TARGET, pack
@@ -139,13 +138,13 @@ def _shown_of_mission(level: Level) -> Hashable:
 
 def _trial_levels(maker: _LevelMaker, copy: Any) -> list[Level]:
     """Build some levels, and raise NotCompilable unless each depends on its seed alone."""
-    levels, generators = [], _global_generators()
+    levels, states = [], [*map(state_key, global_generators())]
     for seed in range(_TRIAL_LEVELS):
         levels.append(maker.draw(np.random.default_rng(seed)))
         copy.reset(seed=seed)
         if levels[-1].key != read_level(copy, maker.family).key:
             raise NotCompilable("a seed does not always give it the same level")
-    if generators != _global_generators():
+    if states != [*map(state_key, global_generators())]:
         raise NotCompilable("it builds levels with a global random generator")
     for seed in range(_REPEATED_LEVELS):
         digests = set()
@@ -166,10 +165,6 @@ def _level_identity(maker: _LevelMaker) -> Any:
     modules = [each.__module__ for each in (*classes, read_level, pack)]
     code = minigrid.__version__, np.__version__, [*map(module_digest, modules)]
     return type(maker.env).__qualname__, spec.kwargs, code, examples
-
-
-def _global_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
 
 def minigrid_task(

@@ -3,27 +3,27 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from copy import deepcopy
 from enum import Enum, auto
 from itertools import cycle
 from typing import Any
 
 from rewardlab.core.fingerprints import state_digest
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import (
+    Generator,
+    global_generators,
+    keeping,
+    keeping_global_generators,
+    reseed,
+    state_key,
+)
 from rewardlab.core.usercode import FAULTS, blaming
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.entries import Entries
 from rewardlab.tasks.gym.fact_names import as_number
 from rewardlab.tasks.gym.reports import InfoReader
-from rewardlab.tasks.gym.reseeding import (
-    Generator,
-    generators_in,
-    process_generators,
-    reseed,
-    set_state,
-    state_of,
-)
+from rewardlab.tasks.gym.wrappers import generators_in
 
 _MOVES = 120  # resets and steps
 _MOVES_AGAINST_A_PROCESS = 30  # fewer, as each needs a fork
@@ -46,13 +46,13 @@ def find_interference(adaptation: Adaptation, first: Any, second: Any) -> Interf
     with keeping_global_generators(), blaming(adaptation.name):
         player, rival = _Player(adaptation, first, 0), _Player(adaptation, second, 1)
         held = {id(rng) for rng in generators_in(second)}
-        shared = [*process_generators(), *(rng for rng in generators_in(first) if id(rng) in held)]
-        with _keeping(shared):
+        shared = [*global_generators(), *(rng for rng in generators_in(first) if id(rng) in held)]
+        with keeping(shared):
             sources_of_chance = rival.not_fixed_by_reset(shared)
         rival_moves = rival.moves()
 
         def disturb() -> None:
-            with _keeping(sources_of_chance):
+            with keeping(sources_of_chance):
                 next(rival_moves)
 
         def disturb_from_a_process() -> None:
@@ -66,7 +66,7 @@ def find_interference(adaptation: Adaptation, first: Any, second: Any) -> Interf
                     os._exit(0)
             os.waitpid(child, 0)
 
-        with _keeping(shared):
+        with keeping(shared):
             if not player.is_disturbed_by(disturb, _MOVES):
                 is_shared = _shares_episode_state(first, rival, sources_of_chance)
                 return Interference.IN_PROCESS if is_shared else Interference.NONE
@@ -75,16 +75,6 @@ def find_interference(adaptation: Adaptation, first: Any, second: Any) -> Interf
             ):
                 return Interference.ACROSS_PROCESSES
             return Interference.IN_PROCESS
-
-
-@contextmanager
-def _keeping(generators: list[Generator]) -> Iterator[None]:
-    states = [state_of(rng) for rng in generators]
-    try:
-        yield
-    finally:
-        for rng, state in zip(generators, states, strict=True):
-            set_state(rng, state)
 
 
 class _Player:
@@ -104,7 +94,7 @@ class _Player:
         for seed in range(2):
             reseed(generators, seed)
             self._adapted.reset(self._adaptation, seed)
-            states.append([state_of(rng) for rng in generators])
+            states.append([state_key(rng) for rng in generators])
         return [rng for rng, one, other in zip(generators, *states, strict=True) if one != other]
 
     def moves(self) -> Iterator[dict[str, Any]]:
@@ -124,7 +114,7 @@ class _Player:
 
     def _trace(self, count: int, between: Callable[[], None] = lambda: None) -> _Trace:
         # An unseeded generator would make every trace differ, and so hide a disturbance.
-        reseed([*process_generators(), *generators_in(self._adapted.env)], 0)
+        reseed([*global_generators(), *generators_in(self._adapted.env)], 0)
         trace: _Trace = {}
         for number, returned in zip(range(count), self.moves(), strict=False):
             for name, value in returned.items():
@@ -158,9 +148,10 @@ def _shares_episode_state(env: Any, rival: _Player, shared: list[Generator]) -> 
     """
     digests = []
     for count in (max(_DIGESTED_MOVES), 1, *_DIGESTED_MOVES, 1):  # the first fills any cache
-        with _keeping(shared):
+        with keeping(shared):
             for _ in zip(range(count), rival.moves(), strict=False):
                 pass
-        digests.append(state_digest(env, [type(env.unwrapped)]))
+        # Apart, so that the globals count even if the attributes cannot be pickled.
+        digests.append((state_digest(env, []), state_digest(None, [type(env.unwrapped)])))
     _, at_start, *later, at_next_start = digests
     return at_start == at_next_start and any(digest != at_start for digest in later)

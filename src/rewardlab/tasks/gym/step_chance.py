@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.fingerprints import state_digest
-from rewardlab.core.random_streams import keeping_global_generators
+from rewardlab.core.generators import (
+    global_generators,
+    keeping_global_generators,
+    reseed,
+    state_key,
+)
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.gym.adapted import Adaptation, AdaptedEnv
-from rewardlab.tasks.gym.reseeding import generators_in, process_generators, reseed, state_of
 from rewardlab.tasks.gym.survey import random_actions
+from rewardlab.tasks.gym.wrappers import generators_in
 
 _TRIAL_STEPS, _TRIAL_SEEDS = 200, 4
 
@@ -22,9 +27,9 @@ _TRIAL_STEPS, _TRIAL_SEEDS = 200, 4
 class StepChance(NamedTuple):
     """How the seed of a reset reaches the steps that follow it."""
 
-    is_seen: bool = False  # whether a trial showed that it does, or may
+    seed_affects_steps: bool = False  # or may do so
     seeds_others: bool = False  # whether it seeds a generator in the environment besides np_random
-    seeded_globals: tuple[int, ...] = ()  # its places among `process_generators`
+    seeded_globals: tuple[int, ...] = ()  # its places among `global_generators`
     # The states in which every reset leaves a generator. Those draws are part of the task.
     fixed_states: frozenset[bytes] = frozenset()
 
@@ -32,8 +37,8 @@ class StepChance(NamedTuple):
         """Seed the generators of an environment that has just been reset."""
         generators = generators_in(env) if self.seeds_others else _np_random(env)
         if self.fixed_states:
-            generators = [rng for rng in generators if state_of(rng) not in self.fixed_states]
-        reseed([*generators, *(process_generators()[at] for at in self.seeded_globals)], seed)
+            generators = [rng for rng in generators if state_key(rng) not in self.fixed_states]
+        reseed([*generators, *(global_generators()[at] for at in self.seeded_globals)], seed)
 
 
 def _np_random(env: Any) -> list[Any]:
@@ -46,25 +51,25 @@ def find_step_chance(adaptation: Adaptation, adapted: AdaptedEnv) -> StepChance:
 
     def states_after_reset(seed: int) -> tuple[set[bytes], list[bytes]]:
         adapted.reset(adaptation, seed)
-        return {*map(state_of, generators_in(env))}, [*map(state_of, process_generators())]
+        return {*map(state_key, generators_in(env))}, [*map(state_key, global_generators())]
 
     with keeping_global_generators(), blaming(adaptation.name):
         (first, first_globals), (other, other_globals), (again, again_globals) = map(
             states_after_reset, (1, 2, 1)
         )
-        seeds_others = bool((first & again) - other - {*map(state_of, _np_random(env))})
+        seeds_others = bool((first & again) - other - {*map(state_key, _np_random(env))})
         seeded_globals = tuple(
             at
             for at, state in enumerate(first_globals)
             if state == again_globals[at] != other_globals[at]
         )
-        is_seen = (
+        seed_affects_steps = (
             seeds_others
             or bool(seeded_globals)
             or any(_draws_of_steps(adaptation, adapted))
             or _hides_its_seed(adaptation, adapted)
         )
-    return StepChance(is_seen, seeds_others, seeded_globals, frozenset(first & other))
+    return StepChance(seed_affects_steps, seeds_others, seeded_globals, frozenset(first & other))
 
 
 def _draws_of_steps(adaptation: Adaptation, adapted: AdaptedEnv) -> Iterator[bool]:
@@ -73,10 +78,10 @@ def _draws_of_steps(adaptation: Adaptation, adapted: AdaptedEnv) -> Iterator[boo
     for seed, action in enumerate(random_actions(adaptation)[:_TRIAL_STEPS]):
         if not time:
             adapted.reset(adaptation, seed)
-        before = [*map(state_of, _np_random(env))]
+        before = [*map(state_key, _np_random(env))]
         _, _, terminated, truncated, _ = env.step(action)
         time = 0 if terminated or truncated or time + 1 == adaptation.limit else time + 1
-        yield before != [*map(state_of, _np_random(env))]
+        yield before != [*map(state_key, _np_random(env))]
 
 
 def _hides_its_seed(adaptation: Adaptation, adapted: AdaptedEnv) -> bool:
@@ -92,8 +97,8 @@ def _hides_its_seed(adaptation: Adaptation, adapted: AdaptedEnv) -> bool:
         if len(starts) > 1:
             return False
         # A reset that ignores its seed leaves the generator that the next line has put there.
-        unused = [state_of(np.random.default_rng(start).bit_generator) for start in (seed, 0)]
-        has_drawn |= any(state_of(rng) not in unused for rng in _np_random(env))
+        unused = [state_key(np.random.default_rng(start).bit_generator) for start in (seed, 0)]
+        has_drawn |= any(state_key(rng) not in unused for rng in _np_random(env))
         env.unwrapped.np_random = np.random.default_rng(0)
         digests.add(state_digest(env, []))
     return has_drawn or len(digests) > 1

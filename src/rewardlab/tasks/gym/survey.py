@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewardlab.core.errors import InputError
-from rewardlab.core.random_streams import keeping_global_generators, seed_global_generators
+from rewardlab.core.generators import keeping_global_generators, seed_global_generators
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.gym.adapted import LONGEST_TRIAL, Adaptation, AdaptedEnv
 from rewardlab.tasks.gym.fact_names import as_number

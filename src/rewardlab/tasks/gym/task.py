@@ -211,7 +211,7 @@ class GymTask(Task):
         return fault
 
     def has_step_chance(self) -> bool:
-        return self._trials.step_chance.is_seen
+        return self._trials.step_chance.seed_affects_steps
 
     def copies_interfere(self) -> bool:
         return self._trials.interference is not Interference.NONE
