@@ -19,6 +19,7 @@ from rewardlab.tasks.gym.copies import Copies, SeparateCopies, SoleCopy
 from rewardlab.tasks.gym.encoding import Encoding
 from rewardlab.tasks.gym.fact_names import STEP_FACTS, SpaceFacts
 from rewardlab.tasks.gym.interference import Interference
+from rewardlab.tasks.gym.probes import EnvProbes
 from rewardlab.tasks.gym.rollouts import GymEnvironments, SeedSource
 from rewardlab.tasks.gym.step_chance import StepChance
 from rewardlab.tasks.gym.sub_envs import (
@@ -27,7 +28,6 @@ from rewardlab.tasks.gym.sub_envs import (
     follow_copies,
     set_grid_limit,
 )
-from rewardlab.tasks.gym.trials import Trials
 from rewardlab.tasks.gym.turns import PlayedAhead
 from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, check_autoreset
 from rewardlab.tasks.gym.wrappers import wrapped_limit
@@ -88,7 +88,7 @@ class GymTask(Task):
                 check_autoreset(self.adaptation, env.unwrapped)
         self._find_facts(self._adapted(env), declared_facts)
         self._refuse_facts(traits)
-        self._trials = Trials(self.adaptation, factory, self.is_vector)
+        self._probes = EnvProbes(self.adaptation, factory, self.is_vector)
         self._wanted: Collection[str] = self._facts
         self._spare: list[Any] = []  # copies for evaluations, which come one after another
         self._by_hand: dict[bool, AdaptedEnv] = {}
@@ -151,7 +151,7 @@ class GymTask(Task):
 
     def use_twin(self, twin: Twin) -> None:
         """Train on a compiled twin, if some steps of it beside the real environment agree."""
-        self._trials.skip()
+        self._probes.skip()
         rollouts = []
         for self._twin in (twin, None):
             environments = self.environments(
@@ -211,13 +211,13 @@ class GymTask(Task):
         return fault
 
     def has_step_chance(self) -> bool:
-        return self._trials.step_chance.seed_affects_steps
+        return self._probes.step_chance.seed_affects_steps
 
     def copies_interfere(self) -> bool:
-        return self._trials.interference is not Interference.NONE
+        return self._probes.interference is not Interference.NONE
 
     def check_separate_processes(self) -> None:
-        if self._trials.interference is Interference.ACROSS_PROCESSES:
+        if self._probes.interference is Interference.ACROSS_PROCESSES:
             raise InputError(
                 f"{self.name}: its copies disturb each other even from separate processes, as "
                 "through a shared file, so a study's workers would too; give each copy its own"
@@ -239,7 +239,7 @@ class GymTask(Task):
         if self.is_vector:
             self.copies_interfere()  # which refuses it if they do, as its other copies step too
         seed_source = SeedSource(rng.spawn(2)[1], levels)
-        step_chance = self._trials.step_chance if levels.is_pool else StepChance()
+        step_chance = self._probes.step_chance if levels.is_pool else StepChance()
         for _ in range(count):
             seeds, adapted = seed_source.draw(), self._single(draw=False)
             episode = GymEpisode(self.adaptation, adapted, self._wanted, seeds.level)
@@ -284,12 +284,12 @@ class GymTask(Task):
         takes_turns = self.copies_interfere()
         if self.is_vector:
             return list(self._vector_copies(count, reported, built, rng))
-        chance = self._trials.step_chance if levels.is_pool else StepChance()
+        chance = self._probes.step_chance if levels.is_pool else StepChance()
         if takes_turns:
             sole = [self._single(draw=False)]
             return [SoleCopy(self.adaptation, sole, reported, chance) for _ in range(count)]
         built += [AdaptedEnv(self.factory()) for _ in range(count - len(built))]
-        self._trials.check_distinct([adapted.env.unwrapped for adapted in built])
+        self._probes.check_distinct([adapted.env.unwrapped for adapted in built])
         return [SeparateCopies(self.adaptation, built[:count], reported, chance)]
 
     def _vector_copies(
@@ -301,7 +301,7 @@ class GymTask(Task):
             if index == len(built):
                 env = self.factory(num_envs=count, seed=int(rng.integers(2**30)))
                 built.append(self._adapted(env))
-            self._trials.check_distinct([each.env.unwrapped.vector for each in built])
+            self._probes.check_distinct([each.env.unwrapped.vector for each in built])
             vector = built[index].env.unwrapped.vector
             if vector.num_envs != (self.fixed_copies or count):
                 raise InputError(

@@ -1,6 +1,7 @@
-"""The trials that only stepping many episodes needs. Each is played when it is first asked for."""
+"""Probes of how an environment's copies behave. Each is played when it is first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from rewardlab.tasks.gym.step_chance import StepChance, find_step_chance
 from rewardlab.tasks.gym.sub_envs import local_copies
 
 
-class Trials:
+class EnvProbes:
     def __init__(self, adaptation: Adaptation, factory: EnvFactory, is_vector: bool) -> None:
         self._adaptation, self._factory, self._is_vector = adaptation, factory, is_vector
 
@@ -24,12 +25,23 @@ class Trials:
     def step_chance(self) -> StepChance:
         if self._is_vector:  # which takes no pool
             return StepChance()
-        return find_step_chance(self._adaptation, AdaptedEnv(self._factory()))
+        with self._copies(1) as (env,):
+            return find_step_chance(self._adaptation, AdaptedEnv(env))
 
     @cached_property
     def interference(self) -> Interference:
         """How copies disturb each other. A vector environment is refused if they do."""
-        pair = [self._factory(num_envs=2) for _ in range(2)]
+        with self._copies(2) as pair:
+            return self._interference_of(pair)
+
+    @contextmanager
+    def _copies(self, count: int) -> Iterator[list[Any]]:
+        envs = [self._factory(num_envs=2) for _ in range(count)]
+        yield envs
+        for env in envs:
+            self._factory.close_one(env)
+
+    def _interference_of(self, pair: list[Any]) -> Interference:
         if not self._is_vector:
             self.check_distinct([env.unwrapped for env in pair])
             return find_interference(self._adaptation, *pair)
@@ -43,8 +55,6 @@ class Trials:
                     "attribute, and a vector environment steps them side by side; keep each "
                     "copy's state in its own attributes, or name the single environment as the task"
                 )
-        for env in pair:
-            self._factory.close_one(env)
         return Interference.NONE
 
     def check_distinct(self, envs: Sequence[Any]) -> None:
