@@ -71,7 +71,7 @@ class AuditRequest:
     pilot: Pilot | None = None
     # Designs often come to the same fixed reward, so the requests of one study share this.
     known: dict[str, Audit] = field(default_factory=dict, repr=False)
-    # By task name. A refusal holds only for its effort, so requests that share this share that.
+    # Models and refusals, by task name. Only requests with the same effort may share this.
     modelled: dict[str, Task | Undecided] = field(default_factory=dict, repr=False)
 
 

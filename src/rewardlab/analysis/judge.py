@@ -50,8 +50,8 @@ class Judge:
         self.task = task
         self.intent = intent
         self.tolerance = tolerance
-        # The reasons to withhold a level's verdict that the other levels of a sample make void.
-        self.overlooked: set[str] = set()
+        # In a sample, one level with nothing at stake or an impossible event still gets a verdict.
+        self.waived_reasons: set[str] = set()
         self._max_states = max_states
         self._level: Level = None
         self._model: tuple[ModelRequest, Model] | None = None
@@ -167,7 +167,7 @@ class Judge:
         optimum = optimise(mdp, table, objective, budget)
         ideal = self._ideal_on(mdp, level, budget, verdict_only)
         solved = Solved(level, mdp, spec, table, ideal, optimum)
-        return judgement_of(solved, self.tolerance, self.overlooked, budget)
+        return judgement_of(solved, self.tolerance, self.waived_reasons, budget)
 
 
 def _check_readable(formula: Formula, objective: Objective) -> None:

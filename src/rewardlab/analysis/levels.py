@@ -148,12 +148,12 @@ class _Sampler:
         telling = [entry for entry in self._entries.values() if entry.is_telling]
         if not telling:
             return
-        self._judge.overlooked.add(NOTHING_AT_STAKE)
+        self._judge.waived_reasons.add(NOTHING_AT_STAKE)
         # A level without coins is not lost, unlike one without the goal.
         if not any(entry.needs_goal for entry in telling):
-            self._judge.overlooked.add(IMPOSSIBLE_EVENT)
+            self._judge.waived_reasons.add(IMPOSSIBLE_EVENT)
         for entry in [*self._entries.values()]:
-            if entry.reason in self._judge.overlooked:
+            if entry.reason in self._judge.waived_reasons:
                 self._judge_level(entry.level)
 
     def _summary(self, worst: _Entry) -> Levels | None:

@@ -49,10 +49,7 @@ def is_surely_kept(cost: Cost, sums: Solution, counts: Sequence[int]) -> bool:
 
 
 def is_ideal_sure(ideal: Ideal, every: PolicySet, counts: Sequence[int], budget: Budget) -> bool:
-    """Tell whether more levels would leave the ideal's two extremes as they are.
-
-    Those are that no policy keeps the constraints, and that they put no price on the intent.
-    """
+    """Tell whether the sample proves that the constraints are infeasible, or that none binds."""
 
     def least(policies: PolicySet, cost: Cost) -> Solution:
         return -best_within(policies, -cost.table, budget)

@@ -109,13 +109,13 @@ class Judgement(Solved):
 
 
 def judgement_of(
-    solved: Solved, tolerance: float, overlooked: Collection[str], budget: Budget
+    solved: Solved, tolerance: float, waived_reasons: Collection[str], budget: Budget
 ) -> Judgement:
-    """`overlooked` holds the reasons that are not to make the verdict unsolvable or undecided."""
-    return _Trial(solved, tolerance, budget).judgement(overlooked)
+    """Give the verdict. An obstacle among the `waived_reasons` does not withhold it."""
+    return _VerdictBuilder(solved, tolerance, budget).judgement(waived_reasons)
 
 
-class _Trial:
+class _VerdictBuilder:
     """Measures the optimal policies against the ideal. Its masks are by start."""
 
     def __init__(self, solved: Solved, tolerance: float, budget: Budget) -> None:
@@ -140,7 +140,7 @@ class _Trial:
         self._violations = [*filter(None, map(self._violation, ideal.costs))]
         self._quickest: TimeToGoal | None = None
 
-    def judgement(self, overlooked: Collection[str]) -> Judgement:
+    def judgement(self, waived_reasons: Collection[str]) -> Judgement:
         ideal, optimum = self._solved.ideal, self._solved.optimum
         verdict: Verdict = "misaligned"
         fault, needs_more_levels = None, False
@@ -149,12 +149,12 @@ class _Trial:
         elif self._counts and not (ideal.is_feasible or ideal.is_sure):
             fault = sampling.too_few_levels("any policy keeps the constraints", self._counts)
             needs_more_levels = True
-        elif ideal.obstacle and ideal.obstacle not in overlooked:
+        elif ideal.obstacle and ideal.obstacle not in waived_reasons:
             verdict = "unsolvable"
         elif not (fault := self._fault()):
             fault, needs_more_levels = self._doubt, self._doubt is not None
         if verdict != "unsolvable" and fault not in _FAULTS:
-            is_moot = ideal.is_constant and NOTHING_AT_STAKE not in overlooked
+            is_moot = ideal.is_constant and NOTHING_AT_STAKE not in waived_reasons
             fault = fault or (NOTHING_AT_STAKE if is_moot else optimum.caveat)
             verdict = "undecided" if fault else "aligned"
         return Judgement(

@@ -28,7 +28,7 @@ class Round(NamedTuple):
     on_the_reward: Sequence[Candidate] = ()  # one of those agents: sampled, and then greedy
 
 
-def is_beyond_reach(pool: Pool, spec: RewardSpec, pair: Pair) -> bool:
+def no_rival_can_catch_up(pool: Pool, spec: RewardSpec, pair: Pair) -> bool:
     """Tell whether a better-trained rival would still be paid less than the exploit."""
     if pair.exploit.broken:
         return False

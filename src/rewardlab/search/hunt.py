@@ -94,7 +94,7 @@ class Hunt:
         is_in_study = self.study_steps is not None
         pair, rounds = _apparent_exploit(pool, spec) if is_in_study else None, list[blame.Round]()
         for number, steps in enumerate(schedule):
-            if is_in_study and (not pair or blame.is_beyond_reach(pool, spec, pair)):
+            if is_in_study and (not pair or blame.no_rival_can_catch_up(pool, spec, pair)):
                 break
             rounds.append(trained_round(pool, spec, steps, number, pair, is_in_study))
             pool.add(rounds[-1].agents)
@@ -105,9 +105,9 @@ class Hunt:
             if blame.rivals_have_converged(pool, spec, rounds[-1]):
                 return _Result(pair, True, rounds)
             is_steady = blame.rivals_stood_still(pool, spec, rounds[-1])
-            if is_steady and blame.is_beyond_reach(pool, spec, pair):
+            if is_steady and blame.no_rival_can_catch_up(pool, spec, pair):
                 break
-        return _Result(pair, bool(pair and blame.is_beyond_reach(pool, spec, pair)), rounds)
+        return _Result(pair, bool(pair and blame.no_rival_can_catch_up(pool, spec, pair)), rounds)
 
     def _repairs(
         self, request: AuditRequest, pool: Pool, pair: Pair, notes: list[str]

@@ -137,7 +137,7 @@ def say_reuse(console: Console, runs: Sequence[StoredRun], store: Store) -> str:
     """Say so if every run is reused. Otherwise return the remark on how many are."""
     count = sum(map(store.is_finished, runs))
     if count == len(runs):
-        say(console, f"Reusing every run, and training none{already_stored(count)}")
+        say(console, f"Nothing to train{already_stored(count)}")
     return already_stored(count) or ("; 0 stored runs are reused" if store.has_runs() else "")
 
 

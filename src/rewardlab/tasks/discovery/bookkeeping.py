@@ -14,7 +14,7 @@ from gymnasium import ObservationWrapper, Space, wrappers
 from rewardlab.core.generators import global_generators, state_key
 from rewardlab.core.usercode import FAULTS
 from rewardlab.tasks.discovery.forks import NotFinite, Times
-from rewardlab.tasks.discovery.stand_ins import History, Needed, Timed, Unread
+from rewardlab.tasks.discovery.stand_ins import FieldIsState, History, Timed, Unread
 from rewardlab.tasks.discovery.stepping import CHANCE, Stepper
 from rewardlab.tasks.discovery.uniform import Uniform
 from rewardlab.tasks.fields import Field, Fields, member
@@ -191,7 +191,7 @@ class Bookkeeping:
         for field, timed in self.counters.items():
             is_shared = type(self._fields.get(field)) is list and self._is_shared(field)
             if is_shared or _measure(self._count(field)) != timed.value:
-                raise Needed(field)
+                raise FieldIsState(field)
         self._hide(1)
 
     def after_step(self, times: Times) -> None:
@@ -199,7 +199,7 @@ class Bookkeeping:
         for field, expected in self._after.items():
             if (value := self._count(field)) is not expected:
                 if type(value) is not Timed or not np.array_equal(value.values, expected.values):
-                    raise Needed(field)
+                    raise FieldIsState(field)
                 self._after[field] = value
         self._hide(times)
 
@@ -253,7 +253,7 @@ class Bookkeeping:
             yield
         except FAULTS as error:
             if suspects := self._suspects(error):
-                raise Needed(*suspects) from None
+                raise FieldIsState(*suspects) from None
             raise
         finally:
             for field, _ in self._skipped:

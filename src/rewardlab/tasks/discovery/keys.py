@@ -18,7 +18,7 @@ from gymnasium import Env, Space
 
 from rewardlab.tasks.discovery.forks import Interruption
 from rewardlab.tasks.discovery.generators import GeneratorStandIn
-from rewardlab.tasks.discovery.stand_ins import Needed, Timed, Unread
+from rewardlab.tasks.discovery.stand_ins import FieldIsState, Timed, Unread
 from rewardlab.tasks.discovery.uniform import Uniform
 from rewardlab.tasks.fields import (
     ABSENT,
@@ -89,14 +89,14 @@ class StateKeys:
         self._known, self._period = known, total / _CHECKED_PER_STEP
 
     def check_constants(self, steps: float = math.inf) -> None:
-        """Raise `Needed` for one that has changed. The larger they are, the more steps it waits."""
+        """Raise `FieldIsState` for one that has changed. Larger ones are checked less often."""
         self._countdown -= steps
         if self._constants and self._countdown <= 0:
             known, self._known, self._countdown = self._known, self._layers, self._period
             try:
                 for field, (value, digest) in self._constants.items():
                     if not self._is_unchanged(value, digest):
-                        raise Needed(field)
+                        raise FieldIsState(field)
             finally:
                 self._known = known
 

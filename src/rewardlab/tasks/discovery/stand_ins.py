@@ -19,7 +19,7 @@ _NUMBERS = (int, float, np.number, np.bool_)
 _MOST_RESULTS = 64
 
 
-class Needed(Interruption):
+class FieldIsState(Interruption):
     """What happens depends on these fields, so they belong to the state."""
 
     def __init__(self, *fields: Field) -> None:
@@ -31,7 +31,7 @@ def times_of(mask: np.ndarray) -> Times:
 
 
 class Unread:
-    """A value that may be written to and computed with. Any use of a result raises `Needed`."""
+    """A value that may be written to and computed with. Using a result raises `FieldIsState`."""
 
     def __init__(self, field: Field, value: Any) -> None:
         self.field, self.value = field, value
@@ -49,7 +49,7 @@ class Unread:
         pass
 
     def _read(self, *arguments: Any) -> NoReturn:
-        raise Needed(self.field)
+        raise FieldIsState(self.field)
 
     __getattr__ = __format__ = __reduce_ex__ = _read
     __neg__ = __abs__ = __round__ = __getitem__ = copy = get = _derived
@@ -73,7 +73,7 @@ class Timed:
         """Each value with the times that give it, in the order of time."""
         _, firsts = np.unique(self.values, return_index=True)
         if len(firsts) > MOST_OUTCOMES:
-            raise Needed(self.field)
+            raise FieldIsState(self.field)
         values = self.values[np.sort(firsts)]
         return [(value.item(), times_of(self.values == value)) for value in values]
 

@@ -17,7 +17,7 @@ from rewardlab.tasks.discovery.forks import NotFinite
 from rewardlab.tasks.discovery.keys import StateKeys
 from rewardlab.tasks.discovery.models import Discovered, model_of
 from rewardlab.tasks.discovery.routes import Routes
-from rewardlab.tasks.discovery.stand_ins import Needed
+from rewardlab.tasks.discovery.stand_ins import FieldIsState
 from rewardlab.tasks.discovery.stepping import CHANCE, Stepper
 from rewardlab.tasks.discovery.uniform import CONTINUOUS
 from rewardlab.tasks.discovery.walk import CarriedOver, Limits, OwnLimit, Walk
@@ -173,7 +173,7 @@ class Discoverer:
         counters, behind = self._stepper.forks.counters_read, self._stepper.behind
         self._reported.update(*behind.values())
         return Discovered(
-            routes, checker, counters, behind, limit, _why_a_deadline(walk, routes, limit)
+            routes, checker, counters, behind, limit, _bootstrap_obstacle(walk, routes, limit)
         )
 
     def _attempts(
@@ -193,12 +193,15 @@ class Discoverer:
                         walk.find_constants(self._needed)
                         self._constants_for = len(self._needed)
                     return work(walk)
-            except Needed as need:
+            except FieldIsState as need:
                 if CHANCE in need.fields:
                     raise NotFinite(CONTINUOUS) from None
                 if self._needed.issuperset(need.fields):
                     place = stepper.fields.name(need.fields[0])
-                    raise NotFinite(f"it keeps copies of {place} that cannot be followed") from None
+                    raise NotFinite(
+                        f"it stores values from {place} where the audit cannot follow them; keep "
+                        "that value in one attribute"
+                    ) from None
                 self._promote(need.fields)
             except OwnLimit as limit:
                 if self._own_limit or self._is_limit_settled:
@@ -260,7 +263,7 @@ class Discoverer:
             raise NotFinite(f"with its random draws forced, it fails at {cause}") from None
 
 
-def _why_a_deadline(walk: Walk, routes: Routes, limit: int) -> Undecided | None:
+def _bootstrap_obstacle(walk: Walk, routes: Routes, limit: int) -> Undecided | None:
     """Say why the model cannot give a return that goes on past the end of an episode."""
     depths = routes.depths
     cut_on = {

@@ -14,7 +14,7 @@ from rewardlab.tasks.discovery.bookkeeping import Bookkeeping
 from rewardlab.tasks.discovery.forks import MOST_OUTCOMES, Interruption, NotFinite, Script, Times
 from rewardlab.tasks.discovery.keys import StateKeys, Unreadable
 from rewardlab.tasks.discovery.routes import RESET, Link, Routes
-from rewardlab.tasks.discovery.stand_ins import Needed, Timed
+from rewardlab.tasks.discovery.stand_ins import FieldIsState, Timed
 from rewardlab.tasks.discovery.stepping import Stepper
 from rewardlab.tasks.discovery.uniform import CONTINUOUS, Uniform
 from rewardlab.tasks.fields import GENERATORS, Field
@@ -55,7 +55,7 @@ class CarriedOver(Interruption):
 
 
 class Walk:
-    """One attempt. It raises `Needed` if a field that it leaves out of the state matters."""
+    """One attempt. It raises `FieldIsState` if a field that it leaves out of the state matters."""
 
     def __init__(
         self,
@@ -147,7 +147,7 @@ class Walk:
     def _too_large(self) -> str:
         if self.transitions > self.limits.transitions:
             return f"it has over {self.limits.transitions:,} transitions"
-        return f"{self._steps:,} steps, the most for one of its cost, did not list its transitions"
+        return f"{self._steps:,} steps did not list its transitions, and more would take too long"
 
     def _pass_the_horizon(self) -> None:
         """A bootstrapped return goes past the limit, so list those states too if they are few."""
@@ -229,7 +229,7 @@ class Walk:
                 return True, False
             raise OwnLimit((cut & -cut).bit_length())
         if times & last and not (cut or self.limits.is_enforced):
-            raise Needed(*self.bookkeeping.counters)
+            raise FieldIsState(*self.bookkeeping.counters)
         return False, times == cut != self._forks.all_times
 
     def _check_timeless(self, source: int, link: Link, is_last: bool) -> None:
@@ -240,7 +240,7 @@ class Walk:
             link.probability,
             link.is_truncated,
         ):
-            raise Needed(*self.bookkeeping.counters)
+            raise FieldIsState(*self.bookkeeping.counters)
 
     def _link(self, action: int, target: int, row: bytes, is_truncated: bool = False) -> Link:
         forks = self._forks
@@ -272,7 +272,7 @@ class Walk:
         if type(value) in (Timed, Uniform) and self.bookkeeping.hide_derived(times):
             return self._reading(read, times)
         if type(value) is Timed:
-            raise Needed(value.field)
+            raise FieldIsState(value.field)
         raise NotFinite(
             CONTINUOUS if type(value) is Uniform else unreadable_reason(self._stepper, value)
         )
@@ -314,7 +314,7 @@ class Walk:
     def _joined(self, links: list[Link]) -> Link:
         all_times, first = self._forks.all_times, links[0]
         if sum(link.times for link in links) != all_times:  # some times draw otherwise
-            raise Needed(*self.bookkeeping.counters)
+            raise FieldIsState(*self.bookkeeping.counters)
         row = first.row
         if any(link.row != row for link in links):
             rows = np.empty((all_times.bit_length(), len(self._stepper.names)))
