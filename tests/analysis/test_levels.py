@@ -5,7 +5,7 @@ import pytest
 import scipy
 
 import rewardlab
-from rewardlab.analysis.sampling import mean_interval
+from rewardlab.analysis.sampling import sample_interval
 
 VANS = pytest.mark.parametrize("van", ["weather.py:Van", "weather.py:SameVan"])
 TWINS = pytest.mark.parametrize("is_listed", [False, True], ids=["sampled", "listed"])
@@ -171,6 +171,6 @@ def test_the_best_policy_trades_cost_between_levels(seed, is_listed):
 def test_the_interval_holds_the_mean_of_a_rare_cost(size, rare):
     missed = 0.0
     for count in range(1, size):
-        low, high = mean_interval(np.array([0.0, 7.0]), [size - count, count])
+        low, high = sample_interval(np.array([0.0, 7.0]), [size - count, count])
         missed += scipy.stats.binom.pmf(count, size, rare) * (not low <= 7 * rare <= high)
     assert missed < 0.005

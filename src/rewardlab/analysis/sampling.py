@@ -1,6 +1,5 @@
 """Tells what a sample of levels can show about a mean over all levels."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,13 +11,14 @@ from rewardlab.analysis.ideal import Ideal
 from rewardlab.analysis.options import MAX_LEVELS
 from rewardlab.analysis.solvers.finite_horizon import Solution, best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
+from rewardlab.core.intervals import wilson_interval
 
 # Standard errors, for 99.9%. It is that high because the audit looks again as its sample grows.
 _Z = 3.3
 _FEW = 10  # levels; the values of fewer say little about the range of all
 
 
-def mean_interval(values: np.ndarray, counts: Sequence[int]) -> tuple[float, float]:
+def sample_interval(values: np.ndarray, counts: Sequence[int]) -> tuple[float, float]:
     """Return a confidence interval for the mean of values that were seen `counts` times each.
 
     It is Wilson's interval over the values' range, with Korn and Graubard's effective sample size.
@@ -33,18 +33,16 @@ def mean_interval(values: np.ndarray, counts: Sequence[int]) -> tuple[float, flo
     mean = float(np.average(scaled, weights=counts))
     if not is_small:
         size *= mean * (1 - mean) / float(np.average((scaled - mean) ** 2, weights=counts))
-    weight = _Z**2 / size
-    centre = (mean + weight / 2) / (1 + weight)
-    radius = math.sqrt(weight * mean * (1 - mean) + weight**2 / 4) / (1 + weight)
-    return low + (centre - radius) * (high - low), low + (centre + radius) * (high - low)
+    lower, upper = wilson_interval(mean, size, _Z)
+    return low + lower * (high - low), low + upper * (high - low)
 
 
 def is_surely_over(cost: Cost, sums: Solution, counts: Sequence[int]) -> bool:
-    return cost.is_over(mean_interval(sums.start_values, counts)[0], sums.error)
+    return cost.is_over(sample_interval(sums.start_values, counts)[0], sums.error)
 
 
 def is_surely_kept(cost: Cost, sums: Solution, counts: Sequence[int]) -> bool:
-    highest = min(mean_interval(sums.start_values, counts)[1], sums.start_values.max())
+    highest = min(sample_interval(sums.start_values, counts)[1], sums.start_values.max())
     return not cost.is_over(highest, sums.start_errors.max())
 
 
@@ -64,7 +62,8 @@ def is_ideal_sure(ideal: Ideal, every: PolicySet, counts: Sequence[int], budget:
         if is_surely_over(cost, cheapest, counts):
             return True
         margins = (
-            sums.value - mean_interval(sums.start_values, counts)[0] for sums in (cheapest, dearest)
+            sums.value - sample_interval(sums.start_values, counts)[0]
+            for sums in (cheapest, dearest)
         )
         loosened.append(cost._replace(limit=cost.limit + max(margins)))
     return best_feasible(every, ideal.table, loosened, budget) is None
@@ -80,7 +79,7 @@ def too_few_levels(question: str, counts: Sequence[int]) -> str:
 
 
 def doubt_about_cost(cost: Cost, sums: Solution, counts: Sequence[int]) -> str:
-    sign, interval = cost.constraint.bound.sign, mean_interval(sums.start_values, counts)
+    sign, interval = cost.constraint.bound.sign, sample_interval(sums.start_values, counts)
     low, high = (figure(end, 3) for end in sorted(sign * end for end in interval))
     return too_few_levels(
         f"the best policy keeps {cost.constraint.text}, as its mean may be from {low} to {high}",

@@ -202,7 +202,7 @@ class _VerdictBuilder:
         if self._counts and not ideal.is_sure and (ideal.is_priced or some.any()):
             # The possible intent depends on how much room the constraints leave.
             gaps = ideal.best.start_values - poorest.start_values
-            low, high = sampling.mean_interval(gaps, self._counts)
+            low, high = sampling.sample_interval(gaps, self._counts)
             if not (low > self._tolerated if some.any() else high <= self._tolerated):
                 question = "the best policy loses more intent than the constraints call for"
                 self._doubt = sampling.too_few_levels(question, self._counts)

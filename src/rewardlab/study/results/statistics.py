@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewardlab.core.intervals import wilson_interval
+
 CONFIDENCE = 0.95
 LEVEL = 0.05
 FEWEST_FOR_INTERVALS = 3
@@ -101,9 +103,7 @@ def median_band(curves: np.ndarray) -> np.ndarray | None:
 
 def share(count: int, total: int) -> Estimate:
     """Estimate a share, with Wilson's interval, which holds even when every trial goes one way."""
-    z = NormalDist().inv_cdf(_TAILS[1])
-    centre, reach = count + z**2 / 2, z * math.sqrt(count * (1 - count / total) + z**2 / 4)
-    low, high = ((centre + side * reach) / (total + z**2) for side in (-1, 1))
+    low, high = wilson_interval(count / total, total, NormalDist().inv_cdf(_TAILS[1]))
     return Estimate(count / total, (low if count else 0.0, high if count < total else 1.0))
 
 
