@@ -1,8 +1,8 @@
 """A constraint: a bound on the expected sum of a formula over an episode."""
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 from rewardlab.core.errors import InputError, at
@@ -58,6 +58,14 @@ def parse_constraints(
             for constraint in _parse(text, task, parameters):
                 constraints[constraint.text] = constraint
     return list(constraints.values())
+
+
+def one_bound_per_formula(constraints: Iterable[Constraint]) -> Iterator[tuple[Constraint, ...]]:
+    """Yield each choice of a side for every range, as charges for both sides would cancel."""
+    by_formula: dict[str, dict[int, Constraint]] = {}
+    for constraint in constraints:
+        by_formula.setdefault(constraint.formula.text, {})[constraint.bound.sign] = constraint
+    return product(*(sides.values() for sides in by_formula.values()))
 
 
 def _parse(text: str, task: Vocabulary, parameters: Mapping[str, float]) -> list[Constraint]:

@@ -1,13 +1,11 @@
 """The standard mends, as rewritings of a formula's tree. The audit decides whether they work."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from rewardlab.rewards.constraints import Constraint
+from rewardlab.rewards.constraints import Constraint, one_bound_per_formula
 from rewardlab.rewards.operators import Reads, beside_stages, operator_of, reads_of
 from rewardlab.rewards.tree import (
     Apply,
@@ -176,12 +174,7 @@ def excess_of(constraints: Iterable[Constraint]) -> Expression:
 
 
 def excesses_of(constraints: Iterable[Constraint]) -> Iterator[Expression]:
-    """Yield `excess_of` for each choice of one bound per formula, as a range's two would cancel."""
-    by_formula: dict[str, dict[int, Constraint]] = defaultdict(dict)
-    for constraint in constraints:
-        by_formula[constraint.formula.text][constraint.bound.sign] = constraint
-    for chosen in product(*(sides.values() for sides in by_formula.values())):
-        yield excess_of(chosen)
+    return map(excess_of, one_bound_per_formula(constraints))
 
 
 def _factor(term: Expression) -> Number | None:

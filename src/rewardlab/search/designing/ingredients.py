@@ -4,11 +4,11 @@ Each weight is a share of the survey's unit, so the intent's own units do not ma
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, product, zip_longest
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
-from rewardlab.rewards.constraints import Constraint
+from rewardlab.rewards.constraints import Constraint, one_bound_per_formula
 from rewardlab.rewards.tree import Expression, Fact, apply, number, total
 from rewardlab.search.designing.recipes import Addend, Form, Recipe, filled_in
 from rewardlab.search.designing.survey import Quantity, Survey
@@ -64,18 +64,16 @@ class CandidateBuilder:
 
     def _constraint_charges(self) -> list[Ingredient]:
         """Return a few prices on what the constraints bound. They last, or they would not hold."""
-        sides: dict[Expression, set[int]] = {}  # a range has two, whose charges would cancel
-        for constraint in self._constraints:
-            if not constraint.formula.is_python:
-                bounded = filled_in(constraint.formula, {}).expression
-                sides.setdefault(bounded, set()).add(constraint.bound.sign)
+        priced = [
+            constraint for constraint in self._constraints if not constraint.formula.is_python
+        ]
         return [
             [
-                self._addend(-sign * price, bounded, form="lasts")
-                for bounded, sign in zip(sides, signs, strict=True)
+                self._addend(-bound.sign * price, filled_in(formula, {}).expression, form="lasts")
+                for _, formula, bound, _ in chosen
             ]
-            for price in (_CHARGES if sides else [0])
-            for signs in islice(product(*map(sorted, sides.values())), _MOST_SIDES)
+            for price in (_CHARGES if priced else [0])
+            for chosen in islice(one_bound_per_formula(priced), _MOST_SIDES)
         ]
 
     def _milestones(self) -> Ingredient:
