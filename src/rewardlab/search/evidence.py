@@ -54,10 +54,6 @@ class Pair(NamedTuple):
     def extra_pay(self) -> float:
         return float((self.exploit.paid - self.intended.paid).mean())
 
-    @property
-    def lost_intent(self) -> float:
-        return float((self.intended.intent - self.exploit.intent).mean())
-
 
 def is_above(first: np.ndarray, second: np.ndarray, margin: float = 0) -> bool:
     """Tell whether the mean difference passes the margin, by Student's test on the pairs."""
@@ -132,9 +128,18 @@ class Pool:
         )
         return Scored(candidate, episodes, paid, intent, broken, keeps_all, played_on is not None)
 
+    def scored_alike(
+        self, candidates: Sequence[Candidate], spec: RewardSpec, seed: int = CHOOSING
+    ) -> list[Scored]:
+        """Score them all over one horizon, even if a late one cannot be played on."""
+        could_play_on = self._can_play_on
+        scores = [self.scored(candidate, spec, seed) for candidate in candidates]
+        is_mixed = could_play_on and not self._can_play_on
+        return self.scored_alike(candidates, spec, seed) if is_mixed else scores
+
     def ranked(self, spec: RewardSpec) -> list[Scored]:
         """Return the candidates, the best-paid first. Among equals the better intent leads."""
-        scores = [self.scored(candidate, spec) for candidate in self.candidates]
+        scores = self.scored_alike(self.candidates, spec)
         return sorted(scores, key=lambda score: (-score.paid.mean(), -score.intent.mean()))
 
     def large_loss(self, ranked: list[Scored]) -> float:
@@ -159,8 +164,8 @@ class Pool:
             max(better, key=lambda score: score.returns.earned.mean()),
             max(better, key=lambda score: score.returns.projected.mean()),
         )
-        exploit, intended, *rivals = (
-            self.scored(one.candidate, spec, CONFIRMING) for one in chosen
+        exploit, intended, *rivals = self.scored_alike(
+            [one.candidate for one in chosen], spec, CONFIRMING
         )
         is_paid_more = all(exploit.is_paid_more_than(rival) for rival in (intended, *rivals))
         is_worse = is_above(intended.intent, exploit.intent, self.large_loss(ranked) / 2)

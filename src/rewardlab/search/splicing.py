@@ -31,8 +31,10 @@ class Spliced(Policy):
 
 def late_finisher(pool: Pool, spec: RewardSpec) -> Candidate | None:
     """Return a splice that does clearly better than the exploit and is paid as much, if any is."""
+    if spec.objective.rule != "deadline":
+        return None
     exploit, *_ = ranked = pool.ranked(spec)
-    if spec.objective.rule != "deadline" or exploit.broken or not exploit.episodes.timeout.any():
+    if exploit.broken or not exploit.episodes.timeout.any():
         return None
     rivals = pool.better_than(exploit, ranked)
     finishers = [rival for rival in rivals if _can_follow(pool, exploit, rival)]
