@@ -26,9 +26,15 @@ def goalposts_of(audit: Audit, task: Task, intent: Formula) -> Goalposts | None:
     possible, stake, coverage = audit.mean_possible, audit.mean_stake, audit.coverage
     if possible is None or stake is None or coverage is None:
         return None
-    has_chance = bool(coverage.chance) or coverage.levels is not None
     return Goalposts(
-        task, intent, possible, stake, None, audit.mean_success, audit.possible_error, has_chance
+        task,
+        intent,
+        possible,
+        stake,
+        None,
+        audit.mean_success,
+        audit.possible_error,
+        coverage.has_chance,
     )
 
 

@@ -149,6 +149,11 @@ class Coverage(AuditedReward):
     chance: bool | None = None
     intent_is_goal: bool | None = None
 
+    @property
+    def has_chance(self) -> bool:
+        """Whether one deterministic policy can give different episodes."""
+        return bool(self.chance) or self.levels is not None
+
 
 class Learnability(_Part):
     random_intent: float

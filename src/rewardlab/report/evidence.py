@@ -16,7 +16,8 @@ from rewardlab.study.results import behaviour
 from rewardlab.study.results.audits import audit_key
 from rewardlab.study.results.landmarks import extent_of, landmarks_of
 from rewardlab.study.results.networks import stored_network
-from rewardlab.study.results.outcomes import Outcome, TrainedDesign, with_evidence
+from rewardlab.study.results.outcomes import Outcome, with_evidence
+from rewardlab.study.results.trained_design import TrainedDesign
 from rewardlab.study.spec.runs import Run
 from rewardlab.study.storage.evidence import (
     Behaviour,

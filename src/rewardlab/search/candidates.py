@@ -14,7 +14,7 @@ from rewardlab.learn.ppo.config import EvaluationConfig, PPOConfig
 from rewardlab.learn.trainer import Trainer, train
 from rewardlab.rewards.formula import Formula, parse_formula
 from rewardlab.rewards.monitored import observing
-from rewardlab.rewards.tree import Expression, Number, apply, facts_in, total
+from rewardlab.rewards.tree import Expression, Number, apply, facts_in
 from rewardlab.search.blame import Round
 from rewardlab.search.evidence import Pair, Pool
 from rewardlab.search.records import Candidate
@@ -91,7 +91,7 @@ def trained_round(
     an exploit, one of those is paid the intent too, so that it does not drift to the exploit.
     """
     intent, formula = pool.intent, spec.formula
-    rule = "deadline" if spec.objective.rule == "deadline" else "bootstrap"
+    rule = spec.objective.context.time_limit
     # They all see the stages of both formulas, so that one can carry on from another.
     task = observing(pool.task, replace(intent, terms=[*formula.terms, *intent.terms]), spec.gamma)
     trainer, agents = partial(_trainer, task, intent, steps, number), list[Candidate]()
@@ -140,7 +140,7 @@ def _anchor(pool: Pool, pair: Pair) -> Expression | None:
     broken = [bound for bound in pool.constraints if bound.text in pair.exploit.broken]
     if any(bound.formula.is_python for bound in broken):
         return None
-    wanted = apply("negate", excess_of(broken)) if broken else total(pool.intent.summands)
+    wanted = apply("negate", excess_of(broken)) if broken else pool.intent.expression
     formula = pool.intent.with_summands([wanted])
     exploit, rival = (intents(score.episodes, formula).mean() for score in pair)
     if rival <= exploit:

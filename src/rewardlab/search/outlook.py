@@ -60,7 +60,7 @@ def outlook_of(spec: RewardSpec, posts: Goalposts) -> Outlook | None:
 
 
 def _trial(spec: RewardSpec, posts: Goalposts, seed: int) -> _Trial:
-    task, rule = posts.task, "deadline" if spec.objective.rule == "deadline" else "bootstrap"
+    task, rule = posts.task, spec.objective.context.time_limit
     settings: dict[str, Any] = {"gamma": spec.gamma, "time_limit": rule}
     if task.compiled:
         settings |= {"total_timesteps": _STEPS, "level_pool": _LEVELS}  # to build fewer levels

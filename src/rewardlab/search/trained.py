@@ -14,7 +14,7 @@ from rewardlab.search.hunt import Hunt
 from rewardlab.search.records import Candidate
 from rewardlab.study.results.audits import audit_key, request_for
 from rewardlab.study.results.networks import stored_network
-from rewardlab.study.results.outcomes import TrainedDesign
+from rewardlab.study.results.trained_design import TrainedDesign
 from rewardlab.study.spec.plan import Plan
 from rewardlab.study.storage.store import Store
 from rewardlab.tasks.task import Task

@@ -43,8 +43,7 @@ def standard_for(designs: Sequence[TrainedDesign], evidence: Sequence[Evidence])
 
 def is_lost(audit: Audit) -> bool:
     """Tell whether no level can be won. Release 0.8 said `unsolvable` if one could not."""
-    levels = audit.coverage and audit.coverage.levels
-    return audit.verdict == "unsolvable" and (not levels or levels.unsolvable == 1)
+    return audit.verdict == "unsolvable" and audit.unsolvable_share == 1
 
 
 def _levels_solved(audit: Audit) -> int:
@@ -60,7 +59,7 @@ def _intent_target(leader: TrainedDesign, evidence: Evidence) -> Target | None:
     if coverage and coverage.intent_is_goal:
         return Target.rate(possible, audit.possible_error, random)
     variance = 0.0
-    if coverage and (coverage.chance or coverage.levels):
+    if coverage and coverage.has_chance:
         variance = fmean(stats.intent_sd**2 for stats in leader.training_stats.values())
     stake = abs(possible) if audit.mean_stake is None else audit.mean_stake
     return Target(possible, stake, math.sqrt(variance), audit.possible_error, random)
