@@ -63,7 +63,8 @@ def test_what_earlier_releases_stored_is_loaded_whole(name):
     if (path := STORED / name / "evaluations.csv").exists():
         assert_same_as_the_file(results.evaluations, path)
     assert results.plot(Figure().subplots()).get_legend().get_texts()
-    facts = json.loads(next((STORED / name).glob("runs/*/*/run.json")).read_text())
+    home = STORED / name.partition("/earlier")[0]  # which keeps the runs of every version
+    facts = json.loads(next(home.glob("runs/*/*/run.json")).read_text())
     assert f"rewardlab {facts['versions']['rewardlab']} (Python" in results.methods()
     assert ("processor was not recorded" in results.methods()) == ("hardware" not in facts)
 

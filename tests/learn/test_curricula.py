@@ -164,7 +164,8 @@ def test_a_study_with_every_remedy(write, command):
     figures = [each.read_text("utf-8") for each in Path("results/study/figures").glob("*.svg")]
     assert sum("0.1 * picked_up" in each for each in figures) == 1  # in the legend of its terms
     assert (
-        "The term that rose most is 0.1 * picked_up." in page and "3 of 3 seeds got through" in page
+        "The term that rose most is 0.1 * picked_up, from" in page
+        and "3 of 3 seeds got through" in page
     )
     for agent in Path("results/study/runs").glob("*_[cg]*/seed-1/agent.safetensors"):
         found = json.loads(command("evaluate", "--checkpoint", str(agent), "--json")[1])

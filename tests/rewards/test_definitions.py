@@ -51,7 +51,7 @@ def test_the_plain_functions(function):
     ("formula", "expected"),
     [
         ("-(action_1 - prev(action_1)) ** 2", [-16, -16, 0]),
-        ("prev(action)", [0, 5, 2]),
+        ("prev(action_1)", [0, 4, 0]),
         ("place - prev(place)", [0, 2, -1]),
         ("potential(place)", [103, 2, -1]),
     ],
@@ -140,7 +140,7 @@ def test_a_bad_definition_is_named(facts, words):
     ("space", "formula"),
     [
         (spaces.Dict(a=spaces.Box(1, 2, (2,)), b=spaces.Discrete(3)), "action_1 >= 1"),
-        (spaces.Tuple((spaces.Discrete(2, start=1), spaces.Box(0, 1, (2, 2)))), "action >= 1"),
+        (spaces.Tuple((spaces.Discrete(2, start=1), spaces.Box(0, 1, (2, 2)))), "action ** 2 >= 1"),
         (spaces.Text(5), "t"),
         (spaces.Sequence(spaces.Discrete(2)), "t"),
     ],

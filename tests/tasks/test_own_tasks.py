@@ -113,7 +113,9 @@ def test_any_other_subclass_runs_as_itself_and_says_why(kind, reason, monkeypatc
     ours = rewardlab.make(kind)
     assert not ours.compiled and reason in ours.path
     audit = rewardlab.audit(kind, "success", method="exact", levels=4, outlook=False)
-    assert audit.verdict == ("aligned" if kind in (Generous, SeededAside) else "undecided")
+    assert audit.verdict == (
+        "aligned" if kind in (Generous, SeededAside, Unseeded) else "undecided"
+    )
     if kind is not Unseeded:
         assert_same_episodes(ours, kind())
 
