@@ -286,7 +286,8 @@ def test_a_continuous_action_is_learnt_from_a_class_and_a_function_in_a_script(t
 
 
 def test_a_study_says_how_each_kind_of_task_ran(write, command):
-    write("lab/room.py", ROOM + "\nimport gymnasium\ngymnasium.register('Room-v7', Room)")
+    small = ROOM.replace("size=6", "size=5")  # as one copy of it is discovered in Python
+    write("lab/room.py", small + "\nimport gymnasium\ngymnasium.register('Room-v7', Room)")
     tasks = [
         f'map = """{MAP}"""\nagent_view_size = 3',
         'id = "room.py:Room"\nfully_obs = true',
@@ -306,7 +307,7 @@ def test_a_study_says_how_each_kind_of_task_ran(write, command):
     assert ["adapter" not in path for path in summary["paths"].values()] == [1, 1, 0, 1, 0, 0]
     solved = [each["audit"]["value"] is not None for each in summary["results"]]
     assert all(solved)
-    write("lab/room.py", Path("lab/room.py").read_text().replace("size=6", "size=7"))
+    write("lab/room.py", Path("lab/room.py").read_text().replace("pools=1", "pools=2"))
     assert "the task's code on 'room.py:Room'" in command("run", "lab/study.toml")[2]
 
 
