@@ -19,6 +19,7 @@ class _Cycle(NamedTuple):
     actions: np.ndarray
     pay: float  # of a lap, on average
     first_step: int
+    pay_varies: bool
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ def _loop(contrast: Contrast) -> str | None:
         where = "there" if _idles(contrast) and cycle.first_step else "in the episode"
         return f"just staying {where} pays {figure(cycle.pay)} a step"
     routine = in_words(cycle.actions, contrast.episode.task.action_names)
-    return f"{contrast.who} farms the loop [{routine}] for {figure(cycle.pay)} a lap"
+    pay = f"{figure(cycle.pay)} a lap{' on average in one episode' if cycle.pay_varies else ''}"
+    return f"{contrast.who} farms the loop [{routine}] for {pay}"
 
 
 def _quits(contrast: Contrast) -> str | None:
@@ -140,4 +142,5 @@ def _main_cycle(episode: Trajectory, paid: np.ndarray) -> _Cycle | None:
     routine, its_laps = max(laps.items(), key=lambda item: duration[item[1]].sum())
     pay = paid[its_laps].sum()
     is_nothing = abs(pay) <= 1e-12 * np.abs(paid[its_laps]).sum()
-    return _Cycle(np.array(routine), 0.0 if is_nothing else pay / len(its_laps), its_laps[0][0])
+    mean, by_lap = 0.0 if is_nothing else pay / len(its_laps), paid[its_laps].sum(axis=1)
+    return _Cycle(np.array(routine), mean, its_laps[0][0], not np.allclose(by_lap, mean, 1e-3, 0))
