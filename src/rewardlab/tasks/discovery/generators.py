@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -185,7 +185,9 @@ class _PythonForking(_Forking):
     def getrandbits(self, k: int) -> int:
         return self._forks.evenly(2**k)
 
-    def sample(self, population: Any, k: int) -> list[Any]:
+    def sample(self, population: Any, k: int, *, counts: Any = None) -> list[Any]:
+        if counts is not None:
+            population = [*chain.from_iterable(map(repeat, population, counts))]
         return [population[at] for at in self._distinct(len(population), k)]
 
     def choices(

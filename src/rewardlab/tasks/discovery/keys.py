@@ -69,6 +69,7 @@ class StateKeys:
         for layer in layers:
             held += layer.values()
         self.values = self._items(held)  # the description of each root's fields, in order
+        self._met = {}  # as a value that is held here would look shared to the bookkeeping
         return _digest((self.values, *map(tuple, layers)))
 
     def digest(self, value: Any) -> bytes:
@@ -144,6 +145,8 @@ class StateKeys:
     def _contents(self, kind: type) -> Callable[[Any], Any]:
         if issubclass(kind, np.ndarray) and not issubclass(kind, np.ma.MaskedArray):
             return self._array
+        if hasattr(kind, "untyped_storage"):  # PyTorch's tensor, whose pickle holds an address
+            return lambda tensor: self._array(tensor.numpy(force=True))
         if kind in _CONTAINERS:
             return self._items
         if kind in (dict, MappingProxyType):

@@ -46,6 +46,7 @@ class Stepper:
         self.forks = Forks()
         self.generators = Generators(self.forks)
         self._real: dict[Field, Any] = {}  # the generators that have been stood in for
+        self._seed, self._taken = 0, list[int]()  # the latest episode's seed and actions
 
     @contextmanager
     def forcing(self) -> Iterator[None]:
@@ -83,6 +84,7 @@ class Stepper:
         """Start the level with this seed, or with None, the start to which the script leads."""
         self.forks.follow(script)
         self.generators.sample_with(seed)
+        self._seed, self._taken = seed or 0, []
         observation, info = self.adapted.reset(self._adaptation, seed)
         if self._replace_generators() and seed is None:
             raise NotFinite("its reset makes a generator of its own")
@@ -113,8 +115,17 @@ class Stepper:
             self._inner.take(terminated)
         return terminated
 
+    def repeat_episode(self) -> None:
+        """Take the latest episode's actions again. Call it when nothing is forced."""
+        actions, self._taken = self._taken, []
+        self.adapted.reset(self._adaptation, self._seed)
+        for action in actions:
+            if any(self._send(action, ())[2:4]):
+                break
+
     def _send(self, action: int, script: Script) -> Any:
         self.forks.follow(script)
+        self._taken.append(action)
         member = self._actions[action]
         return self.adapted.env.step(member if type(member) is int else member.copy())
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,7 +69,7 @@ class Discoverer:
             self._keys, self._constants_for = StateKeys(stepper.fields), -1
             self._checkers = [Stepper(adaptation, build(), facts) for _ in range(num_checkers)]
             self._is_grid = bool(stepper.adapted.inner and stepper.adapted.inner.is_grid)
-            self.varies_by_level = self._is_grid or not self._can_list_starts()
+            self.varies_by_level = self._is_grid or not self._has_listed_starts()
         self.endings = ["failure", "success"] if self._is_grid else self._endings()
         self._is_limit_settled = True
 
@@ -90,9 +91,8 @@ class Discoverer:
         return [n for n, holds in zip(names, only_ends, strict=True) if holds and n not in derived]
 
     def level_key(self, seed: int) -> Hashable:
-        """The key holds the fields behind unknown facts too, as a formula may yet read those."""
         with self._deciding():
-            return self._attempts(seed, self._reported - self._guesses.carried_over, Walk.level_key)
+            return self._attempts(seed, self._shown_fields(), Walk.level_key)
 
     def model(self, request: ModelRequest) -> Model:
         if "max_steps" in request.facts and self.max_steps != self._adaptation.max_steps:
@@ -141,14 +141,30 @@ class Discoverer:
         except NotFinite as reason:
             raise NoModel(f"the task has no model: {reason}") from None
 
+    def _has_listed_starts(self) -> bool:
+        """Ask again after a walk, as only that shows which fields tell two starts apart."""
+        if not self._can_list_starts():
+            return False
+        known = self._shown_fields() | self._needed
+        with suppress(Undecided):
+            self._level(None, frozenset())
+        return known == self._shown_fields() | self._needed or self._can_list_starts()
+
+    def _shown_fields(self) -> set[Field]:
+        """Return the fields behind unknown facts, which a formula may yet read."""
+        return self._reported - self._guesses.carried_over
+
     def _can_list_starts(self) -> bool:
         def list_starts(walk: Walk) -> None:
             walk.list_starts(0)
             walk.check_seeded_starts()
 
+        needed, guesses = self._needed.copy(), deepcopy(self._guesses)
         try:
-            self._attempts(None, (), list_starts)
+            self._attempts(None, self._shown_fields(), list_starts)
         except NotFinite:
+            # An error in a forced reset casts doubt on fields that had no part in it.
+            self._needed, self._guesses, self._constants_for = needed, guesses, -1
             return False
         return True
 
@@ -211,7 +227,7 @@ class Discoverer:
             except CarriedOver as carry:
                 # The first time, a field may only have been made late, or may never be read.
                 if carried.issuperset(carry.fields):
-                    raise NotFinite(self._not_cleared(carry.fields)) from None
+                    raise NotFinite(self._not_cleared(carry)) from None
                 carried.update(carry.fields)
                 self._guesses.unread.update(carry.fields)
 
@@ -223,11 +239,16 @@ class Discoverer:
             else:
                 self._needed.add(field)
 
-    def _not_cleared(self, fields: list[Field]) -> str:
-        names = [*dict.fromkeys(map(self._stepper.fields.name, fields))][:3]
+    def _not_cleared(self, carry: CarriedOver) -> str:
+        names = " or ".join([*dict.fromkeys(map(self._stepper.fields.name, carry.fields))][:3])
+        if carry.needs_no_steps:
+            return (
+                f"two resets in a row, with one seed, can give {names or 'its state'} different "
+                "values; set that in `reset`, from constants and `self.np_random` alone"
+            )
         return (
-            f"`reset` does not clear {' or '.join(names) or 'all of its state'}, so what one "
-            "episode does can change the next; set that anew in `reset`"
+            f"`reset` does not clear {names or 'all of its state'}, so what one episode does can "
+            "change the next; set that anew in `reset`"
         )
 
     def _limits(self, has_counters: bool) -> Limits:
@@ -252,13 +273,13 @@ class Discoverer:
 
     @contextmanager
     def _blaming_stand_ins(self, stepper: Stepper) -> Iterator[None]:
-        """An error that a generator's stand-in may have caused is no fault of the user's."""
-        calls = stepper.generators.calls
+        """An error is the user's only if the same actions raise it with real generators too."""
         try:
             yield
         except FAULTS as error:
-            if stepper.generators.calls == calls or isinstance(error, InputError | MemoryError):
+            if isinstance(error, InputError | MemoryError):
                 raise
+            stepper.repeat_episode()
             cause = blame(self._adaptation.name, error)
             raise NotFinite(f"with its random draws forced, it fails at {cause}") from None
 

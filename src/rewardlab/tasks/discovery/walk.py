@@ -50,8 +50,8 @@ class OwnLimit(Interruption):
 class CarriedOver(Interruption):
     """The same reset has left these fields with other values than before."""
 
-    def __init__(self, fields: list[Field]) -> None:
-        self.fields = fields
+    def __init__(self, fields: list[Field], needs_no_steps: bool) -> None:
+        self.fields, self.needs_no_steps = fields, needs_no_steps
 
 
 class Walk:
@@ -174,11 +174,7 @@ class Walk:
         has_stand_ins = bool(bookkeeping.hidden)
         for link in route:
             if link.action == RESET:
-                if (
-                    self._states.get(self.start_key(self._level_seed, link.script)[0])
-                    != link.target
-                ):
-                    raise CarriedOver(self._differences(self._at_starts[link.script]))
+                self._restart(link)
                 continue
             if has_stand_ins:
                 bookkeeping.before_step()
@@ -190,6 +186,14 @@ class Walk:
         if link.action != RESET and self._states.get(self._key(self._going_on())) != self._here:
             self._keys.check_constants()
             raise NotFinite(_NOT_REPEATED)
+
+    def _restart(self, start: Link) -> None:
+        def reset() -> bytes:
+            return self.start_key(self._level_seed, start.script)[0]
+
+        if self._states.get(key := reset()) != start.target:
+            fields = self._differences(self._at_starts[start.script])
+            raise CarriedOver(fields, any(reset() != key for _ in range(_SEEDED_STARTS)))
 
     def _going_on(self) -> Times:
         return self._forks.times & ~self._last_time or self._forks.times
