@@ -86,7 +86,11 @@ class Reward(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
                 ours.task.refused_facts if ours and ours.action_space == env.action_space else {},
             )
         self._recorder = FactRecorder(
-            self._names, inner, self._wrapped.facts | self._wrapped.defaulted, limit
+            self._names,
+            inner,
+            self._wrapped.facts | self._wrapped.defaulted,
+            limit,
+            truncates=False,
         )
         if "success" in self._wrapped.monitor.outcomes:
             set_goal_ends([inner], False)

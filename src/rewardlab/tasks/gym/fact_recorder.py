@@ -21,9 +21,14 @@ class FactRecorder:
         wanted: Collection[str],
         limit: int | None,
         max_steps: int | None = None,
+        truncates: bool = True,
     ) -> None:
-        """It ends an episode at the `limit`. Without one, `max_steps` gives that fact's value."""
+        """Without a `limit`, `max_steps` gives that fact's value.
+
+        If it `truncates`, it ends an episode at the limit. Otherwise the environment does that.
+        """
         self._names, self._limit = names, limit or math.inf
+        self._last_step = self._limit if truncates else math.inf
         self._reporter = Reporter(names.info_reader(inner, wanted), inner)
         self._observed = [(name, at) for name, at in names.observed.items() if name in wanted]
         self._acted = [name for name in names.acted if name in wanted]
@@ -53,7 +58,7 @@ class FactRecorder:
             for name in self._acted:
                 facts[name] = self._names.action_fact(name, entries)
         self._steps += 1
-        self.is_truncated = bool(truncated) or self._steps >= self._limit
+        self.is_truncated = bool(truncated) or self._steps >= self._last_step
         timeout, duration = self.is_truncated and not terminated, int(facts.pop(DURATION, 1))
         facts["t"], facts["native"] = self._clock + 1.0, as_number(reward)
         facts["terminated"], facts["timeout"] = float(terminated), float(timeout)

@@ -13,7 +13,7 @@ from rewardlab.tasks.gym.reports import (
     InnerRecorder,
     inner_recorder,
 )
-from rewardlab.tasks.gym.wrappers import intercept, wrapped_limit
+from rewardlab.tasks.gym.wrappers import intercept, tested_limit
 
 _TIME_LIMIT = "_max_episode_steps"  # the attribute of Gymnasium's `TimeLimit`
 
@@ -38,7 +38,7 @@ class CopyTraits(NamedTuple):
 def copy_traits(vector: Any) -> CopyTraits:
     base = vector.unwrapped
     if copies := local_copies(vector):
-        return CopyTraits([wrapped_limit(env) for env in copies], {})
+        return CopyTraits([tested_limit(env) for env in copies], {})
     if isinstance(base, AsyncVectorEnv):
         return _remote_traits(base)
     config = getattr(base, "config", None)  # EnvPool's
@@ -59,7 +59,7 @@ def _remote_traits(vector: AsyncVectorEnv) -> CopyTraits:
         outermost = list(vector.get_attr(_TIME_LIMIT))
     sample = vector.env_fns[0]()
     try:
-        inner, first_limit = inner_recorder(sample), wrapped_limit(sample)
+        inner, first_limit = inner_recorder(sample), tested_limit(sample)
     finally:
         sample.close()
     refused = {

@@ -30,7 +30,7 @@ from rewardlab.tasks.gym.sub_envs import (
 )
 from rewardlab.tasks.gym.turns import PlayedAhead
 from rewardlab.tasks.gym.vector import FirstCopy, VectorCopies, check_autoreset
-from rewardlab.tasks.gym.wrappers import wrapped_limit
+from rewardlab.tasks.gym.wrappers import tested_limit
 from rewardlab.tasks.level_seeds import FRESH_LEVELS, LevelSeeds
 from rewardlab.tasks.mixture import Mixture
 from rewardlab.tasks.model import Model, ModelRequest
@@ -68,7 +68,7 @@ class GymTask(Task):
         inner = follow_copies(vector) if vector else None
         is_minigrid = isinstance(env.unwrapped, MiniGridEnv) or bool(inner and inner.is_grid)
         with blaming(self.name):
-            traits = copy_traits(vector) if vector else CopyTraits([wrapped_limit(env)], {})
+            traits = copy_traits(vector) if vector else CopyTraits([tested_limit(env)], {})
         own_limit = traits.longest_limit
         self.limit = min(filter(None, [max_steps or registered_limit, own_limit]), default=None)
         if max_steps and self.limit != max_steps:
