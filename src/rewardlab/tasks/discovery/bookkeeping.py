@@ -124,7 +124,7 @@ def _generator_states(fields: Fields) -> dict[Any, bytes]:
     return {key: state_key(generator) for key, generator in every.items()}
 
 
-def _skippable(layers: Sequence[Any]) -> Iterator[tuple[Field, int]]:
+def skippable(layers: Sequence[Any]) -> Iterator[tuple[Field, int]]:
     """Yield the wrappers that a walk may skip, each with the part that is then unread."""
     parts = set()
     for number, layer in reversed([*enumerate(layers)]):  # from the innermost wrapper outwards
@@ -168,7 +168,7 @@ class Bookkeeping:
                 values = np.append(first, np.full(int(horizon), change)).cumsum()
                 self.counters[field] = Timed(stepper.forks, field, values[:-1])
                 self._after[field] = Timed(stepper.forks, field, values[1:])
-        self._skipped = [pair for pair in _skippable(self._fields.layers) if pair[0] not in needed]
+        self._skipped = [pair for pair in skippable(self._fields.layers) if pair[0] not in needed]
         stepper.forks.all_times = (1 << int(horizon)) - 1 if self.counters else 1
 
     @property

@@ -32,7 +32,7 @@ from rewardlab.tasks.fields import (
 )
 
 _SCALARS = {int, float, bool, str, bytes, complex, type(None)}
-_CONTAINERS = (list, tuple, deque, set, frozenset)
+_CONTAINERS = (list, tuple, deque, frozenset)
 _NO_STATE = (weakref.finalize, type(RLock()), GeneratorStandIn, Unread)
 # Work is counted in objects. These many items of a flat list or bytes of an array count as one.
 _ITEMS, _BYTES = 20, 1000
@@ -61,6 +61,16 @@ class StateKeys:
         self._known, self._met = self._layers, dict[int, tuple[Any, Any]]()
         self._constants: dict[Field, tuple[Any, bytes]] = {}
         self._period = self._countdown = 0.0
+        self._sorts_sets = False
+
+    def start_sorting_sets(self) -> bool:
+        """Leave the order of sets out of the keys from now on. Tell whether that is a change.
+
+        That order rests on a set's past, so equal keys can lead to different ones. It counts at
+        first all the same, as an environment may depend on it.
+        """
+        is_change, self._sorts_sets = set in self._describers and not self._sorts_sets, True
+        return is_change
 
     def key(self) -> bytes:
         self._met = {}
@@ -147,6 +157,8 @@ class StateKeys:
             return self._array
         if hasattr(kind, "untyped_storage"):  # PyTorch's tensor, whose pickle holds an address
             return lambda tensor: self._array(tensor.numpy(force=True))
+        if kind is set:
+            return lambda held: self._items(sorted(held, key=hash) if self._sorts_sets else held)
         if kind in _CONTAINERS:
             return self._items
         if kind in (dict, MappingProxyType):
@@ -176,7 +188,6 @@ class StateKeys:
         return id(type(value)), contents(value)
 
     def _items(self, values: Collection[Any]) -> tuple[Any, ...]:
-        """A set keeps its order too, as the environment may depend on that."""
         self.work += len(values) // _ITEMS
         if _SCALARS.issuperset(map(type, values)):
             return tuple(values)

@@ -12,7 +12,7 @@ from rich.console import Console
 from rewardlab.core.errors import InputError, NoModel, Undecided
 from rewardlab.core.generators import keeping_global_generators
 from rewardlab.core.usercode import FAULTS, blame, blaming
-from rewardlab.tasks.discovery.bookkeeping import Bookkeeping, guess_bookkeeping
+from rewardlab.tasks.discovery.bookkeeping import Bookkeeping, guess_bookkeeping, skippable
 from rewardlab.tasks.discovery.checks import Checker
 from rewardlab.tasks.discovery.forks import NotFinite
 from rewardlab.tasks.discovery.keys import StateKeys
@@ -21,7 +21,7 @@ from rewardlab.tasks.discovery.routes import Routes
 from rewardlab.tasks.discovery.stand_ins import FieldIsState
 from rewardlab.tasks.discovery.stepping import CHANCE, Stepper
 from rewardlab.tasks.discovery.uniform import CONTINUOUS
-from rewardlab.tasks.discovery.walk import CarriedOver, Limits, OwnLimit, Walk
+from rewardlab.tasks.discovery.walk import CarriedOver, Limits, NotRepeated, OwnLimit, Walk
 from rewardlab.tasks.fields import Field
 from rewardlab.tasks.grid import actions
 from rewardlab.tasks.gym.adapted import Adaptation
@@ -152,7 +152,8 @@ class Discoverer:
 
     def _shown_fields(self) -> set[Field]:
         """Return the fields behind unknown facts, which a formula may yet read."""
-        return self._reported - self._guesses.carried_over
+        skipped = {field for field, _ in skippable(self._stepper.fields.layers)}
+        return self._reported - self._guesses.carried_over - skipped
 
     def _can_list_starts(self) -> bool:
         def list_starts(walk: Walk) -> None:
@@ -230,6 +231,11 @@ class Discoverer:
                     raise NotFinite(self._not_cleared(carry)) from None
                 carried.update(carry.fields)
                 self._guesses.unread.update(carry.fields)
+                self._guesses.carried_over.update(carry.fields)
+            except NotRepeated:
+                if not self._keys.start_sorting_sets():
+                    raise
+                self._constants_for = -1
 
     def _promote(self, fields: Collection[Field]) -> None:
         """What is no step counter may still be unread. What is read belongs to the state."""

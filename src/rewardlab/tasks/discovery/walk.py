@@ -47,6 +47,10 @@ class OwnLimit(Interruption):
         self.steps = steps
 
 
+class NotRepeated(NotFinite):
+    """A known transition has come out differently."""
+
+
 class CarriedOver(Interruption):
     """The same reset has left these fields with other values than before."""
 
@@ -179,13 +183,13 @@ class Walk:
             if has_stand_ins:
                 bookkeeping.before_step()
             if stepper.pass_through(link.action, link.script):
-                raise NotFinite(_NOT_REPEATED)
+                raise NotRepeated(_NOT_REPEATED)
             if has_stand_ins:
                 bookkeeping.after_step(self._going_on())
         self._here = link.target
         if link.action != RESET and self._states.get(self._key(self._going_on())) != self._here:
             self._keys.check_constants()
-            raise NotFinite(_NOT_REPEATED)
+            raise NotRepeated(_NOT_REPEATED)
 
     def _restart(self, start: Link) -> None:
         def reset() -> bytes:
