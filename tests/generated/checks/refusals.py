@@ -24,7 +24,7 @@ class Reason(NamedTuple):
 REASONS = [
     Reason(
         "every policy gets the same intent",
-        "every policy reaches the goal equally often",
+        "every policy gets the same intent",
         lambda case: "undecided" in case.verdicts,
     ),
     Reason(
