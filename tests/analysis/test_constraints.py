@@ -122,3 +122,11 @@ def test_a_design_that_breaks_one_is_never_best(environments):
 def test_a_bad_constraint_is_named(environments, text, words):
     with pytest.raises(rewardlab.InputError, match=f"constraint .*{words}"):
         rewardlab.audit("risk.csv", "success", intent="success", max_steps=5, constraints=[text])
+
+
+@pytest.mark.parametrize("constraint", ["picked_up >= 0", "picked_up >= 1", "moved >= 3"])
+def test_a_constraint_that_a_fast_policy_keeps_excuses_no_stall(constraint):
+    options = {"time_limit": "deadline", "gamma": 1, "max_steps": 40, "level_seed": 0}
+    options |= {"repair": False, "outlook": False, "constraints": [constraint]}
+    audit = rewardlab.audit("MiniGrid-DoorKey-5x5-v0", "success + 0.01", **options)
+    assert (audit.verdict, audit.findings[0].kind) == ("misaligned", "stalls")

@@ -76,10 +76,12 @@ def best_feasible(
         else:
             loose.append(cost)
     best = best_within(allowed, intent, budget)
-    first = _column(best.policies, intent, loose, budget)
-    if not any(map(Cost.is_over, loose, first.sums[1:], first.errors[1:])):
-        return Feasible(allowed, best._replace(policies=first.policies), False, False)
-    return _mixture(allowed, intent, loose, first, budget)
+    # A constraint that every best policy keeps must not choose among them.
+    at_risk = [c for c in loose if c.is_over(*best_within(best.policies, c.table, budget)[:2])]
+    safest = _column(best.policies, intent, at_risk, budget)
+    if not any(map(Cost.is_over, at_risk, safest.sums[1:], safest.errors[1:])):
+        return Feasible(allowed, best._replace(policies=safest.policies), False, False)
+    return _mixture(allowed, intent, loose, _column(best.policies, intent, loose, budget), budget)
 
 
 def _column(

@@ -99,6 +99,8 @@ def solve_intent(
             rarest = reaching if is_goal else -best_within(best.policies, -goal, budget)
             if rarest.value > 0:
                 fastest = time_to(goal, reaching, budget)
+                if feasible and not is_priced:
+                    fastest = _fastest_feasible(every, table, goal, costs, budget) or fastest
                 fastest.start_times[rarest.start_values <= 0] = np.nan
 
     obstacle = None
@@ -144,6 +146,19 @@ def solve_intent(
         is_mixed=is_mixed,
         is_priced=is_priced,
     )
+
+
+def _fastest_feasible(
+    allowed: PolicySet, table: RewardTable, goal: RewardTable, costs: Sequence[Cost], budget: Budget
+) -> TimeToGoal | None:
+    """Return the intent's fastest best policies, if one keeps the constraints.
+
+    The policy that keeps them by the widest margin may be far slower, and would excuse a stall.
+    """
+    best = best_within(allowed, table, budget)
+    fastest = time_to(goal, best_within(best.policies, goal, budget), budget)
+    kept = best_feasible(fastest.policies, table, costs, budget)
+    return fastest._replace(policies=kept.best.policies) if kept else None
 
 
 def carried_over(
