@@ -4,7 +4,7 @@ import ast
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,12 +15,21 @@ from rewardlab.core.imports import syntax_tree
 from rewardlab.core.usercode import current_sources
 
 # By name, each file's SHA-256 or one of the words below. A name starts from the study's folder,
-# or from `$PWD`. One such as `levels/*.txt` stands for the list of such files.
+# or from `$PWD`. One such as `levels/*.txt` stands for the list of such files, and one such as
+# `${PRIZE}` for an environment variable.
 DataFiles = dict[str, str]
 ABSENT = "absent"
 OUTPUT = "written by the code"
 _EDITED = "edited while in use"
 _WORKING_FOLDER = "$PWD/"
+_VARIABLE_NAME = re.compile(r"\$\{(\w+)\}")
+_VARIABLE_READ = re.compile(
+    rb"(?:environ\.get\(|environ\[|getenv\()\s*[\"'](\w+)[\"']\s*[,)\]](?! *=[^=])"
+)
+# These say where a worker runs, and so differ from the command's own.
+_OF_THE_PROCESS = re.compile(
+    r"(REWARDLAB|SLURM|PBS|LSB|SGE|CUDA|XLA|JAX|SDL|PYTHON)\w*|\w+_THREADS|DISPLAY|HOSTNAME|TMPDIR"
+)
 # Libraries open these formats from C, where no audit hook sees it.
 _OPENED_FROM_C = re.compile(
     r"[\w ./-]{1,200}\.(xml|mjb|urdf|sdf|h5|hdf5|nc|parquet|feather|arrow|duckdb|onnx|safetensors)"
@@ -51,10 +60,26 @@ def _names_opened_from_c(source: Path) -> set[str]:
     return set()
 
 
-def data_files_of(watch: FileWatch, code: Iterable[Path] = ()) -> DataFiles:
+def data_files_of(watch: FileWatch, code: Collection[Path] = ()) -> DataFiles:
     """Hash what was read during `watch`, and earlier by the imported modules among `code`."""
     earlier = (module_watches[source] for source in code if source in module_watches)
-    return merged(*(dict(_entries(one)) for one in (watch, *earlier)))
+    variables = {name: _present_digest(name) for source in code for name in _variables_in(source)}
+    return merged(variables, *(dict(_entries(one)) for one in (watch, *earlier)))
+
+
+def _variables_in(source: Path) -> list[str]:
+    """Name the environment variables that a file reads, since no audit hook sees that."""
+    with suppress(OSError):
+        names = map(bytes.decode, _VARIABLE_READ.findall(source.read_bytes()))
+        return [f"${{{name}}}" for name in names if not _OF_THE_PROCESS.fullmatch(name)]
+    return []
+
+
+def _present_digest(name: str) -> str:
+    if not (variable := _VARIABLE_NAME.fullmatch(name)):
+        return _digest(path_of(name))
+    value = os.environ.get(variable[1])
+    return ABSENT if value is None else hashlib.sha256(os.fsencode(value)).hexdigest()
 
 
 def _entries(watch: FileWatch) -> Iterator[tuple[str, str]]:
@@ -88,7 +113,7 @@ def edited_files(record: Mapping[str, str]) -> list[str]:
     return [
         shown(name)
         for name, digest in record.items()
-        if digest != OUTPUT and digest != _digest(path_of(name))
+        if digest != OUTPUT and digest != _present_digest(name)
     ]
 
 
