@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -19,6 +20,7 @@ import gymnasium
 from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
+from rewardlab.core.bindings import binding_of
 from rewardlab.core.imports import LIBRARIES, files_of_module, imported_files, is_users_file
 from rewardlab.core.pruning import used_source
 from rewardlab.core.usercode import FILE_REFERENCE, current_sources, is_handed_over, read_source
@@ -34,6 +36,8 @@ def fingerprint(text: str, whole_file: bool = False) -> str | None:
         reader = _CodeReader()
         code = repr(reader.read(sources.objects[text])).encode()
         others = _files_of(reader.modules)
+        if text not in sources.bindings:  # before any step has changed them
+            sources.bindings[text] = [*filter(None, starmap(binding_of, reader.bound))]
         sources.files[text] = {path: _digest(path) for path in others + _files_of(reader.entries)}
     elif match := FILE_REFERENCE.fullmatch(text.strip()):
         code, others = read_source(sources.folder / match[1], match[1]), code_files(text)[1:]
@@ -114,6 +118,8 @@ class _CodeReader:
     def __init__(self) -> None:
         self.modules: set[str] = set()  # that the code comes from or uses
         self.entries: set[str] = set()  # the modules of entry points
+        # The module, class, name and value of each global and class attribute that it reads.
+        self.bound: list[tuple[str, str, str, Any]] = []
         self._seen: set[int] = set()
 
     def read(self, value: Any) -> Any:
@@ -138,9 +144,12 @@ class _CodeReader:
 
     def _parts(self, value: Any) -> Iterable[Any] | None:
         if isinstance(value, type):
+            self.bound += [
+                (value.__module__, value.__qualname__, *item) for item in vars(value).items()
+            ]
             return value.__bases__, [each for each in vars(value).items() if each[0] != "_abc_impl"]
         if inspect.isfunction(value):
-            return value.__code__, value.__defaults__, value.__kwdefaults__, _outside(value)
+            return value.__code__, value.__defaults__, value.__kwdefaults__, self._outside(value)
         if inspect.iscode(value):
             for name in _imported_by(value):
                 self._note(name)
@@ -176,14 +185,19 @@ class _CodeReader:
             return type(value).__name__, held, settings
         return None
 
+    def _outside(self, function: FunctionType) -> list[Any]:
+        """Return what a function reads from its closure, its globals and the user's own modules."""
+        names = names_read(function.__code__)
 
-def _outside(function: FunctionType) -> list[Any]:
-    """Return what a function reads from its closure, its globals and the user's own modules."""
-    names = names_read(function.__code__)
-    values = [cell.cell_contents for cell in function.__closure__ or ()]
-    values += [function.__globals__[name] for name in sorted(names & function.__globals__.keys())]
-    modules = [vars(each) for each in values if inspect.ismodule(each) and _is_users_module(each)]
-    return values + [each[name] for each in modules for name in sorted(names & each.keys())]
+        def read_from(namespace: dict[str, Any]) -> list[Any]:
+            items = [(name, namespace[name]) for name in sorted(names & namespace.keys())]
+            self.bound += [(namespace.get("__name__", ""), "", *item) for item in items]
+            return [value for _, value in items]
+
+        values = [cell.cell_contents for cell in function.__closure__ or ()]
+        values += read_from(function.__globals__)
+        modules = [value for value in values if inspect.ismodule(value) and _is_users_module(value)]
+        return values + [value for module in modules for value in read_from(vars(module))]
 
 
 def _imported_by(code: CodeType) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import cloudpickle
 
+from rewardlab.core.bindings import Binding
 from rewardlab.core.errors import InputError, unknown
 from rewardlab.core.file_watch import install_hook, module_watches
 from rewardlab.core.imports import (
@@ -44,6 +45,7 @@ class Sources:
     objects: Mapping[str, Any] = field(default_factory=dict)  # handed over in Python, by reference
     # For each of those, the hash of every file of the user's that it comes from or imports.
     files: dict[str, dict[Path, str]] = field(default_factory=dict)
+    bindings: dict[str, list[Binding]] = field(default_factory=dict)  # that each of those reads
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rewardlab.core.bindings import apply_bindings
 from rewardlab.core.data_files import (
     DataFiles,
     data_files_of,
@@ -76,6 +78,7 @@ def _train(
         while left := [r for r in runs if not store.is_finished(r) and r.folder not in failures]:
             with using(setup.sources), watching_files() as watch:
                 try:
+                    apply_bindings(chain(*setup.sources.bindings.values()))
                     if platform:
                         failures |= _together(left, store, setup, watch, platform)
                     else:
