@@ -61,16 +61,16 @@ class StateKeys:
         self._known, self._met = self._layers, dict[int, tuple[Any, Any]]()
         self._constants: dict[Field, tuple[Any, bytes]] = {}
         self._period = self._countdown = 0.0
-        self._sorts_sets = False
+        self._set_orders: dict[int, int] = {}  # the hash of each set's first order
+        self._sorts_sets = self.has_reordered_set = False
 
-    def start_sorting_sets(self) -> bool:
-        """Leave the order of sets out of the keys from now on. Tell whether that is a change.
+    def sort_sets(self) -> None:
+        """Leave the order of sets out of the keys from now on.
 
         That order rests on a set's past, so equal keys can lead to different ones. It counts at
         first all the same, as an environment may depend on it.
         """
-        is_change, self._sorts_sets = set in self._describers and not self._sorts_sets, True
-        return is_change
+        self._sorts_sets, self.has_reordered_set = True, False
 
     def key(self) -> bytes:
         self._met = {}
@@ -158,7 +158,7 @@ class StateKeys:
         if hasattr(kind, "untyped_storage"):  # PyTorch's tensor, whose pickle holds an address
             return lambda tensor: self._array(tensor.numpy(force=True))
         if kind is set:
-            return lambda held: self._items(sorted(held, key=hash) if self._sorts_sets else held)
+            return self._set
         if kind in _CONTAINERS:
             return self._items
         if kind in (dict, MappingProxyType):
@@ -192,6 +192,13 @@ class StateKeys:
         if _SCALARS.issuperset(map(type, values)):
             return tuple(values)
         return tuple([v if type(v) in _SCALARS else self._described(v) for v in values])
+
+    def _set(self, held: set[Any]) -> Any:
+        if self._sorts_sets:
+            return self._items(sorted(held, key=hash))
+        order = hash(tuple(held))
+        self.has_reordered_set |= self._set_orders.setdefault(hash(frozenset(held)), order) != order
+        return self._items(held)
 
     def _mapping(self, mapping: Any) -> Any:
         return self._items(mapping), self._items(mapping.values())

@@ -233,8 +233,9 @@ class Discoverer:
                 self._guesses.unread.update(carry.fields)
                 self._guesses.carried_over.update(carry.fields)
             except NotRepeated:
-                if not self._keys.start_sorting_sets():
+                if not self._keys.has_reordered_set:
                     raise
+                self._keys.sort_sets()
                 self._constants_for = -1
 
     def _promote(self, fields: Collection[Field]) -> None:
@@ -298,7 +299,7 @@ def _bootstrap_obstacle(walk: Walk, routes: Routes, limit: int) -> Undecided | N
         for state, links in enumerate(routes.links)
         if any(link.is_truncated for link in links)
     }
-    if cut_on and min(cut_on) < limit:
+    if cut_on and (min(cut_on) < limit or walk.bookkeeping.counters):
         return NoModel(
             f"the environment reports `truncated` in some states, as early as step "
             f"{min(cut_on):,}, and a learner bootstraps there as if the episode went on; if such a "

@@ -244,6 +244,8 @@ class Walk:
         """A step counter may change facts, and nothing else."""
         first = self._by_time.setdefault((source, link.action, link.draws), link)
         same_end = first.target != END if is_last else first.target == link.target
+        if not same_end and self._keys.has_reordered_set:
+            raise NotRepeated(_NOT_REPEATED)
         if not same_end or (first.probability, first.is_truncated) != (
             link.probability,
             link.is_truncated,
