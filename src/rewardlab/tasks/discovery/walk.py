@@ -160,7 +160,9 @@ class Walk:
             while not self.is_cut and self._advance(math.inf):
                 is_endless = len(self._states) > 2 * within + _SPARE_STATES
                 self.is_cut = is_endless or self._is_over_limit()
-        except (NotFinite, *FAULTS):  # an environment need not work past its limit
+        except (NotFinite, *FAULTS) as error:  # an environment need not work past its limit
+            if isinstance(error, NotRepeated) and self._keys.has_reordered_set:
+                raise
             self.is_cut = True
 
     def _advance(self, reach: float) -> bool:
