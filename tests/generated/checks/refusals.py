@@ -56,6 +56,15 @@ REASONS = [
         lambda case: case.world.truncates_by_state and case.problem.rule == "bootstrap",
     ),
     Reason(
+        "trials missed the environment's own limit, so the count of steps is in the state",
+        "reports `truncated` in some states",
+        lambda case: (
+            "max_steps" not in case.task_options()
+            and case.problem.rule == "bootstrap"
+            and _seldom_times_out(case)
+        ),
+    ),
+    Reason(
         "the fuel is a clock of the state's own",
         "states hold the time",
         lambda case: case.world.fuel > 0 and case.problem.rule == "bootstrap",

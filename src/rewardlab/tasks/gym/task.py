@@ -9,6 +9,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from rewardlab.core.errors import InputError, NoModel
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.core.usercode import blaming
 from rewardlab.tasks.discovery.task import Discoverer
 from rewardlab.tasks.factory import EnvFactory
@@ -86,7 +87,8 @@ class GymTask(Task):
         if vector:
             with blaming(self.name):
                 check_autoreset(self.adaptation, env.unwrapped)
-        self._find_facts(self._adapted(env), declared_facts)
+        with keeping_global_generators():  # so that the same task always gets the same limit
+            self._find_facts(self._adapted(env), declared_facts)
         self._refuse_facts(traits)
         self._probes = EnvProbes(self.adaptation, factory, self.is_vector)
         self._wanted: Collection[str] = self._facts
