@@ -60,7 +60,8 @@ class Designer:
             _STEPS if self.task.compiled else _ADAPTED_STEPS
         )
         self.budget = options.budget or RUNS_IN_A_BUDGET * max(self.steps, run.learner.rollout_size)
-        check_budget(self.budget, run.learner.rollout_size)
+        self._rollout_size = run.learner.rollout_size
+        check_budget(self.budget, self._rollout_size)
         self.brief = brief.with_keys(steps=self.steps, intent=intent.text)
         self._parameters = brief.content.get("parameters", {})
         self._ranges = self._users_ranges(options)
@@ -233,7 +234,9 @@ class Designer:
             self.trials = Trials(plan, store, setup, running, self._console, self.budget, unit)
             neighbours = self._ranges.neighbours if self._ranges else Recipe.rescaled
             screens_all = self._is_small or not self.is_exact
-            halving = Halving(self.trials, self.steps, self.is_safe, screens_all, neighbours)
+            halving = Halving(
+                self.trials, self.steps, self.is_safe, screens_all, neighbours, self._rollout_size
+            )
             is_allowed = not self._ranges and self.is_safe(self.baseline)
             finalists = halving.finalists(candidates, self.baseline if is_allowed else None)
         self.untested = halving.untested

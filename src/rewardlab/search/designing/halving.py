@@ -25,10 +25,11 @@ class Halving:
     is_safe: Callable[[Recipe], bool]
     screens_all: bool  # whether audits cost so little that the first round waits for them
     neighbours: Callable[[Recipe], Iterable[Recipe]]
+    rollout_size: int  # no run is shorter
 
     def __post_init__(self) -> None:
         budget = self.trials.budget
-        self.length = min(self.steps, budget // FEWEST_RUNS)
+        self.length = max(min(self.steps, budget // FEWEST_RUNS), self.rollout_size)
         scale = math.sqrt(budget / self.length / RUNS_IN_A_BUDGET)
         self._seeds = min(max(round(2 * scale), 1), _MOST_SEEDS)
         self.untested: list[str] = []  # the terms for whose removal the budget did not last
@@ -43,7 +44,7 @@ class Halving:
             return []
         first = [*first[:1], *([baseline] if baseline else []), *first[1:]]
         short = max(int(_SHORT * length), int(shares[0] * trials.budget / len(first)))
-        short = max(min(short, length), 1)
+        short = max(min(short, length), self.rollout_size)
         ranked = trials.ranked("Round 1", trials.within(first, short, 1, shares[0]), short, 1)
 
         second: Iterable[Recipe] = filter(

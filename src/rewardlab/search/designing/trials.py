@@ -77,9 +77,13 @@ class Trials:
         if not recipes:
             return []
         texts = [str(each) for each in recipes]
-        sizes = counted(len(texts), "reward"), counted(seeds, "seed"), counted(steps, "step")
         plan = self.plan(texts, steps, range(FIRST_SEED, FIRST_SEED + seeds))
         plan = fitted_to(plan, self.store)
+        sizes = (
+            counted(len(texts), "reward"),
+            counted(seeds, "seed"),
+            counted(plan.runs[0].steps, "step"),
+        )
         stored = already_stored(sum(map(self.store.is_finished, plan.runs)))
         say(self.console, "{}: training {}, each with {} of {}{}".format(title, *sizes, stored))
         with claim(self.store, plan.runs, {"name": "search", "description": title, "paths": {}}):
