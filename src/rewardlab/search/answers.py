@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from rewardlab.analysis.audit import AuditRequest
 from rewardlab.analysis.explain.findings import Contrast, findings_of
 from rewardlab.analysis.explain.wording import figure
@@ -11,25 +13,31 @@ from rewardlab.search import behaviour
 from rewardlab.search.evidence import Pair, Pool, Scored
 from rewardlab.search.returns import is_cut_short, lengths
 from rewardlab.study.results.means import mean_interval
+from rewardlab.study.results.statistics import share
 
 
 def policy_score(score: Scored) -> PolicyScore:
+    is_rate = score.intent.any() and np.isin(score.intent, (0, 1)).all()
+    rate = share(int(score.intent.sum()), len(score.intent)).interval if is_rate else None
     return PolicyScore(
         name=score.candidate.name,
         paid=float(score.paid.mean()),
         paid_interval=mean_interval(score.paid),
         intent=float(score.intent.mean()),
-        intent_interval=mean_interval(score.intent),
+        intent_interval=list(rate) if rate else mean_interval(score.intent),
     )
 
 
 def notes_on_returns(pool: Pool, ranked: list[Scored]) -> list[str]:
-    if not any(score.is_played_on for score in ranked):
-        return []
-    return [
-        "For the policies' returns, episodes that reached the limit were played on to "
-        f"{pool.task.time_unit} {pool.horizon:,}."
-    ]
+    notes = []
+    if any(score.is_played_on for score in ranked):
+        notes.append(
+            "For the policies' returns, episodes that reached the limit were played on to "
+            f"{pool.task.time_unit} {pool.horizon:,}."
+        )
+    if any((score.paid < score.returns.earned).any() for score in ranked):
+        notes.append("The policies' returns assume that costs go on after a truncated episode.")
+    return notes
 
 
 def suspect(request: AuditRequest, pair: Pair) -> dict[str, Any]:
