@@ -86,6 +86,8 @@ def _rule_without_an_optimum(
     untrained = pooled([scores[0] for design in designs for scores in design.evaluations.values()])
     rates = [rate for design in designs for rate in design.final("success")]
     rates += [means.get("success", 0) for means in evidence.references.policies.values()]
+    if all(design.curves("intent") == design.curves("success") for design in designs):
+        rates += [policy.intent for policy in evidence.audit.candidates]
     if max(rates) >= SOLVED_SHARE:
         return SolvedRule(None, Target.rate(max(rates), random=untrained.success))
     if any(_succeeds_more(pooled(design.last_scores), untrained) for design in designs):
