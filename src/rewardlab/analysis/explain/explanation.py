@@ -9,7 +9,7 @@ from rewardlab.analysis.explain.findings import Contrast, ending_of, findings_of
 from rewardlab.analysis.explain.losses import IntentLoss, loss_of
 from rewardlab.analysis.explain.walks import Walk, typical_walk
 from rewardlab.analysis.explain.witness import Trajectory, witness_of
-from rewardlab.analysis.explain.wording import counted, figure, share
+from rewardlab.analysis.explain.wording import counted, figure, figure_unlike, share
 from rewardlab.analysis.result_parts import Finding, SuccessRates, Witness
 from rewardlab.analysis.solvers.finite_horizon import best_within
 from rewardlab.analysis.solvers.optimal_actions import PolicySet
@@ -92,7 +92,7 @@ def intents_own_failure(judgement: Judgement, rates: SuccessRates) -> str:
 
 def _violation(violation: Violation, judgement: Judgement) -> str:
     constraint, who = violation.cost.constraint, "the" if violation.is_by_all else "one"
-    mean = figure(constraint.bound.sign * violation.most.value)
+    mean = figure_unlike(constraint.bound.sign * violation.most.value, constraint.bound.limit)
     amount = "an expected" if judgement.mdp.space.has_chance else "a sum of"
     return f"{who} best policy violates {constraint.text}, with {amount} {mean} in an episode"
 

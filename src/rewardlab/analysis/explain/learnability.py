@@ -75,7 +75,7 @@ def _inert(judgement: Judgement) -> np.ndarray:
     """Mark the choices that do nothing.
 
     A table has no idle action, so there a choice counts if it stays at the start, or ends the
-    episode at the start with no gain of intent.
+    episode at the start with no gain of intent. Its action must gain nothing at any start.
     """
     space, idle_action = judgement.mdp.space, judgement.mdp.task.idle_action
     graph = space.graph
@@ -84,4 +84,7 @@ def _inert(judgement: Judgement) -> np.ndarray:
     goes_nowhere = (graph.target == END) | (graph.target == space.source)
     gains = judgement.ideal.table.pay.values.max(axis=0)[graph.kind] > 0
     at_start = space.depth[space.owner] == 0
-    return at_start & space.over_outcomes(np.logical_and, goes_nowhere & ~gains)
+    # A wrong guess at a hidden start is a try too.
+    tries = graph.action[at_start & space.over_outcomes(np.logical_or, gains)]
+    is_idle = space.over_outcomes(np.logical_and, goes_nowhere & ~gains)
+    return at_start & is_idle & ~np.isin(graph.action, tries)

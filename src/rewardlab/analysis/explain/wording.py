@@ -7,6 +7,12 @@ def figure(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
+def figure_unlike(value: float, other: float) -> str:
+    """Format a value with as many digits as it takes to tell it from another."""
+    digits = next((n for n in range(4, 17) if figure(value, n) != figure(other, n)), 17)
+    return figure(value, digits)
+
+
 def share(chance: float) -> str:
     """Format a chance as a percentage, which is 0% or 100% only if it is exactly that."""
     text = f"{100 * chance + 0.0:.3g}"

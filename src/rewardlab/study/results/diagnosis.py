@@ -158,4 +158,10 @@ def _learner(outcome: Outcome) -> Diagnosis:
             f"{ended}. Nothing shows that the reward is at fault. Train for longer, or try "
             "`rewardlab audit` with a good policy of your own.",
         )
+    if outcome.audit.coverage and outcome.audit.coverage.has_chance:
+        return Diagnosis(
+            "unknown",
+            f"{ended}. The reward's best policy does better, but it sees the whole state. If the "
+            "observation shows all that matters, train for longer or tune the learner.",
+        )
     return Diagnosis("learner", f"{ended}, although the reward's best policy does better.")
