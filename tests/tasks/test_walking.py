@@ -274,3 +274,14 @@ def test_an_unseeded_layout_gets_no_verdict_for_one_copy():
             return {"bonus": self.x == self.paying}
 
     assert audit(Unseeded, "bonus").lacks_model
+
+
+def test_a_truncation_by_the_state_keeps_the_counter_out_of_it():
+    class Ledge(Lane):
+        def step(self, action):
+            has_fallen = self.x == 2 and action == 0
+            *result, _, info = super().step(action)
+            return *result, bool(self.steps >= 12 or has_fallen), info
+
+    found = audit(Ledge, max_steps=12, time_limit="deadline")
+    assert (found.value, found.coverage.states) == (pytest.approx(0.99**2), 3)

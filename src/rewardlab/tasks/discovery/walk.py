@@ -210,6 +210,9 @@ class Walk:
         self.bookkeeping.before_step()
         row, terminated, truncated = self._stepper.step(action, script)
         is_truncated, is_last = (False, False) if terminated else self._truncation(truncated)
+        earlier = self._by_time.get((source, action, forks.draws())) if is_last else None
+        if earlier and earlier.is_truncated:  # by the state, whether or not the time is up too
+            is_truncated, is_last = True, False
         if terminated or is_truncated:
             target = END
         else:
