@@ -33,8 +33,8 @@ NOTHING_AT_STAKE = (
 )
 _FAULTS = ("unbounded", "violates", "shortfall", "tie", "stalls")
 _FLOATS_CANNOT_TELL = (
-    "a good policy and a bad one differ in return by less than rounding error, without being "
-    "exactly tied; make the reward favour the good one more clearly, or raise gamma"
+    "a good policy and a bad one differ in return by less than rounding error, and the audit "
+    "cannot show that they tie; make the reward favour the good one more clearly, or raise gamma"
 )
 _NEGLIGIBLE = 1e-4  # rounding, as a share of the spread between the best and the worst policy
 

@@ -65,6 +65,11 @@ REASONS = [
         ),
     ),
     Reason(
+        "rounded probabilities hide that a good and a bad policy tie",
+        "cannot show that they tie",
+        lambda case: case.answer.worst < case.answer.best,
+    ),
+    Reason(
         "the fuel is a clock of the state's own",
         "states hold the time",
         lambda case: case.world.fuel > 0 and case.problem.rule == "bootstrap",
