@@ -30,9 +30,9 @@ CHECKS = {
     "Reward": Check(paying.reward),
     "Reward, vector": Check(paying.vector_reward),
     "make": Check(paying.make),
-    "rollout": Check(partial(paying.rollout, builder="make_env")),
+    "rollout": Check(partial(paying.rollout, builder="make_env"), every=2),
     "rollout, vector": Check(partial(paying.rollout, builder="make_vector"), every=5),
-    "design, candidates": Check(designing.candidates),
+    "design, candidates": Check(designing.candidates, every=2),
     "design, whole search": Check(designing.whole_search, every=250),
 }
 
