@@ -8,12 +8,12 @@ from generated.cases import aligned_cases, generate
 from generated.checks.refusals import Refusal
 from generated.checks.table import CHECKS, Check, outcome_of
 
-QUICK = [interface for interface, check in CHECKS.items() if check.every <= 5]
+QUICK = [interface for interface, check in CHECKS.items() if check.every <= 10]
 
 
 @pytest.mark.parametrize("interface", QUICK)
 def test_an_interface_is_never_wrong_and_seldom_refuses(interface, tmp_path):
-    seeds = range(0, 40, CHECKS[interface].every)
+    seeds = range(0, 40, max(CHECKS[interface].every // 2, 1))
     outcomes = {seed: outcome_of(interface, generate(seed), tmp_path) for seed in seeds}
     assert {seed: detail for seed, (kind, detail) in outcomes.items() if kind == "wrong"} == {}
     assert sum(kind == "right" for kind, _ in outcomes.values()) >= 0.7 * len(seeds)

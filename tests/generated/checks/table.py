@@ -24,14 +24,14 @@ class Check(NamedTuple):
 
 CHECKS = {
     "audit": Check(auditing.audit),
-    "evaluate, own policy": Check(evaluating.own_policy),
-    "evaluate, random": Check(partial(evaluating.random_policy, builder="make_env"), every=5),
-    "evaluate, vector": Check(partial(evaluating.random_policy, builder="make_vector"), every=5),
+    "evaluate, own policy": Check(evaluating.own_policy, every=2),
+    "evaluate, random": Check(partial(evaluating.random_policy, builder="make_env"), every=10),
+    "evaluate, vector": Check(partial(evaluating.random_policy, builder="make_vector"), every=10),
     "Reward": Check(paying.reward),
     "Reward, vector": Check(paying.vector_reward),
-    "make": Check(paying.make),
-    "rollout": Check(partial(paying.rollout, builder="make_env"), every=2),
-    "rollout, vector": Check(partial(paying.rollout, builder="make_vector"), every=5),
+    "make": Check(paying.make, every=2),
+    "rollout": Check(partial(paying.rollout, builder="make_env"), every=4),
+    "rollout, vector": Check(partial(paying.rollout, builder="make_vector"), every=10),
     "design, candidates": Check(designing.candidates, every=2),
     "design, whole search": Check(designing.whole_search, every=250),
 }
