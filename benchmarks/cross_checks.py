@@ -27,12 +27,12 @@ KINDS = ("right", "refused", "wrong")
 CASES_TO_A_TASK = 5
 
 
-def check(seeds: list[int], only: str) -> list[dict[str, Any]]:
+def check(wanted: list[tuple[int, list[str]]]) -> list[dict[str, Any]]:
     rows = []
-    for seed in seeds:
+    for seed, interfaces in wanted:
         case = generate(seed)
         with TemporaryDirectory() as folder:
-            for interface in (name for name in interfaces_for(seed) if name.startswith(only)):
+            for interface in interfaces:
                 began = time.process_time()
                 outcome = outcome_of(interface, case, Path(folder))._asdict()
                 place = {"seed": seed, "interface": interface, "known": case.verdict}
@@ -46,16 +46,16 @@ def run(seeds: range, only: str, workers: int, results: Path) -> list[dict[str, 
     rows = [json.loads(line) for line in results.read_text().splitlines()]
     rows = [row for row in rows if row["seed"] in seeds and row["interface"].startswith(only)]
     done = {(row["seed"], row["interface"]) for row in rows}
-    left = [
-        seed
-        for seed in seeds
-        if any(name.startswith(only) and (seed, name) not in done for name in interfaces_for(seed))
-    ]
+    left = []
+    for seed in seeds:
+        chosen = (name for name in interfaces_for(seed) if name.startswith(only))
+        if missing := [name for name in chosen if (seed, name) not in done]:
+            left.append((seed, missing))
     environment = worker_environment() | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with loky.ProcessPoolExecutor(workers, env=environment) as pool, results.open("a") as file:
         parts = (left[at : at + CASES_TO_A_TASK] for at in range(0, len(left), CASES_TO_A_TASK))
-        for future in as_completed([pool.submit(check, part, only) for part in parts]):
-            new = [row for row in future.result() if (row["seed"], row["interface"]) not in done]
+        for future in as_completed([pool.submit(check, part) for part in parts]):
+            new = future.result()
             file.writelines(json.dumps(row) + "\n" for row in new)
             file.flush()
             rows += new
