@@ -82,7 +82,7 @@ def test_a_study_follows_its_data_files(run, monkeypatch):
     assert run()[0] == "aligned"
     monkeypatch.chdir(shutil.move(Path.cwd(), Path.cwd().with_name("moved")))
     Path("prices.txt").touch()
-    assert "training none; 2 are already stored" in run()[1]
+    assert "Nothing to train; 2 are already stored" in run()[1]
 
     Path("prices.txt").write_text("1 0")
     verdict, said = run()
@@ -106,7 +106,7 @@ def test_a_run_with_no_record_is_reused_until_a_file_is_newer(run):
     stored = json.loads(path.read_text())
     del stored["data_files"]
     path.write_text(json.dumps(stored))
-    assert "training none" in run()[1]
+    assert "Nothing to train" in run()[1]
     Path("prices.txt").write_text("1 0")
     os.utime("prices.txt", (time.time() + 5,) * 2)
     assert run()[0] == "misaligned"

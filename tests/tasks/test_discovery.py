@@ -216,7 +216,7 @@ class Tires(Corridor):
 @pytest.mark.parametrize(
     ("task", "words"),
     [
-        (Learns, "`reset` does not clear `self.episodes`"),
+        (Learns, "can give `self.episodes` different values"),
         (Noisy, "continuous random number"),
         (Drifts, "looks continuous"),
         (Tires, "`truncated` in some states, as early as step 3"),
