@@ -40,7 +40,6 @@ SETTINGS = {
     "low-effort": Setting(210, 20, effort=0.1),  # a few tasks are refused, for lack of a limit
     "short-run": Setting(210, 20, steps=8192),
     "longer-run": Setting(10, 10, steps=28_672),
-    "default-effort": Setting(4, 4, effort=1),
 }
 
 
