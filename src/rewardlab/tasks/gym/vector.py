@@ -9,6 +9,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from rewardlab.core.errors import InputError
+from rewardlab.core.generators import keeping_global_generators
 from rewardlab.tasks.gym.adapted import Adaptation
 from rewardlab.tasks.gym.autoreset import (
     UNDECLARED,
@@ -215,6 +216,7 @@ def check_autoreset(adaptation: Adaptation, env: FirstCopy) -> None:
         return
     actions = encoding.random_actions(_TRIAL_STEPS, 0)
 
+    @keeping_global_generators()  # or a start that differs by chance would look like a real step
     def past_an_ending(last_action: Any) -> tuple[bytes, bytes] | None:
         """Return the first episode's last observation and the one that follows it."""
         reader = VectorReader(vector, adaptation.names, encoding.entries, ())
