@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
-from generated.cases import Case
+from generated.cases import Case, with_reward
 from generated.styles.reports import INFOS
 from generated.worlds import State
 
@@ -68,6 +68,16 @@ REASONS = [
         "rounded probabilities hide that a good and a bad policy tie",
         "cannot show that they tie",
         lambda case: case.answer.worst < case.answer.best,
+    ),
+    Reason(
+        "the task is unsolvable",
+        "No reward can teach this task",
+        lambda case: case.verdict == "unsolvable",
+    ),
+    Reason(
+        "the intent is misaligned as a reward, and no candidate passed the audit",
+        "The audit rejected the intent itself",
+        lambda case: with_reward(case, case.problem.intent).verdict == "misaligned",
     ),
     Reason(
         "the fuel is a clock of the state's own",
