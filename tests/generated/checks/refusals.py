@@ -106,7 +106,9 @@ def _seldom_times_out(case: Case) -> bool:
             if not terminated:
                 following[after] += alive[state] * world.luck[luck] / len(world.actions)
         alive = following
-    return case.style.limit.startswith("own") and sum(alive.values()) < 0.01
+    # A vector that is written by hand shows nothing of its copies' wrappers.
+    is_undeclared = case.style.limit.startswith("own") or case.style.vector.startswith("by hand")
+    return is_undeclared and sum(alive.values()) < 0.01
 
 
 def true_reason(case: Case, message: str) -> str | None:
