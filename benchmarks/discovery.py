@@ -5,6 +5,7 @@ Needs Linux and git. Run nothing else meanwhile.
 
 import argparse
 import resource
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -108,7 +109,8 @@ if __name__ == "__main__":
     keep_to_one_core()
     with tempfile.TemporaryDirectory() as folder:
         release = unpack_release(RELEASE, Path(folder))
-        (release / "benchmarks/discovery.py").symlink_to(Path(__file__).resolve())
+        for script in ("discovery.py", "harness.py"):
+            shutil.copy(Path(__file__).with_name(script), release / "benchmarks")
         for name in (name for name in CASES if only in name):
             now, then = (measure("discovery:auditing", name, checkout=at) for at in (None, release))
             if not np.isclose(now["value"], then["value"]):
