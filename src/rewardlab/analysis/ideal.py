@@ -98,9 +98,9 @@ def solve_intent(
         if reaching.value > 0 and not is_mixed:
             rarest = reaching if is_goal else -best_within(best.policies, -goal, budget)
             if rarest.value > 0:
-                fastest = time_to(goal, reaching, budget)
                 if feasible and not is_priced:
-                    fastest = _fastest_feasible(every, table, goal, costs, budget) or fastest
+                    fastest = _fastest_feasible(every, table, goal, costs, budget)
+                fastest = fastest or time_to(goal, reaching, budget)
                 fastest.start_times[rarest.start_values <= 0] = np.nan
 
     obstacle = None
