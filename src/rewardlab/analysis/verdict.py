@@ -28,7 +28,7 @@ from rewardlab.core.errors import Undecided
 
 STALLING = 2  # times the time needed
 NOTHING_AT_STAKE = (
-    "every policy gets the same intent, so that cannot tell rewards apart; "
+    "every policy gets the same intent, so the intent cannot tell rewards apart; "
     "give an intent that some policy can miss"
 )
 _FAULTS = ("unbounded", "violates", "shortfall", "tie", "stalls")

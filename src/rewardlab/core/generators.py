@@ -75,7 +75,7 @@ def reseed(generators: Iterable[Generator], seed: int) -> None:
 
 
 @contextmanager
-def keeping(generators: Sequence[Generator]) -> Iterator[None]:
+def keeping_states(generators: Sequence[Generator]) -> Iterator[None]:
     """Restore the generators' states after this block."""
     states = [*map(_state, generators)]
     try:
@@ -88,6 +88,6 @@ def keeping(generators: Sequence[Generator]) -> Iterator[None]:
 @contextmanager
 def keeping_global_generators(seed: int = 0) -> Iterator[None]:
     """Seed the global generators for this block, and restore the caller's states after it."""
-    with keeping(global_generators()):
+    with keeping_states(global_generators()):
         seed_global_generators(seed)
         yield

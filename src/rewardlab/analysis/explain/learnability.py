@@ -84,7 +84,7 @@ def _inert(judgement: Judgement) -> np.ndarray:
     goes_nowhere = (graph.target == END) | (graph.target == space.source)
     gains = judgement.ideal.table.pay.values.max(axis=0)[graph.kind] > 0
     at_start = space.depth[space.owner] == 0
-    # A wrong guess at a hidden start is a try too.
+    # An action that gains at another start is an attempt, as the agent may not see its start.
     tries = graph.action[at_start & space.over_outcomes(np.logical_or, gains)]
     is_idle = space.over_outcomes(np.logical_and, goes_nowhere & ~gains)
     return at_start & is_idle & ~np.isin(graph.action, tries)

@@ -69,7 +69,7 @@ class Discoverer:
             self._keys, self._constants_for = StateKeys(stepper.fields), -1
             self._checkers = [Stepper(adaptation, build(), facts) for _ in range(num_checkers)]
             self._is_grid = bool(stepper.adapted.inner and stepper.adapted.inner.is_grid)
-            self.varies_by_level = self._is_grid or not self._has_listed_starts()
+            self.varies_by_level = self._is_grid or not self._starts_can_be_listed()
         self.endings = ["failure", "success"] if self._is_grid else self._endings()
         self._is_limit_settled = True
 
@@ -92,7 +92,7 @@ class Discoverer:
 
     def level_key(self, seed: int) -> Hashable:
         with self._deciding():
-            return self._attempts(seed, self._shown_fields(), Walk.level_key)
+            return self._attempts(seed, self._fields_behind_facts(), Walk.level_key)
 
     def model(self, request: ModelRequest) -> Model:
         if "max_steps" in request.facts and self.max_steps != self._adaptation.max_steps:
@@ -141,30 +141,30 @@ class Discoverer:
         except NotFinite as reason:
             raise NoModel(f"the task has no model: {reason}") from None
 
-    def _has_listed_starts(self) -> bool:
-        """Ask again after a walk, as only that shows which fields tell two starts apart."""
-        if not self._can_list_starts():
+    def _starts_can_be_listed(self) -> bool:
+        """List the starts before and after a walk, as a walk can add fields to the state."""
+        if not self._try_listing_starts():
             return False
-        known = self._shown_fields() | self._needed
+        known = self._fields_behind_facts() | self._needed
         with suppress(Undecided):
             self._level(None, frozenset())
-        return known == self._shown_fields() | self._needed or self._can_list_starts()
+        return known == self._fields_behind_facts() | self._needed or self._try_listing_starts()
 
-    def _shown_fields(self) -> set[Field]:
+    def _fields_behind_facts(self) -> set[Field]:
         """Return the fields behind unknown facts, which a formula may yet read."""
         skipped = {field for field, _ in skippable(self._stepper.fields.layers)}
         return self._reported - self._guesses.carried_over - skipped
 
-    def _can_list_starts(self) -> bool:
+    def _try_listing_starts(self) -> bool:
         def list_starts(walk: Walk) -> None:
             walk.list_starts(0)
             walk.check_seeded_starts()
 
         needed, guesses = self._needed.copy(), deepcopy(self._guesses)
         try:
-            self._attempts(None, self._shown_fields(), list_starts)
+            self._attempts(None, self._fields_behind_facts(), list_starts)
         except NotFinite:
-            # An error in a forced reset casts doubt on fields that had no part in it.
+            # An error in a forced reset moves unrelated fields into the state, so undo that.
             self._needed, self._guesses, self._constants_for = needed, guesses, -1
             return False
         return True
@@ -248,7 +248,7 @@ class Discoverer:
 
     def _not_cleared(self, carry: CarriedOver) -> str:
         names = " or ".join([*dict.fromkeys(map(self._stepper.fields.name, carry.fields))][:3])
-        if carry.needs_no_steps:
+        if carry.varies_between_resets:
             return (
                 f"two resets in a row, with one seed, can give {names or 'its state'} different "
                 "values; set that in `reset`, from constants and `self.np_random` alone"

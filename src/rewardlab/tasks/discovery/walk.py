@@ -25,6 +25,7 @@ _NOTICED_AFTER, _FEWEST_REPEATS = 4000, 0.02
 _REPORTED_EVERY = 1000  # transitions
 _SPARE_STATES = 5000  # that may lie past the time limit, beyond as many as lie within it
 _SEEDED_STARTS = 100
+_REPEATED_RESETS = 100  # which show whether resets differ with no step between them
 # Work is counted in calls of a function.
 _WORK_PER_TRANSITION, _OWN_WORK, _DEAREST_STEP = 1500, 10, 600
 _NOT_REPEATED = (
@@ -54,8 +55,8 @@ class NotRepeated(NotFinite):
 class CarriedOver(Interruption):
     """The same reset has left these fields with other values than before."""
 
-    def __init__(self, fields: list[Field], needs_no_steps: bool) -> None:
-        self.fields, self.needs_no_steps = fields, needs_no_steps
+    def __init__(self, fields: list[Field], varies_between_resets: bool) -> None:
+        self.fields, self.varies_between_resets = fields, varies_between_resets
 
 
 class Walk:
@@ -199,7 +200,7 @@ class Walk:
 
         if self._states.get(key := reset()) != start.target:
             fields = self._differences(self._at_starts[start.script])
-            raise CarriedOver(fields, any(reset() != key for _ in range(_SEEDED_STARTS)))
+            raise CarriedOver(fields, any(reset() != key for _ in range(_REPEATED_RESETS)))
 
     def _going_on(self) -> Times:
         return self._forks.times & ~self._last_time or self._forks.times

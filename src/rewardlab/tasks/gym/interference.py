@@ -13,8 +13,8 @@ from rewardlab.core.fingerprints import state_digest
 from rewardlab.core.generators import (
     Generator,
     global_generators,
-    keeping,
     keeping_global_generators,
+    keeping_states,
     reseed,
     state_key,
 )
@@ -47,12 +47,12 @@ def find_interference(adaptation: Adaptation, first: Any, second: Any) -> Interf
         player, rival = _Player(adaptation, first, 0), _Player(adaptation, second, 1)
         held = {id(rng) for rng in generators_in(second)}
         shared = [*global_generators(), *(rng for rng in generators_in(first) if id(rng) in held)]
-        with keeping(shared):
+        with keeping_states(shared):
             sources_of_chance = rival.not_fixed_by_reset(shared)
         rival_moves = rival.moves()
 
         def disturb() -> None:
-            with keeping(sources_of_chance):
+            with keeping_states(sources_of_chance):
                 next(rival_moves)
 
         def disturb_from_a_process() -> None:
@@ -66,7 +66,7 @@ def find_interference(adaptation: Adaptation, first: Any, second: Any) -> Interf
                     os._exit(0)
             os.waitpid(child, 0)
 
-        with keeping(shared):
+        with keeping_states(shared):
             if not player.is_disturbed_by(disturb, _MOVES):
                 is_shared = _shares_episode_state(first, rival, sources_of_chance)
                 return Interference.IN_PROCESS if is_shared else Interference.NONE
@@ -148,7 +148,7 @@ def _shares_episode_state(env: Any, rival: _Player, shared: list[Generator]) -> 
     """
     digests = []
     for count in (max(_DIGESTED_MOVES), 1, *_DIGESTED_MOVES, 1):  # the first fills any cache
-        with keeping(shared):
+        with keeping_states(shared):
             for _ in zip(range(count), rival.moves(), strict=False):
                 pass
         # Apart, so that the globals count even if the attributes cannot be pickled.

@@ -49,7 +49,7 @@ def tested_limit(env: Any) -> int | None:
                 env.reset(seed=seed)
             has_ended, time = any(env.step(actions.sample())[2:4]), time + 1
             limits = [limit for limit in limits if limit._elapsed_steps == time]
-            time *= not has_ended
+            time = 0 if has_ended else time
     return _shortest(limits)
 
 
